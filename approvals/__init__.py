@@ -1,0 +1,1 @@
+"""Who may decide a gate, what they decided, and what that allows."""

@@ -1,0 +1,216 @@
+import secrets
+import time
+import uuid
+
+from django.db import models
+from django.db.models import F, Q
+from django.utils import timezone
+
+from workflows.fields import JSONText
+from workflows.models import Run, Suspension, Workflow
+
+from .people import Account
+
+_PENDING = Q(status="pending")
+
+
+def new_id() -> uuid.UUID:
+    """Random, but rising with time, so that IDs sort by age and inserts stay local."""
+    return uuid.UUID(int=(time.time_ns() // 1000) << 72 | secrets.randbits(72))
+
+
+class Approval(models.Model):
+    """Puts one gate in front of reviewers. Change it only while its run is locked."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        APPROVED = "approved"
+        REJECTED = "rejected"
+        EXPIRED = "expired"
+        WITHDRAWN = "withdrawn"
+
+    class Priority(models.IntegerChoices):
+        CRITICAL = 0, "critical"
+        HIGH = 1, "high"
+        NORMAL = 2, "normal"
+        LOW = 3, "low"
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    workflow = models.ForeignKey(Workflow, models.PROTECT, related_name="approvals", db_index=False)
+    run = models.ForeignKey(Run, models.PROTECT, related_name="approvals")
+    # One-to-one, so a decided gate cannot be filed again.
+    suspension = models.OneToOneField(Suspension, models.PROTECT, related_name="approval")
+    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
+    created_by = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    # Captured from the suspension.
+    step_path = JSONText()
+    step_key = models.TextField()
+    suspended_at = models.BigIntegerField(null=True)
+    resume_count = models.PositiveIntegerField()
+    title = models.TextField()
+    request = JSONText(default=None)
+    response_schema = JSONText(default=dict)
+    connectors = JSONText(default=list)
+    review = JSONText(default=dict)
+    workspace_root = models.CharField(max_length=64)
+    deadline = models.DateTimeField(null=True)
+    requested_by = models.TextField(default="")
+    requester = models.ForeignKey(
+        Account, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+
+    # Derived when filed, in forms that the inbox can filter and sort by.
+    barred = models.TextField(default="", help_text="Names that may not decide: see names.pack.")
+    groups = models.TextField(default="", help_text="Groups that may decide: see names.pack.")
+    is_distinct = models.BooleanField(default=False)
+    priority = models.SmallIntegerField(choices=Priority, default=Priority.NORMAL)
+    blocked = models.TextField(default="", help_text="Why nobody can decide it.")
+    awaited_name = models.TextField(default="", help_text="The unknown name that blocks it.")
+
+    # Attention. None of this changes who may decide.
+    claimed_by = models.ForeignKey(
+        Account, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    escalate_at = models.DateTimeField(null=True)
+    escalated_at = models.DateTimeField(null=True)
+
+    # While it is pending, `answer` is the standing answer of those who have voted.
+    answer = JSONText(default=None)
+    comment = models.TextField(default="")
+    decided_by = models.ForeignKey(
+        Account, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    closed_at = models.DateTimeField(null=True)
+    withdrawn_because = models.TextField(default="")
+
+    class Meta:
+        constraints = [
+            # Two reconcilers cannot file one gate twice.
+            models.UniqueConstraint(
+                fields=["run", "step_key"], condition=_PENDING, name="one_open_approval_a_step"
+            ),
+            # No code path, present or future, can record a requester's own decision.
+            models.CheckConstraint(
+                condition=Q(decided_by=None) | Q(requester=None) | ~Q(decided_by=F("requester")),
+                name="requester_never_decides",
+            ),
+            # Nothing is approved or rejected by nobody, or while blocked.
+            models.CheckConstraint(
+                condition=~Q(status__in=["approved", "rejected"])
+                | Q(decided_by__isnull=False, blocked=""),
+                name="decision_has_a_decider",
+            ),
+        ]
+        indexes = [
+            models.Index(
+                fields=["priority", "deadline", "id"], condition=_PENDING, name="approval_urgency"
+            ),
+            models.Index(
+                fields=["escalate_at"],
+                condition=_PENDING & Q(escalate_at__isnull=False, escalated_at=None),
+                name="approval_to_escalate",
+            ),
+            models.Index(
+                fields=["awaited_name"],
+                condition=_PENDING & ~Q(blocked=""),
+                name="approval_blocked",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status == self.Status.PENDING
+
+    @property
+    def quorum(self) -> int:
+        return int(self.review.get("quorum", 1))
+
+
+class Vote(models.Model):
+    """One person's approval or rejection. It is `void` once amended away or no longer eligible."""
+
+    approval = models.ForeignKey(Approval, models.PROTECT, related_name="votes")
+    voter = models.ForeignKey(Account, models.PROTECT, related_name="votes", db_index=False)
+    approves = models.BooleanField()
+    comment = models.TextField(default="")
+    void = models.BooleanField(default=False)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            # One person cannot make a quorum alone.
+            models.UniqueConstraint(
+                fields=["approval", "voter"], condition=Q(void=False), name="one_vote_a_person"
+            )
+        ]
+
+
+class Comment(models.Model):
+    """A remark on a gate that decides nothing."""
+
+    approval = models.ForeignKey(Approval, models.PROTECT, related_name="comments")
+    author = models.ForeignKey(Account, models.PROTECT, related_name="+", db_index=False)
+    text = models.TextField()
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+
+
+class Grant(models.Model):
+    """Leave for one connector call, minted from one entry of an approved gate's `connectors`."""
+
+    approval = models.ForeignKey(Approval, models.PROTECT, related_name="grants", db_index=False)
+    entry = models.PositiveIntegerField()
+    connector = models.TextField()
+    arguments = JSONText(default=None, help_text="Null allows any arguments.")
+    from_whole_answer = models.BooleanField(default=False)
+    # Of the exact arguments allowed or, once spent, of those used. Empty until either is known.
+    digest = models.CharField(max_length=64, default="")
+    spent_at = models.DateTimeField(null=True)
+    idempotency_key = models.TextField(default="")
+    # Its idempotent call raised, so the same call may be made again under the same key.
+    retryable = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            # An approval cannot mint twice.
+            models.UniqueConstraint(fields=["approval", "entry"], name="one_grant_an_entry")
+        ]
+
+    def __str__(self) -> str:
+        return self.connector
+
+
+class Notice(models.Model):
+    """The outbox: something to tell people and webhooks, written with the change that caused it."""
+
+    class Kind(models.TextChoices):
+        FILED = "filed"
+        BLOCKED = "blocked"
+        DECIDED = "decided"
+        EXPIRED = "expired"
+        WITHDRAWN = "withdrawn"
+        DELEGATED = "delegated"
+        ESCALATED = "escalated"
+        STALLED = "stalled"
+        GRANT_DENIED = "grant_denied"
+
+    kind = models.CharField(max_length=16, choices=Kind)
+    run = models.ForeignKey(Run, models.PROTECT, related_name="+", db_index=False)
+    approval = models.ForeignKey(
+        Approval, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    at = models.DateTimeField(default=timezone.now)
+
+
+class Sweep(models.Model):
+    """One row, which says when the reconcile task last finished."""
+
+    finished_at = models.DateTimeField()

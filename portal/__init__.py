@@ -1,0 +1,1 @@
+"""Settings, pages, REST API, admin console and commands."""

@@ -1,0 +1,55 @@
+"""Celery. A message is only a hint, so nothing here tries hard to deliver one."""
+
+from . import environment
+from .engine import COUNTERSIGN_RECONCILE_SECONDS
+
+CELERY_BROKER_URL = environment.text("CELERY_BROKER_URL", "memory://")
+# With no broker, `serve` runs the worker and beat in its own process.
+COUNTERSIGN_EMBEDDED = CELERY_BROKER_URL.startswith("memory://")
+
+_SOCKET_SECONDS = 5
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, float]
+if COUNTERSIGN_EMBEDDED:
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.01}
+elif CELERY_BROKER_URL.startswith(("amqp", "pyamqp")):
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        "max_retries": 0,
+        "read_timeout": _SOCKET_SECONDS,
+        "write_timeout": _SOCKET_SECONDS,
+    }
+else:
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        "max_retries": 0,
+        "socket_timeout": _SOCKET_SECONDS,
+        "socket_connect_timeout": _SOCKET_SECONDS,
+    }
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_TASK_IGNORE_RESULT = True
+
+CELERY_IMPORTS = ["portal.tasks"]
+# Workers take from the queues in turn, so a backlog of runs does not starve the sweep.
+CELERY_TASK_DEFAULT_QUEUE = "countersign.runs"
+CELERY_TASK_QUEUES: dict[str, dict[str, str]] = {
+    name: {"exchange": name, "routing_key": name}
+    for name in ("countersign.runs", "countersign.sweeps", "countersign.outbox")
+}
+CELERY_TASK_ROUTES = {
+    "countersign.reconcile": {"queue": "countersign.sweeps"},
+    "countersign.outbox.*": {"queue": "countersign.outbox"},
+}
+
+CELERY_WORKER_CONCURRENCY = 4
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_DB_REUSE_MAX = 100_000  # Celery would otherwise reconnect for each task.
+
+CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # In memory: there is no state worth a file.
+CELERY_BEAT_SCHEDULE = {
+    "reconcile": {
+        "task": "countersign.reconcile",
+        "schedule": COUNTERSIGN_RECONCILE_SECONDS,
+        "options": {"expires": max(60, 2 * COUNTERSIGN_RECONCILE_SECONDS)},
+    }
+}

@@ -1,0 +1,1 @@
+"""The durable engine: runs, the journal, suspensions, replay, timers and the workspace."""

@@ -1,0 +1,84 @@
+"""What the engine raises. Each `code` is the one that the REST API reports."""
+
+
+class CountersignError(Exception):
+    """A refusal whose message is safe to show and to store."""
+
+    code = "error"
+
+
+class Unretainable(CountersignError):
+    """A request, schema or value that cannot be kept."""
+
+    code = "unretainable"
+
+
+class SecretDetected(Unretainable):
+    code = "secret_detected"
+
+
+class InvalidInput(CountersignError):
+    code = "invalid_input"
+
+
+class InvalidAnswer(CountersignError):
+    """`problems` pairs the path to each faulty part with what is wrong there."""
+
+    code = "invalid_answer"
+
+    def __init__(
+        self, message: str, problems: list[tuple[tuple[str | int, ...], str]] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.problems = problems or [((), message)]
+
+
+class UnknownWorkflow(CountersignError):
+    code = "unknown_workflow"
+
+
+class RunConflict(CountersignError):
+    """The run is not in a state that allows this."""
+
+    code = "conflict"
+
+
+class AlreadyFinal(RunConflict):
+    code = "already_final"
+
+
+class NotInWorkflow(CountersignError):
+    """A durable call was made outside a workflow function, or inside a step."""
+
+
+class StepFailed(CountersignError):
+    """A step or connector raised. It carries only text, so replay raises an equal error."""
+
+    def __init__(self, step: str, error_type: str, message: str) -> None:
+        super().__init__(f"{step} failed: {error_type}: {message}")
+        self.step = step
+        self.error_type = error_type
+        self.message = message
+
+
+class ResultRefused(StepFailed, Unretainable):
+    """A step finished, but what it returned cannot be kept."""
+
+
+class GrantDenied(CountersignError):
+    """No approval allows this connector call. The connector's body did not start."""
+
+    code = "grant_denied"
+
+
+class Rejected(CountersignError):
+    """A reviewer rejected the gate, and its schema has no way to say so in an answer."""
+
+    def __init__(self, decided_by: str, comment: str = "") -> None:
+        super().__init__(f"Rejected by {decided_by}" + (f": {comment}" if comment else "."))
+        self.decided_by = decided_by
+        self.comment = comment
+
+
+class Expired(CountersignError):
+    """Nobody decided the gate before its timeout."""

@@ -1,0 +1,243 @@
+"""The engine's rows. Principals are plain names here; `approvals` knows who they are."""
+
+import secrets
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from . import limits
+from .fields import JSONText
+
+EMPTY_WORKSPACE = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+
+
+def new_key() -> str:
+    return secrets.token_hex(32)
+
+
+class Workflow(models.Model):
+    """A name that runs and permissions attach to."""
+
+    name = models.CharField(max_length=limits.NAME_CHARACTERS, unique=True)
+    outside = models.BooleanField(default=False, help_text="Another engine runs it and reports.")
+
+    class Meta:
+        ordering = ["name"]
+        permissions = [
+            ("start_workflow", "Can start runs"),
+            ("review_workflow", "Can decide gates"),
+            ("manage_workflow", "Can cancel, resume and settle runs"),
+            ("report_workflow", "Can report summaries and redeem grants"),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Run(models.Model):
+    """One execution of a workflow. Change it only inside `changes.locked`."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        RUNNING = "running"
+        SUSPENDED = "suspended"
+        STALLED = "stalled"
+        COMPLETED = "completed"
+        FAILED = "failed"
+        REJECTED = "rejected"
+        EXPIRED = "expired"
+        CANCELLED = "cancelled"
+
+    class Cause(models.TextChoices):
+        """Why a run stalled or failed, where that decides what mends it."""
+
+        DIVERGED = "diverged"
+        OUTCOME_UNKNOWN = "outcome_unknown"
+        CRASHING = "crashing"
+        REFUSED = "refused"
+        GRANT_DENIED = "grant_denied"
+
+    FINAL = frozenset({"completed", "failed", "rejected", "expired", "cancelled"})
+
+    workflow = models.ForeignKey(Workflow, models.PROTECT, related_name="runs", db_index=False)
+    run_id = models.CharField("run ID", max_length=limits.NAME_CHARACTERS)
+    version = models.PositiveIntegerField(null=True, help_text="Empty for an outside run.")
+    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
+    input = JSONText(default=dict)
+    result = JSONText(default=None)
+    error = models.TextField(default="")
+    cause = models.CharField(max_length=24, choices=Cause, default="")
+    started_by = models.TextField(default="")
+    on_behalf_of = models.TextField(default="")
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now, help_text="When its status changed.")
+    reported_at = models.DateTimeField(null=True, help_text="An outside run's own `updatedAt`.")
+    purged_at = models.DateTimeField(null=True, help_text="When retention removed its content.")
+
+    # Suspension IDs and idempotency keys derive from this. It is never shown.
+    key = models.CharField(max_length=64, default=new_key, editable=False)
+    event_count = models.PositiveIntegerField(default=0)
+    workspace_root = models.CharField(max_length=64, default=EMPTY_WORKSPACE)
+    workspace_version = models.PositiveIntegerField(default=0)
+
+    lease_token = models.CharField(max_length=32, default="", editable=False)
+    # When the sweep should next offer the run to a worker. While running, the lease's end.
+    due_at = models.DateTimeField(null=True)
+    crashes = models.PositiveSmallIntegerField(default=0)
+    # A wait ended after the executor read the journal, so it has to read again.
+    woken = models.BooleanField(default=False)
+    # Its waits changed, and no receiver of `waits_changed` has caught up with them yet.
+    unreconciled = models.BooleanField(default=False)
+
+    # The end of the run's audit chain. `approvals` keeps it here, under the same row lock.
+    audit_length = models.PositiveIntegerField(default=0)
+    audit_head = models.CharField(max_length=64, default="")
+
+    class Meta:
+        constraints = [
+            # Makes starting with a caller's own ID safe to repeat.
+            models.UniqueConstraint(fields=["workflow", "run_id"], name="run_id_once_a_workflow"),
+        ]
+        indexes = [
+            # Partial, so that parked runs add nothing to an idle sweep.
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
+            models.Index(fields=["id"], condition=Q(unreconciled=True), name="run_unreconciled"),
+            models.Index(fields=["status", "-id"], name="run_by_status"),
+        ]
+
+    def __str__(self) -> str:
+        return self.run_id
+
+    @property
+    def is_final(self) -> bool:
+        return self.status in self.FINAL
+
+    @property
+    def is_outside(self) -> bool:
+        return self.version is None
+
+
+class Event(models.Model):
+    """One entry of a native run's journal. docs/architecture.md lists what each type holds."""
+
+    class Type(models.TextChoices):
+        RUN_STARTED = "run_started"
+        STEP_COMPLETED = "step_completed"
+        STEP_FAILED = "step_failed"
+        CLOCK_READ = "clock_read"
+        SUSPENSION_REQUEST = "suspension_request"
+        SUSPENSION_REFUSED = "suspension_refused"
+        SUSPENSION_ENDED = "suspension_ended"
+        PARALLEL_STARTED = "parallel_started"
+        PARALLEL_JOINED = "parallel_joined"
+        CALL_STARTED = "call_started"
+        CALL_COMPLETED = "call_completed"
+        CALL_FAILED = "call_failed"
+        GRANT_DENIED = "grant_denied"
+        LEASE_RECOVERED = "lease_recovered"
+        RUN_STALLED = "run_stalled"
+        RUN_RESUMED = "run_resumed"
+        RUN_RETRIED = "run_retried"
+        RUN_ENDED = "run_ended"
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="events", db_index=False)
+    seq = models.PositiveIntegerField()
+    type = models.CharField(max_length=24, choices=Type)
+    position = models.TextField(default="", help_text="Empty where replay does not read it.")
+    step_path = JSONText(default=list)
+    data = JSONText(default=dict)
+    workspace_root = models.CharField(max_length=64)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "seq"], name="event_seq_once_a_run")]
+
+    def __str__(self) -> str:
+        return f"{self.seq} {self.type}"
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("The journal is append-only. Use Change.record.")
+
+
+class Suspension(models.Model):
+    """One wait, native or reported."""
+
+    class State(models.TextChoices):
+        OPEN = "open"
+        ANSWERED = "answered"
+        REJECTED = "rejected"
+        FIRED = "fired"
+        EXPIRED = "expired"
+        WITHDRAWN = "withdrawn"
+
+    id = models.CharField(primary_key=True, max_length=64)
+    run = models.ForeignKey(Run, models.PROTECT, related_name="suspensions")
+    position = models.TextField(default="", help_text="Empty for a reported wait.")
+    step_path = JSONText()
+    step_key = models.TextField()
+    is_timer = models.BooleanField(default=False)
+    state = models.CharField(max_length=16, choices=State, default=State.OPEN)
+    suspended_at = models.BigIntegerField(null=True, help_text="Epoch milliseconds.")
+    resume_count = models.PositiveIntegerField(default=0)
+    due_at = models.DateTimeField(null=True, help_text="When a timer fires or a gate times out.")
+    created_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True)
+
+    title = models.TextField(default="")
+    request = JSONText(default=None)
+    response_schema = JSONText(default=dict)
+    connectors = JSONText(default=list)
+    review = JSONText(default=dict)
+    refusal = models.TextField(default="", help_text="Why reported content could not be kept.")
+    workspace_root = models.CharField(max_length=64, default=EMPTY_WORKSPACE)
+    workspace_version = models.PositiveIntegerField(default=0)
+
+    requested_by = models.TextField(default="")
+    requested_by_kind = models.CharField(max_length=32, default="human")
+    advanced_by = JSONText(default=list, help_text="Everyone who advanced the run to this wait.")
+    # The run has moved past this wait to a later gate, so what it granted can no longer be spent.
+    superseded = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["due_at"],
+                condition=Q(state="open", due_at__isnull=False),
+                name="suspension_due",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.step_key
+
+
+class Blob(models.Model):
+    """The bytes of a workspace file, kept once a run."""
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="blobs", db_index=False)
+    digest = models.CharField(max_length=64)
+    content = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "digest"], name="blob_once_a_run")]
+
+
+class WorkspaceFile(models.Model):
+    """What a path held from one version of the workspace on, or a file attached to one gate."""
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="files", db_index=False)
+    attached_to = models.ForeignKey(
+        Suspension, models.PROTECT, null=True, related_name="attachments"
+    )
+    path = models.CharField(max_length=limits.PATH_CHARACTERS)
+    version = models.PositiveIntegerField()
+    digest = models.CharField(max_length=64)
+    size = models.PositiveIntegerField()
+
+    class Meta:
+        indexes = [models.Index(fields=["run", "path", "-version"], name="file_as_of")]
+
+    def __str__(self) -> str:
+        return self.path

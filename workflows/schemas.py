@@ -1,123 +1,168 @@
 """Response schemas: which ones a gate may carry, and whether an answer fits one."""
 
 import json
+import re
 from functools import lru_cache
-from itertools import islice
-from urllib.parse import unquote
 
-import jsonschema_rs
-
-from . import limits
 from .errors import InvalidAnswer, Unretainable
-from .values import Json, Path, encode, error_text, pointer, retain
+from .schema_checker import SMALL_SCHEMA, Checker, OverBudget
+from .schema_process import Problems
+from .schema_refs import WHAT, Node, References, follow_pointer
+from .values import Json, Path, as_json, encode, error_text, pointer, retain, safe_path
 
-_WHAT = "The response schema"
-_PROBLEMS_SHOWN = 50
+_DRAFTS = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/20(19-09|20-12)/)?schema#?")
+_MESSAGE_CHARACTERS = 300
 
 
 def retain_schema(schema: object) -> dict[str, Json]:
     """Return the schema as it will be kept, or raise `Unretainable`."""
     if not isinstance(schema, dict):
-        raise Unretainable(f"{_WHAT} must be a JSON object, not {type(schema).__name__}.")
-    kept: dict[str, Json] = retain(schema, _WHAT, key_names=False)
-    _validator(encode(kept))
+        raise Unretainable(f"{WHAT} must be a JSON object, not {type(schema).__name__}.")
+    kept: dict[str, Json] = as_json(schema, WHAT)
+    _known(encode(kept)).admit()
     return kept
 
 
 def problems(schema: dict[str, Json], answer: Json) -> list[tuple[Path, str]]:
-    """Where and how an already retained `answer` breaks `schema`. No message quotes a value."""
-    errors = _validator(encode(schema)).iter_errors(answer)
-    return [(tuple(e.instance_path), e.message) for e in islice(errors, _PROBLEMS_SHOWN)]
+    """Where and how `answer` breaks a retained `schema`. No message quotes a value or a secret."""
+    checker = _known(encode(schema)).checker
+    try:
+        return _safe(checker.answer_problems(as_json(answer, "the value")))
+    except OverBudget as error:
+        return [((), f"the value {error}")]
+    except Unretainable as error:
+        return [((), str(error).removesuffix("."))]
 
 
 def check_answer(schema: dict[str, Json], answer: Json) -> None:
     if found := problems(schema, answer):
-        told = "; ".join(f"{pointer(path)}: {text}" if path else text for path, text in found[:5])
-        raise InvalidAnswer(f"The answer does not fit the schema: {error_text(told)}.", found)
+        raise InvalidAnswer(f"The answer does not fit the schema: {_told(found)}.", found)
 
 
 def resolve(root: dict[str, Json], reference: str) -> Json:
-    """What a `$ref` such as `#/$defs/Address` points to. Raises `LookupError` for any other."""
-    if reference != "#" and not reference.startswith("#/"):
+    """What a `$ref` written at the top of `root` points to: `#/$defs/Address`, an anchor or `$id`.
+
+    Raises `LookupError` if that is nothing in `root`.
+    """
+    global _last_resolved
+    if not isinstance(reference, str):
         raise LookupError(reference)
-    node: Json = root
-    for part in unquote(reference).split("/")[1:]:
-        if isinstance(node, list) and part.isdecimal():
-            node = node[int(part)]
-        elif isinstance(node, dict):
-            node = node[part.replace("~1", "/").replace("~0", "~")]
-        else:
-            raise LookupError(reference)
-    return node
+    if reference == "#" or reference.startswith("#/"):
+        return follow_pointer(root, reference[1:])
+    # A form follows many references of one schema in a row. Indexing it for each is quadratic.
+    if (references := _last_resolved).root is not root:
+        references = _last_resolved = References(root)
+    return references.follow(reference, root)
+
+
+_last_resolved = References({})
 
 
 def has_approved_flag(schema: dict[str, Json]) -> bool:
-    """Whether the answer has a top-level boolean `approved`, which the decision then sets."""
-    return any(
-        _is_boolean(variant)
-        for part in _parts(schema, schema, ("allOf",))
-        for variant in _parts(
-            schema, part.get("properties", {}).get("approved"), ("allOf", "anyOf", "oneOf")
-        )
+    """Whether the answer has a top-level boolean `approved`, which the decision then sets.
+
+    A union has it if every one of its variants does.
+    """
+    references = References(schema)
+    return _declares_flag(references, schema) or any(
+        variants and all(_declares_flag(references, variant) for variant in variants)
+        for part in _parts(references, [schema], ("allOf",))
+        for variants in (_listed(part, "anyOf"), _listed(part, "oneOf"))
     )
 
 
-def _is_boolean(node: dict[str, Json]) -> bool:
-    kind = node.get("type")
+def _declares_flag(references: References, start: Json) -> bool:
+    flags = [_properties(part).get("approved") for part in _parts(references, [start], ("allOf",))]
+    return any(map(_is_boolean, _parts(references, flags, ("allOf", "anyOf", "oneOf"))))
+
+
+def _is_boolean(node: Node) -> bool:
+    choices = [node["const"]] if "const" in node else _listed(node, "enum")
     return (
-        kind == "boolean"
-        or (isinstance(kind, list) and "boolean" in kind)
-        or isinstance(node.get("const"), bool)
+        node.get("type") == "boolean"
+        or "boolean" in _listed(node, "type")
+        or any(isinstance(choice, bool) for choice in choices)
     )
 
 
-def _parts(root: dict[str, Json], start: Json, keywords: tuple[str, ...]) -> list[dict[str, Json]]:
-    """`start` and the schemas that it reaches through `$ref` and `keywords`."""
-    found: dict[int, dict[str, Json]] = {}
-    waiting = [start]
+def _parts(references: References, waiting: list[Json], keywords: tuple[str, ...]) -> list[Node]:
+    """The schemas in `waiting`, and those that they reach through `$ref` and `keywords`."""
+    found: dict[int, Node] = {}
     while waiting:
         node = waiting.pop()
         if isinstance(node, dict) and id(node) not in found:
             found[id(node)] = node
-            waiting += [part for keyword in keywords for part in node.get(keyword, ())]
-            if "$ref" in node:
-                waiting.append(resolve(root, node["$ref"]))
+            waiting += [part for keyword in keywords for part in _listed(node, keyword)]
+            if isinstance(node.get("$ref"), str):
+                waiting.append(references.follow(node["$ref"], node))
     return list(found.values())
 
 
-@lru_cache(maxsize=128)
-def _validator(text: str) -> jsonschema_rs.Validator:
-    schema = json.loads(text)
-    _check_references(schema)
-    try:
-        return jsonschema_rs.validator_for(
-            schema, offline=True, validate_formats=True, mask="the value"
-        )
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        reason = error_text(getattr(error, "message", error))[:300]
-        raise Unretainable(f"{_WHAT} is not a valid JSON Schema: {reason}") from None
+def _listed(node: Node, keyword: str) -> list[Json]:
+    return value if isinstance(value := node.get(keyword), list) else []
 
 
-def _check_references(root: dict[str, Json]) -> None:
-    """Refuse outside `$ref`s, and ones that multiply past the limit and would crash the library."""
-    nodes = 0
-    waiting: list[tuple[Json, frozenset[int]]] = [(root, frozenset({id(root)}))]
-    while waiting:
-        node, expanding = waiting.pop()
-        nodes += 1
-        if nodes > limits.SCHEMA_NODES:
-            raise Unretainable(
-                f"{_WHAT} is past the limit of {limits.SCHEMA_NODES:,} nodes with $refs expanded."
-            )
-        children = node.values() if isinstance(node, dict) else node
-        waiting += [(child, expanding) for child in children if isinstance(child, dict | list)]
-        if isinstance(node, dict) and isinstance(node.get("$ref"), str):
-            try:
-                target = resolve(root, node["$ref"])
-            except LookupError:
+def _properties(node: Node) -> Node:
+    return value if isinstance(value := node.get("properties"), dict) else {}
+
+
+def _safe(found: Problems) -> list[tuple[Path, str]]:
+    return [
+        (safe_path(tuple(path)), error_text(text)[:_MESSAGE_CHARACTERS]) for path, text in found
+    ]
+
+
+def _told(found: list[tuple[Path, str]]) -> str:
+    return "; ".join(f"{pointer(path)}: {text}" if path else text for path, text in found[:5])
+
+
+class _Known:
+    """What is remembered of a schema, so that the same one is not examined at every gate."""
+
+    def __init__(self, text: str) -> None:
+        references = References(json.loads(text))
+        self.checker = Checker(text, references, references.expand())
+        self._text = text
+        self._admitted = False
+
+    def admit(self) -> None:
+        """The checks for a new schema. One that is already retained never meets them again."""
+        if self._admitted:
+            return
+        schema = retain(json.loads(self._text), WHAT, key_names=False)
+        for node in References(schema).nodes:
+            _screen_presets(node)
+            if not _DRAFTS.fullmatch(str(node.get("$schema", "http://json-schema.org/schema"))):
                 raise Unretainable(
-                    f"{_WHAT} has a $ref that does not point inside it. "
-                    "Remote and file references are never fetched."
-                ) from None
-            if isinstance(target, dict) and id(target) not in expanding:
-                waiting.append((target, expanding | {id(target)}))
+                    f"{WHAT} has a $schema that is not draft 4, 6, 7, 2019-09 or 2020-12. "
+                    "Other meta-schemas are never fetched."
+                )
+        try:
+            found = _safe(self.checker.schema_problems())
+        except OverBudget as error:
+            raise Unretainable(f"{WHAT} {error}.") from None
+        if found:
+            raise Unretainable(f"{WHAT} is not a valid JSON Schema: {_told(found)}.")
+        self._admitted = True
+
+
+def _screen_presets(node: Node) -> None:
+    """A schema may describe a `password`, but what it fills in is a value like any other."""
+    for keyword in ("default", "const"):
+        if isinstance(node.get(keyword), dict | list):
+            retain(node[keyword], f"{WHAT}'s {keyword}")
+        presets = {
+            name: field[keyword]
+            for name, field in _properties(node).items()
+            if isinstance(field, dict) and isinstance(field.get(keyword), str)
+        }
+        retain(presets, f"{WHAT}'s {keyword}")
+
+
+# Two caches, so that together they hold at most 10 Mi characters of schema.
+_small = lru_cache(maxsize=128)(_Known)
+_large = lru_cache(maxsize=8)(_Known)
+
+
+def _known(text: str) -> _Known:
+    return _small(text) if len(text) <= SMALL_SCHEMA else _large(text)

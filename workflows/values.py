@@ -13,6 +13,11 @@ Json = Any
 Path = tuple[str | int, ...]
 
 _TOO_MANY_DIGITS = 10**limits.NUMBER_DIGITS
+_TOO_LARGE = f"is larger than the limit of {limits.VALUE_BYTES >> 20} MiB"
+# The most bytes that one counted unit can encode to: a float such as -2.2250738585072014e-308.
+_WIDEST = 24
+# Well past what is kept of an error, since a cut could leave most of a secret but not its pattern.
+_ERROR_SCREENED = 2**16
 
 encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 _encode_sorted = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
@@ -25,14 +30,14 @@ def retain(value: object, what: str, *, key_names: bool = True) -> Json:
     describe fields instead of labelling values.
     """
     walk = _Walk(what, key_names)
-    copy = walk.copy(value, ())
+    copy = walk.run(value)
     walk.screen()
     return copy
 
 
 def as_json(value: object, what: str) -> Json:
     """`retain` without the secret gate, for a value that is only compared or is already kept."""
-    return _Walk(what, key_names=False).copy(value, ())
+    return _Walk(what, key_names=False).run(value)
 
 
 def retain_text(text: object, what: str, limit: int) -> str:
@@ -47,6 +52,8 @@ def retain_text(text: object, what: str, limit: int) -> str:
 
 
 def retain_bytes(data: bytes, what: str) -> bytes:
+    if not isinstance(data, bytes):
+        raise Unretainable(f"{what} must be bytes, not {type(data).__name__}.")
     if len(data) > limits.FILE_BYTES:
         raise Unretainable(f"{what} is larger than the limit of {limits.FILE_BYTES >> 20} MiB.")
     if kind := find_secret(data):
@@ -55,16 +62,14 @@ def retain_bytes(data: bytes, what: str) -> bytes:
 
 
 def error_text(error: BaseException | str) -> str:
-    """Text that is safe to keep. A failure has to be recorded, so this never refuses."""
+    """Text that is safe to keep. A failure has to be recorded, so this never raises."""
     try:
-        text = str(error)
+        data = str.__str__(str(error))[:_ERROR_SCREENED].encode(errors="backslashreplace")
+        if kind := find_secret(data):
+            return f"(withheld: the message holds a secret of the kind {kind})"
     except Exception:
-        text = "(the error could not be turned into text)"
-    # Screened before the final cut, which could leave most of a secret but not its pattern.
-    data = text[: limits.VALUE_BYTES].replace("\0", "\\0").encode(errors="backslashreplace")
-    if kind := find_secret(data):
-        return f"(withheld: the message holds a secret of the kind {kind})"
-    return data.decode()[: limits.ERROR_CHARACTERS]
+        return "(the error could not be turned into text)"
+    return data.decode().replace("\0", "\\0")[: limits.ERROR_CHARACTERS]
 
 
 def digest(value: Json) -> str:
@@ -74,8 +79,13 @@ def digest(value: Json) -> str:
 
 def pointer(path: Path) -> str:
     """A path as people read it, such as `lines[0].sku`."""
-    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
-    return error_text("".join(parts).removeprefix("."))[:200]
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in safe_path(path))
+    return "".join(parts).removeprefix(".")[:200]
+
+
+def safe_path(path: Path) -> Path:
+    """`path` with every key that is itself a secret withheld."""
+    return tuple(part if isinstance(part, int) else error_text(part) for part in path)
 
 
 def _whole_numbers(value: Json) -> Json:
@@ -94,74 +104,104 @@ def _secret_message(what: str, kind: str, where: str = "") -> str:
 
 
 class _Walk:
-    """Copies a value while counting its size, so a huge or cyclic one is refused early."""
+    """Copies a value while counting its size, so a huge or cyclic one is refused early.
+
+    The count never exceeds the encoded size, and only a value that may be near the limit is
+    encoded to measure it exactly.
+    """
 
     def __init__(self, what: str, key_names: bool) -> None:
         self.what = what
         self.key_names = key_names
         self.size = 0
-        self.texts: list[bytes] = []
+        self.path: list[str | int] = []
+        self.texts: list[str] = []
 
-    def copy(self, value: object, path: Path) -> Json:
-        if isinstance(value, str):
-            return self._text(value, path)
-        if value is None or isinstance(value, bool):
-            self._count(5 if value is False else 4)
-            return value
-        if isinstance(value, int | float):
-            return self._number(value, path)
-        if not isinstance(value, dict | list | tuple):
-            raise self._refusal(f"is not JSON: it holds a {type(value).__name__}", path)
-        if len(path) >= limits.VALUE_DEPTH:
-            raise self._refusal(f"is nested deeper than the limit of {limits.VALUE_DEPTH} levels")
-        self._count(max(2, len(value) + 1))
-        if isinstance(value, dict):
-            return self._object(value, path)
-        return [self.copy(item, (*path, index)) for index, item in enumerate(value)]
+    def run(self, value: object) -> Json:
+        copy = self._copy(value)
+        may_be_over = self.size * _WIDEST > limits.VALUE_BYTES
+        if may_be_over and len(encode(copy).encode()) > limits.VALUE_BYTES:
+            raise Unretainable(f"{self.what} {_TOO_LARGE}.")
+        return copy
 
     def screen(self) -> None:
-        if self.texts and (kind := find_secret(b"\n".join(self.texts))):
+        # One scan of all the text, so that a credential split between fields is seen whole.
+        if self.texts and (kind := find_secret("\n".join(self.texts).encode())):
             raise SecretDetected(_secret_message(self.what, kind))
 
-    def _object(self, value: dict[object, object], path: Path) -> dict[str, Json]:
+    def _copy(self, value: object) -> Json:
+        if isinstance(value, str):
+            return self._text(value)
+        self._count(1)
+        if value is None or value is True or value is False:
+            return value
+        if isinstance(value, dict):
+            return self._object(value)
+        if isinstance(value, int):
+            return self._integer(int.__int__(value))
+        if isinstance(value, float):
+            if not math.isfinite(value):
+                raise self._refusal("holds a number that is not finite")
+            return float.__float__(value)
+        if isinstance(value, list | tuple):
+            return self._array(value)
+        raise self._refusal(f"is not JSON: it holds a value of type {type(value).__name__}")
+
+    def _object(self, value: dict[object, object]) -> dict[str, Json]:
+        self._check_depth()
         copy = {}
         for key, item in value.items():
             if not isinstance(key, str):
-                raise self._refusal(f"is not JSON: it has a {type(key).__name__} as a key", path)
-            key = self._text(key, path)
-            self._count(1)
+                raise self._refusal(f"is not JSON: it has a key of type {type(key).__name__}")
+            key = self._text(key)
+            self.path.append(key)
+            copy[key] = item = self._copy(item)
             if self.key_names and isinstance(item, str) and is_secret_entry(key, item):
-                where = f" at {pointer((*path, key))}"
+                where = f" at {pointer(tuple(self.path))}"
                 raise SecretDetected(_secret_message(self.what, "named by its key", where))
-            copy[key] = self.copy(item, (*path, key))
+            self.path.pop()
+            self.size += 1
         return copy
 
-    def _text(self, value: str, path: Path) -> str:
-        self._count(len(value))
+    def _array(self, value: list[object] | tuple[object, ...]) -> list[Json]:
+        self._check_depth()
+        copy = []
+        for index, item in enumerate(value):
+            self.path.append(index)
+            copy.append(self._copy(item))
+            self.path.pop()
+            self.size += 1
+        return copy
+
+    def _text(self, value: str) -> str:
+        self._count(len(value) + 2)
         text = str.__str__(value)  # An enum member or a marked-safe string becomes plain text.
-        try:
-            self.texts.append(text.encode())
-        except UnicodeEncodeError:
-            raise self._refusal("holds a lone surrogate, which is not valid text", path) from None
-        self._count(len(encode(text).encode()) - len(text))
+        if not text.isascii():
+            try:
+                text.encode()
+            except UnicodeEncodeError:
+                raise self._refusal("holds a lone surrogate, which is not valid text") from None
+        self.texts.append(text)
         return text
 
-    def _number(self, value: int | float, path: Path) -> int | float:
-        number = int(value) if isinstance(value, int) else float(value)
-        if isinstance(number, float) and not math.isfinite(number):
-            raise self._refusal("holds a number that is not finite", path)
+    def _integer(self, number: int) -> int:
         if abs(number) >= _TOO_MANY_DIGITS:
-            raise self._refusal(
-                f"holds a number past the limit of {limits.NUMBER_DIGITS:,} digits", path
-            )
-        self._count(len(repr(number)))
+            raise self._refusal(f"holds a number past the limit of {limits.NUMBER_DIGITS:,} digits")
+        self.size += number.bit_length() // 5
         return number
+
+    def _check_depth(self) -> None:
+        if len(self.path) >= limits.VALUE_DEPTH:
+            raise Unretainable(
+                f"{self.what} is nested deeper than the limit of {limits.VALUE_DEPTH} levels, "
+                "or contains itself."
+            )
 
     def _count(self, size: int) -> None:
         self.size += size
         if self.size > limits.VALUE_BYTES:
-            raise self._refusal(f"is larger than the limit of {limits.VALUE_BYTES >> 20} MiB")
+            raise Unretainable(f"{self.what} {_TOO_LARGE}.")
 
-    def _refusal(self, problem: str, path: Path = ()) -> Unretainable:
-        where = f" (at {pointer(path)})" if path else ""
+    def _refusal(self, problem: str) -> Unretainable:
+        where = f" (at {pointer(tuple(self.path))})" if self.path else ""
         return Unretainable(f"{self.what} {problem}{where}.")

@@ -1,0 +1,117 @@
+"""Runs the schema validator where it cannot hurt the caller.
+
+The validator holds the interpreter lock, cannot be interrupted, and takes exponential time or
+memory on some small schemas. So it runs in this process only when the work is plainly small, and
+otherwise in a process of its own under limits. The verdict is the same in both.
+"""
+
+import json
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import jsonschema_rs
+
+from . import limits, schema_process
+from .schema_process import InvalidSchema, Problems
+from .schema_refs import Expansion, References
+from .values import Json, encode
+
+_BUDGET = f"the limit of {limits.CHECK_SECONDS} seconds and {limits.CHECK_BYTES >> 20} MiB"
+_WALL_SECONDS = 15 * limits.CHECK_SECONDS  # For a system with no limit on processor time.
+_OVER_BUDGET = {schema_process.OUT_OF_MEMORY} | {
+    -number for number in signal.Signals if number.name in ("SIGXCPU", "SIGABRT", "SIGSEGV")
+}
+
+# What is plainly small. The work is the expanded schema's length times the answer's parts.
+SMALL_SCHEMA = 2**14
+_SMALL_ANSWER = 2**13
+_SMALL_WORK = 2**17
+_SMALL_DEPTH = 10
+_FEW_PATTERNS = 8
+_LINEAR_PATTERNS = jsonschema_rs.RegexOptions(size_limit=2**16, dfa_size_limit=2**16)
+# The first two cost time exponential in their nesting. With the others, the validator might follow
+# a reference elsewhere than we did.
+_UNBOUNDED = {"unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef"}
+_REBASING = {"$id", "id", "$schema", "$anchor"}
+
+
+class OverBudget(Exception):
+    def __init__(self) -> None:
+        super().__init__(f"takes more than {_BUDGET} to check")
+
+
+class Checker:
+    """One schema, ready to check answers. Safe to share between threads."""
+
+    def __init__(self, text: str, references: References, expansion: Expansion) -> None:
+        self._text = text
+        self._validator: jsonschema_rs.Validator | None = None
+        self._weight = _weight(text, references, expansion)
+        if self._weight <= SMALL_SCHEMA:
+            with suppress(InvalidSchema):  # Perhaps only its patterns need the full engine.
+                self._validator = schema_process.build(references.root, _LINEAR_PATTERNS)
+
+    def schema_problems(self) -> Problems:
+        """Why the schema is not valid JSON Schema. Raises `OverBudget`."""
+        return [] if self._validator else self._apart("")
+
+    def answer_problems(self, answer: Json) -> Problems:
+        """Why `answer` does not fit. Raises `OverBudget`."""
+        text = encode(answer)
+        parts = 1 + text.count(",") + text.count("[") + text.count("{")
+        if self._validator and len(text) <= _SMALL_ANSWER and parts * self._weight <= _SMALL_WORK:
+            return schema_process.all_problems(self._validator, answer)
+        return self._apart(text)
+
+    def _apart(self, answer: str) -> Problems:
+        budget = [str(limits.CHECK_SECONDS), str(limits.CHECK_BYTES)]
+        try:
+            done = subprocess.run(
+                # -P keeps this folder, whose secrets.py would hide Python's, off the import path.
+                [sys.executable, "-P", schema_process.__file__, *budget],
+                input=f"{self._text}\n{answer}".encode(),
+                capture_output=True,
+                timeout=_WALL_SECONDS,
+                start_new_session=True,  # Ctrl-C is for the server, which lets work finish.
+            )
+        except subprocess.TimeoutExpired:
+            raise OverBudget from None
+        if reports := done.stdout.split(b"\n")[:-1]:
+            return [(path, message) for path, message in json.loads(reports[-1])]
+        if done.returncode in _OVER_BUDGET:
+            raise OverBudget
+        # Not the schema's fault, so it must not be recorded as a refusal.
+        raise ChildProcessError(f"The schema check ended with status {done.returncode}.")
+
+
+def _weight(text: str, references: References, expansion: Expansion) -> int:
+    """At least the schema's expanded length, and past `SMALL_SCHEMA` if that is no bound."""
+    nodes = expansion.nodes
+    patterns = sum(("pattern" in node) + _length(node.get("patternProperties")) for node in nodes)
+    if (
+        len(text) > SMALL_SCHEMA
+        or expansion.recursive
+        or max(expansion.depth, _nesting(references.root) // 2) > _SMALL_DEPTH
+        or patterns > _FEW_PATTERNS
+        or any(not _UNBOUNDED.isdisjoint(node) for node in nodes)
+        or any(not str(node.get("$ref", "#")).startswith("#") for node in nodes)
+        or any(not _REBASING.isdisjoint(node) for node in references.nodes[1:] + nodes[1:])
+    ):
+        return SMALL_SCHEMA + 1
+    weight = len(text)
+    for node in nodes:
+        if weight <= SMALL_SCHEMA and isinstance(node.get("$ref"), str):
+            weight += len(encode(references.follow(node["$ref"], node)))
+    return weight
+
+
+def _length(value: Json) -> int:
+    return len(value) if isinstance(value, dict) else 0
+
+
+def _nesting(value: Json) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_nesting, value.values() if isinstance(value, dict) else value), default=0)

@@ -1,0 +1,184 @@
+"""Widgets that are typed into: text and numbers."""
+
+import re
+from contextlib import suppress
+from datetime import tzinfo
+from decimal import Decimal
+from fractions import Fraction
+from math import isfinite
+
+from workflows.values import Json
+
+from .sheet import MISSING, Part, Sheet, Unreadable
+from .slots import JSON_ENTRY, WRONG_KIND, Widget
+from .typed import exact_number, read_decimal, read_json, write_json
+from .wording import FORMATS, reveal, spell_number
+
+_SAFE_INTEGER = 2**53 - 1  # zod bounds every integer by this, which tells a reviewer nothing.
+
+
+class Entry(Widget):
+    """One input. While it still holds the text that was filled in, it gives back that value
+    exactly, even where typing the same text would give another spelling of it."""
+
+    def write(self, value: Json, zone: tzinfo) -> str | None:
+        """The text that shows `value`, or None if it is another kind of value."""
+        raise NotImplementedError
+
+    def parse(self, text: str, sheet: Sheet, part: Part) -> Json:
+        raise NotImplementedError
+
+    def dress(self, part: Part) -> None:
+        """Add the hints and the attributes of the input."""
+
+    def fill(self, sheet: Sheet, name: str, value: Json) -> int:
+        text = self.write(value, sheet.zone)
+        if text is None:
+            return WRONG_KIND
+        if re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", text):  # Browsers alter these.
+            JSON_ENTRY.fill(sheet, name, value)
+        else:
+            sheet.put(name, text)
+            sheet.put(f"{name}:was", write_json(value))
+            with suppress(Unreadable):
+                if text.strip() and repr(self.parse(text, sheet, Part(name, (), ""))) == repr(
+                    value
+                ):
+                    del sheet.entries[f"{name}:was"]
+        return len(self.faults(value))
+
+    def read(self, sheet: Sheet, part: Part) -> Json:
+        part.template = "entry"
+        part.text = _newlines(sheet.get(part.name))
+        part.show["type"] = "text"
+        self.dress(part)
+        with suppress(Unreadable):
+            if kept := part.keep(sheet, "was"):
+                value = read_json(kept)
+                if self.write(value, sheet.zone) == part.text:
+                    return value
+        try:
+            return self.parse(part.text, sheet, part) if part.text.strip() else MISSING
+        except Unreadable as error:
+            return part.fail(str(error))
+
+
+class Text(Entry):
+    empty = ""
+
+    def __init__(self, rules: dict[str, Json], *, long: bool = False) -> None:
+        self.rules = rules
+        self.long = long
+        self.format = rules.get("format", "")
+
+    def write(self, value: Json, zone: tzinfo) -> str | None:
+        return _newlines(value) if isinstance(value, str) else None
+
+    def parse(self, text: str, sheet: Sheet, part: Part) -> Json:
+        if "\0" in text:
+            raise Unreadable("This holds a NUL character, which cannot be kept. Type it again.")
+        # Indentation means something in text of several lines. Around one line it is a slip.
+        return text if "\n" in text.strip() else text.strip()
+
+    def faults(self, value: Json) -> list[str]:
+        faults = super().faults(value)
+        if self.format in FORMATS and (advice := f"Enter {FORMATS[self.format]}.") in faults:
+            return [advice]  # zod repeats a format as a pattern, which would say it again.
+        return faults
+
+    def dress(self, part: Part) -> None:
+        if self.long or "\n" in part.text:
+            part.show["lines"] = min(max(part.text.count("\n") + 1, 3), 16)
+        # Not type="email" or "url": browsers rewrite what those hold.
+        part.show["inputmode"] = {"email": "email", "uri": "url"}.get(self.format)
+        part.show["verbatim"] = bool(self.format or "pattern" in self.rules)
+        if "maxLength" in self.rules:
+            part.hints.append(f"Up to {int(self.rules['maxLength']):,} characters.")
+        if (revealed := reveal(part.text)) != part.text:
+            part.hints.append(f"This holds hidden characters: {revealed}")
+
+
+class Phrase(Text):
+    """A constant that the reviewer confirms by typing it."""
+
+    def __init__(self, phrase: str) -> None:
+        super().__init__({})
+        self.phrase = phrase
+        self.prompt = f"Type {phrase} exactly as it is written here."
+
+    def faults(self, value: Json) -> list[str]:
+        return [] if value == self.phrase else [self.prompt]
+
+    def dress(self, part: Part) -> None:
+        part.show["verbatim"] = True
+        part.hints.append(f"Type {self.phrase} to confirm.")
+
+
+class Number(Entry):
+    """`or_text` is for a decimal that may be stored as a string, which holds any precision."""
+
+    prompt = "Enter a number."
+
+    def __init__(self, rules: dict[str, Json], *, whole: bool, or_text: bool = False) -> None:
+        self.rules = rules
+        self.whole = whole
+        self.or_text = or_text
+        self.step = Fraction(str(rules.get("multipleOf", 0)))
+
+    def write(self, value: Json, zone: tzinfo) -> str | None:
+        if self.or_text and is_decimal_text(value):
+            return str(value)
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            return None
+        return None if self.whole and value != int(value) else spell_number(value)
+
+    def parse(self, text: str, sheet: Sheet, part: Part) -> Json:
+        coarse = self.whole or (self.step and (self.step * 100).denominator == 1)
+        number = read_decimal(text, thousandths=not coarse)
+        value = exact_number(number)
+        if self.whole and not isinstance(value, int):
+            raise Unreadable("Enter a whole number.")
+        if value is None and not self.or_text:
+            raise Unreadable("This has too many digits to keep without rounding. Use at most 15.")
+        return f"{number:f}" if value is None else value
+
+    def faults(self, value: Json) -> list[str]:
+        if not isinstance(value, str):
+            return super().faults(value)
+        # The schema bounds only numbers, but the workflow will hold this text to the same rules.
+        number = Decimal(value)
+        if self.step and Fraction(number) % self.step:
+            return [f"Enter a multiple of {spell_number(self.rules['multipleOf'])}."]
+        return super().faults(float(number) if isfinite(float(number)) else int(number))
+
+    def dress(self, part: Part) -> None:
+        bounds = {
+            words: bound
+            for keyword, words in _BOUNDS.items()
+            if type(bound := self.rules.get(keyword)) in (int, float)
+            and bound not in (_SAFE_INTEGER, -_SAFE_INTEGER)
+        }
+        if told := " and ".join(f"{words} {spell_number(n)}" for words, n in bounds.items()):  # type: ignore[arg-type]
+            part.hints.append(f"{told.capitalize()}.")
+        part.show["narrow"] = part.show["verbatim"] = True
+        # A phone's number pad has no minus key.
+        if max(self.rules.get("minimum", -1), self.rules.get("exclusiveMinimum", -1)) >= 0:
+            part.show["inputmode"] = "numeric" if self.whole else "decimal"
+
+
+_BOUNDS = {
+    "minimum": "at least",
+    "exclusiveMinimum": "more than",
+    "maximum": "at most",
+    "exclusiveMaximum": "less than",
+}
+
+
+def is_decimal_text(value: Json) -> bool:
+    pattern = r"[+-]?[0-9]{1,2000}(\.[0-9]{1,2000})?([eE][+-]?[0-9]{1,3})?"
+    return isinstance(value, str) and bool(re.fullmatch(pattern, value))
+
+
+def _newlines(text: str) -> str:
+    """Browsers post every line break as CRLF."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,178 @@
+"""`SchemaForm`: what views use."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import tzinfo
+
+from django.template.loader import render_to_string
+from django.utils import timezone
+from django.utils.datastructures import MultiValueDict
+from django.utils.safestring import SafeString
+
+from workflows.errors import Unretainable
+from workflows.schemas import problems
+from workflows.values import Json, Path, pointer, retain
+
+from .mapping import Mapper
+from .sheet import INVALID, MAX_FIELDS, MAX_ROWS, MISSING, Budget, Part, Sheet, TooLarge
+from .slots import JSON_ENTRY, Slot, same
+from .wording import explain, reveal
+
+_TOO_LARGE = f"A form holds at most {MAX_ROWS} rows in a list and {MAX_FIELDS:,} fields in all."
+
+
+class SchemaForm:
+    """The fields for one JSON value that fits `schema`, which `retain_schema` has accepted.
+
+    `fixed` holds top-level properties that get no field and are set in the value. `initial` is
+    a value to show in place of the schema's defaults; submitted untouched, it comes back equal.
+    Rendering gives only the fields. The page supplies `<form novalidate>` and its buttons.
+    """
+
+    def __init__(
+        self,
+        schema: dict[str, Json],
+        data: Mapping[str, Json] | None = None,
+        *,
+        prefix: str = "answer",
+        initial: Json = MISSING,
+        fixed: Mapping[str, Json] | None = None,
+        time_zone: tzinfo | None = None,
+    ) -> None:
+        self.schema = schema
+        self.prefix = prefix
+        self.fixed = dict(fixed or {})
+        self.is_bound = data is not None
+        self.is_editing = data is not None and f"{prefix}:edit" in data
+        self._zone = time_zone or timezone.get_current_timezone()
+        self._value: Json = MISSING
+        try:
+            self._slot = Mapper(schema, self._zone).answer(frozenset(self.fixed))
+        except TooLarge:
+            self._slot = Slot(JSON_ENTRY, "Answer")
+        self.root = self._prefilled(initial) if data is None else self._posted(data, initial)
+        self.root.show["bare"] = True
+        if self.is_bound and not self.is_editing and not self.errors:
+            self._check()
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there is nothing to fill in, so that a page may leave the form out."""
+        return not any(part.takes_input or part.hidden for part in self.root.walk())
+
+    def is_valid(self) -> bool:
+        return self._value is not MISSING and not self.errors
+
+    @property
+    def value(self) -> Json:
+        """The answer. A form with nothing to fill in has one without being posted."""
+        if not self.is_bound and self.is_empty and self._value is MISSING:
+            self._check()
+        if not self.is_valid():
+            raise ValueError("The form has no value, because it is not valid.")
+        return self._value
+
+    @property
+    def errors(self) -> list[tuple[Path, str]]:
+        return [(part.path, message) for part in self.root.walk() for message in part.errors]
+
+    def add_error(self, path: Path, message: str) -> None:
+        """Show `message` beside the field at `path`, or the nearest one that holds it."""
+        path, message = explain(tuple(path), message)
+        holders = (p for p in self.root.walk() if p.counts and p.path == path[: len(p.path)])
+        part = max(holders, key=lambda holder: len(holder.path))
+        if rest := path[len(part.path) :]:
+            message = f"{pointer(rest)}: {message}"
+        if (message := reveal(message)) not in part.errors:
+            part.errors.append(message)
+
+    def __str__(self) -> SafeString:
+        context = {
+            "root": self.root,
+            "prefix": self.prefix,
+            "summary": list(_summary(self.root, ())),
+            "has_pickers": any(p.show.get("type", "text") != "text" for p in self.root.walk()),
+        }
+        return render_to_string("schemaform/form.html", context)
+
+    __html__ = __str__
+
+    def _prefilled(self, initial: Json) -> Part:
+        if isinstance(initial, dict):
+            initial = {key: value for key, value in initial.items() if key not in self.fixed}
+        sheet = Sheet(self._zone, budget=Budget(5 * MAX_FIELDS), exact=True)
+        with suppress(TooLarge):
+            if initial is not MISSING:
+                self._slot.fill(sheet, self.prefix, initial)
+            elif self._slot.widget is JSON_ENTRY and self._slot.default is MISSING:
+                if not problems(self.schema, self.fixed):  # Any answer will do, so ask for none.
+                    JSON_ENTRY.fill(sheet, self.prefix, {})
+            else:
+                self._slot.start(sheet, self.prefix)
+            return _unchecked(self._read(sheet.entries))
+        sheet = Sheet(self._zone, {f"{self.prefix}:json": [""]})
+        if (shown := self._slot.default if initial is MISSING else initial) is not MISSING:
+            JSON_ENTRY.fill(sheet, self.prefix, shown)
+        return _unchecked(Slot(JSON_ENTRY, "Answer").read(sheet, self.prefix, ()))
+
+    def _posted(self, data: Mapping[str, Json], initial: Json) -> Part:
+        lists = data.lists() if isinstance(data, MultiValueDict) else data.items()
+        entries = {name: texts if isinstance(texts, list) else [texts] for name, texts in lists}
+        with suppress(TooLarge):
+            root = self._read(entries, str(data.get(f"{self.prefix}:edit", "")))
+            return _unchecked(root) if self.is_editing else root
+        try:
+            root = _unchecked(self._read(entries))  # One row too many loses nothing typed.
+        except TooLarge:
+            root = self._prefilled(initial)
+        root.fail(_TOO_LARGE)
+        return root
+
+    def _read(self, entries: dict[str, list[str]], edit: str = "") -> Part:
+        return self._slot.read(Sheet(self._zone, dict(entries), edit=edit), self.prefix, ())
+
+    def _check(self) -> None:
+        value = self.root.value
+        if value is INVALID or value is MISSING:
+            self.add_error((), "Fill this in.")
+            return
+        if self.fixed and isinstance(value, dict):
+            for key in self.fixed.keys() & value.keys():
+                if not same(value[key], self.fixed[key]):
+                    self.add_error((key,), "The button that you press sets this. Remove it.")
+            value = copy.deepcopy(self.fixed) | value
+        try:
+            self._value = retain(value, "The answer")
+        except Unretainable as refusal:
+            self._place_refusal(refusal)
+            return
+        for path, message in problems(self.schema, self._value):
+            self.add_error(path, message)
+
+    def _place_refusal(self, refusal: Unretainable) -> None:
+        for part in self.root.walk():
+            if part.counts and not part.children and part.value is not MISSING:
+                key = part.path[-1] if part.path else None
+                try:
+                    retain({key: part.value} if isinstance(key, str) else part.value, "This")
+                except Unretainable as error:
+                    part.fail(reveal(str(error)))
+                    return
+        self.root.fail(reveal(str(refusal)))
+
+
+def _unchecked(root: Part) -> Part:
+    for part in root.walk():
+        part.errors.clear()
+    return root
+
+
+def _summary(part: Part, trail: tuple[str, ...]) -> Iterator[tuple[str, str, str]]:
+    """For each error: the id to link to, the labels that lead there, and the message."""
+    if not part.show.get("bare"):
+        trail = (*trail, part.label)
+    for message in part.errors:
+        yield part.name, ", ".join(filter(None, trail)), message
+    for child in part.children:
+        yield from _summary(child, trail)

@@ -1,0 +1,305 @@
+"""Which widget each part of a schema gets."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+
+from workflows.values import Json, digest
+
+from .choices import Checkbox, Choice, Fixed, MultiChoice
+from .entries import Number, Phrase, Text, is_decimal_text
+from .groups import List, Map, Object, Tuple, Union
+from .moments import Date, DateTime, Duration, Time
+from .shapes import Flattener, Node, Recursive, Shape
+from .sheet import MAX_FIELDS, MISSING, Budget, Sheet, token
+from .slots import JSON_ENTRY, WRONG_KIND, Slot, Widget
+from .wording import humanise, spell
+
+_MOST_LEVELS = 12
+_MOMENTS = {moment.format: moment for moment in (Date, DateTime, Duration, Time)}
+_TEXT_RULES = ("minLength", "maxLength", "pattern", "format")
+_NUMBER_RULES = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_PROSE = re.compile(
+    r"\b(body|comment|description|detail|explanation|feedback|instruction|justification|message"
+    r"|note|reason|summary|text)s?$",
+    re.IGNORECASE,
+)
+_KIND_LABELS = {
+    "string": "Text",
+    "integer": "Whole number",
+    "number": "Number",
+    "array": "List",
+    "object": "Named values",
+    "any": "JSON",
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in the answer a schema stands."""
+
+    label: str
+    required: bool = True
+    within: frozenset[int] = frozenset()
+    level: int = 0
+    fixed: frozenset[str] = frozenset()
+    tag: str | None = None  # In an option of a union, the property that names the option.
+    in_option: bool = False
+
+    def child(self, shape: Shape, label: str, *, required: bool = True) -> "Place":
+        return Place(label, required, shape.within, self.level + 1, in_option=self.in_option)
+
+
+class Mapper:
+    def __init__(self, root: Node, zone: tzinfo) -> None:
+        self.root = root
+        self.zone = zone
+        self.budget = Budget(5 * MAX_FIELDS)
+        self.flattener = Flattener(root, self.budget)
+
+    def answer(self, fixed: frozenset[str]) -> Slot:
+        return self.slot(self.root, Place("Answer", within=frozenset({id(self.root)}), fixed=fixed))
+
+    def slot(self, schema: Json, place: Place) -> Slot:
+        self.budget.spend(1)
+        own = schema if isinstance(schema, dict) else {}
+        # A title behind a $ref names a class, and would label "ship to" and "bill to" alike.
+        place = replace(place, label=_text(own, "title") or place.label)
+        shapes = self._shapes(schema, place)
+        nullable = any(None in (shape.values or ()) for shape in shapes)
+        solid = [s for s in shapes if s.values is None or any(v is not None for v in s.values)]
+        # One option's default says nothing about which option to choose.
+        notes = (solid[0].node if len(solid) == 1 else _shared(solid)) | own
+        default = notes.get("default", MISSING)
+        if not solid and nullable:
+            given = place.required or default is None
+            widget: Widget = Fixed(None) if given else Choice([(None, "")])
+            nullable = False
+        else:
+            widget = self._widget(solid, place, default, nullable)
+        help_text = _text(notes, "description") or _text(notes, "optionHelp")
+        slot = Slot(widget, place.label, help_text, place.required, nullable)
+        return self._with_default(slot, default)
+
+    def _shapes(self, schema: Json, place: Place) -> list[Shape]:
+        try:
+            if place.level <= _MOST_LEVELS:
+                return self.flattener.shapes(schema, place.within)
+        except Recursive:
+            pass
+        return [Shape({}, place.within)]
+
+    def _with_default(self, slot: Slot, default: Json) -> Slot:
+        """Pydantic does not check defaults, so `count: int = None` has one that cannot be sent."""
+        if default is not MISSING:
+            misfit = slot.fill(Sheet(self.zone, budget=self.budget), "", default)
+            if misfit == 0 or (slot.required and misfit < WRONG_KIND):
+                slot.default = default
+        return slot
+
+    def _widget(self, shapes: list[Shape], place: Place, default: Json, nullable: bool) -> Widget:
+        if not shapes or any(s.kind == "any" and s.values is None for s in shapes):
+            return JSON_ENTRY
+        if all(shape.values is not None for shape in shapes):
+            choices = [choice for choice in _choices(shapes) if choice[0] is not None]
+            return _pick(choices, place, default, nullable)
+        if len(shapes) == 1:
+            return self._plain(shapes[0], place)
+        if _is_decimal(shapes, default):
+            return Number(self._rules(shapes[0], _NUMBER_RULES), whole=False, or_text=True)
+        return self._union(shapes, place)
+
+    def _plain(self, shape: Shape, place: Place) -> Widget:
+        if shape.kind == "object":
+            return self._object(shape, place)
+        if shape.kind == "array":
+            return self._array(shape, place)
+        if shape.kind in ("integer", "number"):
+            return Number(self._rules(shape, _NUMBER_RULES), whole=shape.kind == "integer")
+        rules = self._rules(shape, _TEXT_RULES)
+        if moment := _MOMENTS.get(rules.get("format", "")):
+            return moment(rules)
+        prose = rules["maxLength"] >= 200 if "maxLength" in rules else _PROSE.search(place.label)
+        return Text(rules, long=bool(prose) and not {"format", "pattern"} & rules.keys())
+
+    def _rules(self, shape: Shape, keywords: tuple[str, ...]) -> Node:
+        rules = {keyword: shape.node[keyword] for keyword in keywords if keyword in shape.node}
+        return (
+            rules | {"$schema": self.root["$schema"]} if rules and "$schema" in self.root else rules
+        )
+
+    def _object(self, shape: Shape, place: Place) -> Widget:
+        node = shape.node
+        required = dict.fromkeys(node.get("required", ()))
+        patterns = node.get("patternProperties", {})
+        extra = node.get("additionalProperties")
+        properties = dict(node.get("properties", {}))
+        for name, schema in _conditional_properties(node).items():
+            properties.setdefault(name, schema)
+        for name in required:
+            properties.setdefault(name, {} if patterns else extra or {})
+        slots = {}
+        for name, schema in properties.items():
+            if name == place.tag:
+                values = self._shapes(schema, place.child(shape, ""))[0].values or [None]
+                slots[name] = Slot(Fixed(values[0], shown=False), required=name in required)
+                slots[name].default = values[0]
+            elif schema is not False:
+                child = place.child(shape, humanise(name), required=name in required)
+                slots[name] = self.slot(schema, child)
+        slots = {name: slot for name, slot in slots.items() if name not in place.fixed}
+
+        names = {"allOf": [{"type": "string"}, node.get("propertyNames", {})]}
+        values_schema = {} if patterns else extra or {}
+        if len(patterns) == 1 and not extra:
+            [(pattern, values_schema)] = patterns.items()
+            names["allOf"].append({"pattern": pattern})
+        key = self.slot(names, replace(place.child(shape, "Name"), in_option=True))
+        item = self.slot(values_schema, place.child(shape, "Value"))
+        # A bare {"type": "object"} is the answer of a gate that asks for nothing.
+        bare = "properties" not in node and (place.level > 0 or "minProperties" in node)
+        is_open = bool(patterns) or (extra is not False and (extra is not None or bare))
+        if is_open and not properties and not place.fixed:
+            rules = self._rules(shape, ("minProperties", "maxProperties"))
+            return Map(key, item, rules, closed=False)
+        # Beside named fields, "anything else is allowed" is tolerance and not a question.
+        asks = is_open and bool(patterns or (extra and extra is not True) or not properties)
+        return Object(slots, Map(key, item, {}, closed=not asks), place.fixed)
+
+    def _array(self, shape: Shape, place: Place) -> Widget:
+        node = shape.node
+        leading, rest = node.get("prefixItems"), node.get("items")
+        if isinstance(rest, list):  # Draft-07's spelling of a tuple.
+            leading, rest = rest, node.get("additionalItems")
+        rules = self._rules(shape, ("minItems", "maxItems", "uniqueItems"))
+        item_place = place.child(shape, "Item")
+        if leading:
+            least = node.get("minItems", len(leading))
+            slots = [
+                self.slot(schema, place.child(shape, f"Item {index + 1}", required=index < least))
+                for index, schema in enumerate(leading)
+            ]
+            more = node.get("maxItems", float("inf")) > len(leading) and rest is not False
+            if more and (rest is not None or least > len(leading)):
+                return Tuple(slots, List(self.slot(rest, item_place), {}))
+            return Tuple(slots, None)
+        shapes = self._shapes(rest, item_place)
+        if shapes and all(s.values is not None and s.kind != "boolean" for s in shapes):
+            choices = _choices(shapes)
+            if len(choices) >= node.get("minItems", 0):
+                return MultiChoice(choices, rules)
+        return List(self.slot(rest, item_place), rules)
+
+    def _union(self, shapes: list[Shape], place: Place) -> Widget:
+        tag, tags = self._tag(shapes, place)
+        inner = replace(place, required=True, tag=tag, in_option=True)
+        options: dict[str, Slot] = {}
+        for index, shape in enumerate(shapes):
+            label = _option_label(shape, tags[index] if tags else MISSING)
+            if any(label == other.label for other in options.values()):
+                label = f"{label} ({index + 1})"
+            key = token(tags[index]) if tags and isinstance(tags[index], str) else f"={index}"
+            widget = self._widget([shape], inner, MISSING, nullable=False)
+            if isinstance(widget, Fixed | Checkbox):  # Choosing the option says it all.
+                widget = Fixed(next(v for v in shape.values or () if v is not None), shown=False)
+            slot = Slot(widget, label, _text(shape.node, "optionHelp"))
+            options[key] = self._with_default(slot, shape.node.get("default", MISSING))
+        return Union(options)
+
+    def _tag(self, shapes: list[Shape], place: Place) -> tuple[str | None, list[Json]]:
+        """The property that holds a different constant in each option, and those constants."""
+        for name in shapes[0].node.get("properties", ()):
+            tags = []
+            for shape in shapes:
+                schema = shape.node.get("properties", {}).get(name)
+                found = self._shapes(schema, place.child(shape, ""))
+                if shape.kind != "object" or len(found) != 1 or len(found[0].values or ()) != 1:
+                    break
+                tags += found[0].values or ()
+            if len(set(map(digest, tags))) == len(shapes):
+                return name, tags
+        return None, []
+
+
+def _pick(choices: list[tuple[Json, str]], place: Place, default: Json, nullable: bool) -> Widget:
+    values = [value for value, _ in choices]
+    if nullable:
+        return Choice(choices)
+    if len(values) == 1 and default is not MISSING and digest(default) == digest(values[0]):
+        return Fixed(values[0])
+    if len(values) == 1 and place.required:
+        if values[0] is True:
+            return Checkbox(must=True)
+        return Phrase(values[0]) if _is_phrase(values[0], place) else Fixed(values[0])
+    is_flag = len(values) == 2 and all(isinstance(v, bool) and not title for v, title in choices)
+    return Checkbox() if is_flag and isinstance(default, bool) else Choice(choices)
+
+
+def _is_phrase(value: Json, place: Place) -> bool:
+    """Whether a required constant is there to be typed, and not merely to label the answer."""
+    if not (isinstance(value, str) and value and value.isprintable() and value == value.strip()):
+        return False
+    if "confirm" in place.label.lower():
+        return True
+    return not place.in_option and place.label.lower() not in ("type", "kind", "version")
+
+
+def _choices(shapes: list[Shape]) -> list[tuple[Json, str]]:
+    return [
+        (value, _text(shape.node, "optionTitle") if "const" in shape.node else "")
+        for shape in shapes
+        for value in shape.values or ()
+    ]
+
+
+def _is_decimal(shapes: list[Shape], default: Json) -> bool:
+    """Pydantic writes `Decimal` as a number or else a string."""
+    return (
+        [shape.kind for shape in shapes] == ["number", "string"]
+        and all(shape.values is None and "format" not in shape.node for shape in shapes)
+        and (not isinstance(default, str) or is_decimal_text(default))
+    )
+
+
+def _option_label(shape: Shape, tag: Json) -> str:
+    title = _text(shape.node, "optionTitle")
+    if " " in title:  # Written for people. Otherwise it is the name of a class.
+        return title
+    if tag is not MISSING:
+        return humanise(spell(tag))
+    if values := [value for value in shape.values or () if value is not None]:
+        return ", ".join(map(spell, values[:3])) + ("…" if len(values) > 3 else "")
+    if title:
+        return humanise(title)
+    if names := list(dict.fromkeys(shape.node.get("required") or shape.node.get("properties", ()))):
+        return ", ".join(map(humanise, names[:3]))
+    return (
+        humanise(_text(shape.node, "format"))
+        if shape.node.get("format")
+        else _KIND_LABELS[shape.kind]
+    )
+
+
+def _conditional_properties(node: Node) -> Node:
+    """Properties that only a condition names. They get optional fields, so it can be met."""
+    dependent = node.get("dependentSchemas") or node.get("dependencies") or {}
+    branches = [node.get("then"), node.get("else"), *dependent.values()]
+    return {
+        name: schema
+        for branch in branches
+        if isinstance(branch, dict)
+        for name, schema in branch.get("properties", {}).items()
+    }
+
+
+def _shared(shapes: list[Shape]) -> Node:
+    first = shapes[0].node if shapes else {}
+    return {
+        keyword: first[keyword]
+        for keyword in ("default", "description")
+        if keyword in first and all(s.node.get(keyword, MISSING) is first[keyword] for s in shapes)
+    }
+
+
+def _text(node: Node, keyword: str) -> str:
+    return text.strip() if isinstance(text := node.get(keyword), str) else ""

@@ -22,6 +22,8 @@ from portal.settings import DATABASES  # noqa: E402
 
 # A file, not memory, so that threads and child processes see the same SQLite database.
 DATABASES["default"]["TEST"] = {
-    "NAME": f"countersign_test_{_owner}" if os.environ["DATABASE_URL"] else f"{_folder}/test.sqlite3"
+    "NAME": f"countersign_test_{_owner}"
+    if os.environ["DATABASE_URL"]
+    else f"{_folder}/test.sqlite3"
 }
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

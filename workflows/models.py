@@ -235,6 +235,7 @@ class WorkspaceFile(models.Model):
     version = models.PositiveIntegerField()
     digest = models.CharField(max_length=64)
     size = models.PositiveIntegerField()
+    is_text = models.BooleanField(default=False, help_text="It was written, and is read, as str.")
 
     class Meta:
         indexes = [models.Index(fields=["run", "path", "-version"], name="file_as_of")]

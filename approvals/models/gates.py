@@ -62,8 +62,8 @@ class Approval(models.Model):
     )
 
     # Derived when filed, in forms that the inbox can filter and sort by.
-    barred = models.TextField(default="", help_text="Names that may not decide: see names.pack.")
-    groups = models.TextField(default="", help_text="Groups that may decide: see names.pack.")
+    barred = models.TextField(default="", help_text="Names that may not decide: see folding.pack.")
+    groups = models.TextField(default="", help_text="Groups that may decide: see folding.pack.")
     is_distinct = models.BooleanField(default=False)
     priority = models.SmallIntegerField(choices=Priority, default=Priority.NORMAL)
     blocked = models.TextField(default="", help_text="Why nobody can decide it.")

@@ -30,14 +30,15 @@ CELERY_TASK_IGNORE_RESULT = True
 
 CELERY_IMPORTS = ["portal.tasks"]
 # Workers take from the queues in turn, so a backlog of runs does not starve the sweep.
-CELERY_TASK_DEFAULT_QUEUE = "countersign.runs"
+_prefix = environment.text("COUNTERSIGN_QUEUE_PREFIX", "countersign")
+CELERY_TASK_DEFAULT_QUEUE = f"{_prefix}.runs"
 CELERY_TASK_QUEUES: dict[str, dict[str, str]] = {
     name: {"exchange": name, "routing_key": name}
-    for name in ("countersign.runs", "countersign.sweeps", "countersign.outbox")
+    for name in (f"{_prefix}.runs", f"{_prefix}.sweeps", f"{_prefix}.outbox")
 }
 CELERY_TASK_ROUTES = {
-    "countersign.reconcile": {"queue": "countersign.sweeps"},
-    "countersign.outbox.*": {"queue": "countersign.outbox"},
+    "countersign.reconcile": {"queue": f"{_prefix}.sweeps"},
+    "countersign.outbox.*": {"queue": f"{_prefix}.outbox"},
 }
 
 CELERY_WORKER_CONCURRENCY = 4

@@ -97,6 +97,7 @@ class Migration(migrations.Migration):
                 ('version', models.PositiveIntegerField()),
                 ('digest', models.CharField(max_length=64)),
                 ('size', models.PositiveIntegerField()),
+                ('is_text', models.BooleanField(default=False, help_text='It was written, and is read, as str.')),
                 ('attached_to', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='attachments', to='workflows.suspension')),
                 ('run', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='files', to='workflows.run')),
             ],

@@ -1,0 +1,106 @@
+"""What an account may do with each workflow, read once and then asked many times."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from django.db.models import Q, QuerySet
+
+from workflows.models import Run, Workflow
+
+from . import sql
+from .errors import Forbidden, UnknownName
+from .folding import fold
+from .models import Account, Approval, WorkflowGroupPermission, WorkflowUserPermission
+
+Permission = Literal["view", "start", "review", "manage", "report"]
+PERMISSIONS: tuple[Permission, ...] = get_args(Permission)
+
+
+@dataclass
+class Access:
+    """Each permission implies `view`. A superuser holds all of them except `review`."""
+
+    account: Account
+    is_active: bool = False
+    is_person: bool = False
+    is_superuser: bool = False
+    names: set[str] = field(default_factory=set)  # Folded, the former ones too.
+    groups: set[str] = field(default_factory=set)  # Folded.
+    held: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+
+    def may(self, permission: Permission, workflow_id: int) -> bool:
+        return self.is_active and (
+            self._everywhere(permission) or workflow_id in self.held[permission]
+        )
+
+    def require(self, permission: Permission, workflow: Workflow) -> None:
+        if not self.may(permission, workflow.pk):
+            raise Forbidden(f"You do not have the {permission} permission on {workflow}.")
+
+    def where(self, permission: Permission, workflow_field: str = "workflow_id") -> Q:
+        """`may`, as a filter on rows that name their workflow in `workflow_field`."""
+        if self.is_active and self._everywhere(permission):
+            return Q()
+        held = sorted(self.held[permission]) if self.is_active else []
+        return Q(**{f"{workflow_field}__in": held})
+
+    def workflows(self, permission: Permission = "view") -> QuerySet[Workflow]:
+        return Workflow.objects.filter(self.where(permission, "pk"))
+
+    def runs(self) -> QuerySet[Run]:
+        return Run.objects.filter(self.where("view"))
+
+    def approvals(self) -> QuerySet[Approval]:
+        return Approval.objects.filter(self.where("view"))
+
+    def is_named(self, name: str) -> bool:
+        return fold(name) in self.names
+
+    def _everywhere(self, permission: Permission) -> bool:
+        return self.is_superuser and permission != "review"
+
+
+def access_of(account: Account) -> Access:
+    return access_of_each([account])[0]
+
+
+def access_of_each(accounts: Iterable[Account]) -> list[Access]:
+    """One query, however many accounts."""
+    found = {account.pk: Access(account) for account in accounts}
+    for pk, fact, text, number in sql.access_rows(found):
+        access = found[pk]
+        if fact == "active":
+            access.is_active, access.is_person = True, text == "person"
+            access.is_superuser = bool(number)
+        elif fact == "name":
+            access.names.add(text)
+        elif fact == "group":
+            access.groups.add(fold(text))
+        elif (permission := text.removesuffix("_workflow")) in PERMISSIONS:
+            access.held[permission].add(number)
+            access.held["view"].add(number)
+    return list(found.values())
+
+
+def holders(permission: Permission, workflow_ids: Iterable[int]) -> list[Access]:
+    """The active people who were given `permission` on any of the workflows, in two queries."""
+    given = Q(permission__codename=f"{permission}_workflow", content_object__in=set(workflow_ids))
+    users = WorkflowUserPermission.objects.filter(given).values("user_id")
+    groups = WorkflowGroupPermission.objects.filter(given).values("group_id")
+    members = Account.groups.through.objects.filter(group_id__in=groups).values("account_id")
+    people = Account.objects.filter(is_active=True, is_service=False)
+    return access_of_each(people.filter(Q(pk__in=users) | Q(pk__in=members)))
+
+
+def find_account(name: str) -> Account | None:
+    """The account with this username, email or alias, in any letter case."""
+    folded = fold(name)
+    return Account.objects.filter(names__folded=folded).first() if folded.isprintable() else None
+
+
+def get_account(name: str, what: str = "The name") -> Account:
+    if account := find_account(name):
+        return account
+    raise UnknownName(f"{what} matches no account's username, email or alias.")

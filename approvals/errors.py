@@ -1,0 +1,55 @@
+"""Why an action on a gate or an account was refused. Each `code` is the one the API reports."""
+
+from workflows.errors import CountersignError
+
+
+class Forbidden(CountersignError):
+    code = "forbidden"
+
+
+class NotEligible(Forbidden):
+    code = "not_eligible"
+
+
+class SelfDecision(NotEligible):
+    code = "self_decision"
+
+
+class GateConflict(CountersignError):
+    """The gate is not in a state that allows this."""
+
+    code = "conflict"
+
+
+class AlreadyClosed(GateConflict):
+    code = "already_closed"
+
+
+class Blocked(GateConflict):
+    code = "blocked"
+
+
+class AlreadyVoted(GateConflict):
+    code = "already_voted"
+
+
+class AnswerDiffers(GateConflict):
+    code = "answer_differs"
+
+
+class AlreadyClaimed(GateConflict):
+    code = "already_claimed"
+
+
+class InvalidTerms(CountersignError, ValueError):
+    """A gate's `review` or `connectors` cannot be understood."""
+
+    code = "invalid_terms"
+
+
+class UnknownName(CountersignError):
+    code = "unknown_name"
+
+
+class NameTaken(CountersignError):
+    code = "name_taken"

@@ -1,0 +1,41 @@
+"""Locking one approval, for the actions that need it to be open."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from workflows import sql as rows
+from workflows.changes import Change, locked
+from workflows.endings import end_if_due
+from workflows.models import Suspension
+
+from . import sql
+from .errors import AlreadyClosed
+from .models import Approval
+from .reconciliation import reconcile
+
+
+@contextmanager
+def open_gate(approval: Approval) -> Iterator[tuple[Change, Approval, Suspension]]:
+    """Lock the run and read the approval afresh. Raises `AlreadyClosed` unless it is open.
+
+    A deadline that has passed takes effect here, so it wins whether or not the sweep has run.
+    """
+    with locked(approval.run_id) as change:
+        current = sql.approval(approval.pk)
+        if current.is_pending:
+            wait = rows.suspension(current.suspension_id)
+            end_if_due(change, wait)
+            if wait.state == Suspension.State.OPEN:
+                yield change, current, wait
+                return
+            reconcile(change)
+            current = sql.approval(approval.pk)
+    raise AlreadyClosed(how_it_closed(current))
+
+
+def how_it_closed(approval: Approval) -> str:
+    if approval.decided_by:
+        return f"This gate was already {approval.status} by {approval.decided_by}."
+    if approval.status == Approval.Status.EXPIRED:
+        return "This gate expired before it was decided."
+    return f"This gate was withdrawn. {approval.withdrawn_because}"

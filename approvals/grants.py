@@ -1,0 +1,165 @@
+"""Grants: minted by an approval, bound to its suspension, and spent once."""
+
+from collections.abc import Callable
+
+from workflows import limits
+from workflows import sql as rows
+from workflows.changes import Change, locked
+from workflows.errors import GrantDenied, InvalidInput
+from workflows.values import Json, digest, retain, retain_text
+
+from . import audit, sql
+from .access import access_of
+from .models import Account, Approval, Grant, Notice
+from .terms import calls_of
+
+Arguments = dict[str, Json]
+# Turns an answer into a connector's full arguments, or None if it does not fit the signature.
+Bind = Callable[[Arguments], Arguments | None]
+
+
+def mint(approval: Approval) -> None:
+    for entry, call in enumerate(calls_of(approval.connectors)):
+        arguments = call.arguments_given(approval.answer)
+        whole = call.answered is True
+        grant = Grant(
+            approval_id=approval.pk,
+            entry=entry,
+            connector=call.connector,
+            arguments=arguments,
+            from_whole_answer=whole,
+            digest="" if arguments is None or whole else digest(arguments),
+        )
+        rows.insert(grant)
+
+
+class NativeGuard:
+    """Answers the engine for one connector."""
+
+    def __init__(self, bind: Bind) -> None:
+        self.bind = bind
+
+    def spend(
+        self, change: Change, suspension_id: str, name: str, arguments: Arguments, key: str
+    ) -> str:
+        approval = _in_force(change, sql.approval_of(suspension_id), name)
+        return _spend(change, approval, name, arguments, key, self.bind, actor="")
+
+    def allow_retry(self, change: Change, suspension_id: str, key: str) -> None:
+        spent = Grant.objects.filter(approval__suspension_id=suspension_id, idempotency_key=key)
+        spent.update(retryable=True)
+
+
+def redeem(
+    approval: Approval,
+    *,
+    actor: Account,
+    connector: str,
+    arguments: Arguments | None,
+    suspended_at: int | None,
+    resume_count: int,
+    idempotency_key: str,
+) -> bool:
+    """Spend a grant for an outside engine. True means that this very call was redeemed before."""
+    key = retain_text(idempotency_key, "The idempotency key", limits.NAME_CHARACTERS)
+    name = retain_text(connector, "The connector's name", limits.NAME_CHARACTERS)
+    kept = retain({} if arguments is None else arguments, "The arguments")
+    if not key or not isinstance(kept, dict):
+        raise InvalidInput("A redemption needs an idempotency key, and an object as its arguments.")
+    with locked(approval.run_id) as change:
+        access_of(actor).require("report", change.run.workflow)
+        if not change.run.is_outside:
+            raise GrantDenied("A native run spends its own grants. They cannot be redeemed.")
+        try:
+            current = _in_force(change, sql.approval_of(approval.suspension_id), name)
+            if (suspended_at, resume_count) != (current.suspended_at, current.resume_count):
+                raise GrantDenied(
+                    f"{name} has no grant: suspendedAt and resumeCount are not those of the "
+                    "suspension that was approved."
+                )
+            if earlier := current.grants.filter(idempotency_key=key).first():
+                if (earlier.connector, earlier.digest) != (name, digest(kept)):
+                    raise GrantDenied("That idempotency key was used for a different call.")
+                return True
+            _spend(change, current, name, kept, key, lambda answer: answer, actor=actor.username)
+            return False
+        except GrantDenied as error:
+            denial = error
+        audit.record(
+            change,
+            "grant_denied",
+            actor=actor.username,
+            approval=approval,
+            connector=name,
+            reason=str(denial),
+        )
+        audit.notify(change, Notice.Kind.GRANT_DENIED, approval)
+    raise denial
+
+
+def _in_force(change: Change, approval: Approval | None, name: str) -> Approval:
+    """The approval, if it approves exactly its own wait and the run has not moved on."""
+    if approval is None or approval.status != Approval.Status.APPROVED:
+        status = approval.status if approval else "not approved"
+        raise GrantDenied(f"{name} has no grant: its gate is {status}.")
+    wait = rows.suspension(approval.suspension_id)
+    approved = (approval.run_id, approval.step_path, approval.suspended_at, approval.resume_count)
+    if approved != (change.run.pk, wait.step_path, wait.suspended_at, wait.resume_count):
+        raise GrantDenied(f"{name} has no grant: the approval is for another suspension.")
+    if change.run.is_final:
+        raise GrantDenied(f"{name} has no grant: the run is {change.run.status}.")
+    if wait.superseded:
+        raise GrantDenied(f"{name} has no grant: it was retired when the run moved past its gate.")
+    return approval
+
+
+def _spend(
+    change: Change,
+    approval: Approval,
+    name: str,
+    arguments: Arguments,
+    key: str,
+    bind: Bind,
+    *,
+    actor: str,
+) -> str:
+    used = digest(arguments)
+    candidates = sql.usable_grants(approval.pk, name, used)
+    grant = next((grant for grant in candidates if _allows(grant, used, bind)), None)
+    if grant is None:
+        raise GrantDenied(f"{name} has no grant: {_why_none(approval, name)}.")
+    repeated = grant.retryable
+    if not repeated:
+        grant.spent_at, grant.digest, grant.idempotency_key = change.now, used, key
+    grant.retryable = False
+    rows.update(grant, "spent_at", "digest", "idempotency_key", "retryable")
+    audit.record(
+        change,
+        "grant_retried" if repeated else "grant_spent",
+        actor=actor,
+        approval=approval,
+        connector=name,
+        entry=grant.entry,
+        arguments=used,
+    )
+    return grant.idempotency_key
+
+
+def _allows(grant: Grant, used: str, bind: Bind) -> bool:
+    if grant.digest:
+        return grant.digest == used
+    if not grant.from_whole_answer:
+        return True
+    # The decision may have put `approved` in the answer, and that need not be an argument.
+    without_flag = {k: v for k, v in grant.arguments.items() if (k, v) != ("approved", True)}
+    bound = (bind(grant.arguments), bind(without_flag))
+    return any(arguments is not None and digest(arguments) == used for arguments in bound)
+
+
+def _why_none(approval: Approval, name: str) -> str:
+    grants = approval.grants.filter(connector=name)
+    if not grants.exists():
+        return "the approved gate does not list it"
+    if grants.filter(spent_at=None).exists():
+        return "the approval allows it only with other arguments"
+    return "each call that was approved has been made, and another takes a new approval"

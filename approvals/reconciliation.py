@@ -1,0 +1,155 @@
+"""Bringing a run's approvals in line with its open suspensions, native or reported."""
+
+from datetime import timedelta
+
+from django.conf import settings
+
+from workflows import sql as rows
+from workflows.changes import Change, locked
+from workflows.models import Run, Suspension
+from workflows.values import Json
+
+from . import audit, sql
+from .errors import InvalidTerms
+from .folding import fold, is_system, pack
+from .models import Approval, Notice
+from .terms import PRIORITIES, Review, calls_of
+
+Status = Approval.Status
+
+_CAPTURED = tuple(
+    field.attname for field in Approval._meta.concrete_fields if not field.primary_key
+)
+
+
+def reconcile(change: Change) -> None:
+    """File each open gate once, and close what no longer waits. Safe to repeat."""
+    run = change.run
+    for approval in sql.outlived_approvals(run.pk):
+        _close(change, approval)
+    for gate in sql.gates_to_file(run.pk):
+        _file(change, gate)
+    run.unreconciled = False
+
+
+def reconcile_run(run_pk: int, *, actor: str = "", reason: str = "") -> None:
+    """`reconcile` in a transaction of its own. An operator's call is audited."""
+    with locked(run_pk) as change:
+        if actor:
+            audit.record(change, "run_reconciled", actor=actor, reason=reason)
+        reconcile(change)
+
+
+def _close(change: Change, approval: Approval) -> None:
+    run = change.run
+    if rows.suspension(approval.suspension_id).state == Suspension.State.EXPIRED:
+        approval.status = Status.EXPIRED.value
+    else:
+        approval.status = Status.WITHDRAWN.value
+        approval.withdrawn_because = (
+            f"The run is {run.status}." if run.is_final else "The run no longer waits for it."
+        )
+    approval.closed_at, approval.claimed_by = change.now, None
+    rows.update(approval, "status", "withdrawn_because", "closed_at", "claimed_by_id")
+    audit.record(change, approval.status, actor="", approval=approval)
+    audit.notify(change, Notice.Kind(approval.status), approval)
+
+
+def _file(change: Change, gate: Suspension) -> None:
+    """File the gate or, if it was filed as blocked, look at it afresh."""
+    run = change.run
+    approval = _capture(run, gate)
+    approval.created_at = change.now
+    if approval.review["sla"] is not None and not approval.blocked:
+        approval.escalate_at = change.now + timedelta(seconds=approval.review["sla"])
+
+    earlier = sql.approval_of(gate.pk)
+    if earlier is None:
+        rows.insert(approval)
+    elif earlier.blocked == approval.blocked:
+        return
+    else:
+        approval.pk, approval.created_at = earlier.pk, earlier.created_at
+        rows.update(approval, *_CAPTURED)
+
+    audit.record(
+        change,
+        "filed" if earlier is None else "blocked" if approval.blocked else "unblocked",
+        actor="",
+        approval=approval,
+        **audit.identity(approval),
+        shown=audit.shown(approval),
+        blocked=bool(approval.blocked),
+    )
+    audit.notify(change, Notice.Kind.BLOCKED if approval.blocked else Notice.Kind.FILED, approval)
+
+
+def _capture(run: Run, gate: Suspension) -> Approval:
+    """The approval that `gate` calls for. Who asked is copied, never guessed."""
+    blocked = gate.refusal
+    try:
+        review = Review.from_terms(gate.review)
+        connectors = [call.as_terms() for call in calls_of(gate.connectors)]
+    except InvalidTerms as error:
+        review, connectors = Review(), []
+        blocked = blocked or f"Its terms cannot be understood: {error}"
+
+    requester_id = sql.account_id_named(fold(gate.requested_by)) if gate.requested_by else None
+    awaited = ""
+    if not blocked:
+        blocked, awaited = _unknown_person(gate, requester_id, review)
+
+    return Approval(
+        workflow_id=run.workflow_id,
+        run_id=run.pk,
+        suspension_id=gate.pk,
+        status=Status.PENDING.value,
+        created_by=settings.COUNTERSIGN_SYSTEM_PRINCIPAL,
+        step_path=gate.step_path,
+        step_key=gate.step_key,
+        suspended_at=gate.suspended_at,
+        resume_count=gate.resume_count,
+        title=gate.title.strip() or _default_title(run, gate.step_path),
+        request=gate.request,
+        response_schema=gate.response_schema,
+        connectors=connectors,
+        review=review.as_terms(),
+        workspace_root=gate.workspace_root,
+        deadline=gate.due_at,
+        requested_by=gate.requested_by,
+        requester_id=requester_id,
+        barred=pack(
+            [
+                gate.requested_by,
+                *gate.advanced_by,
+                run.started_by,
+                run.on_behalf_of,
+                *review.exclude,
+            ]
+        ),
+        groups=pack(review.groups),
+        is_distinct=review.distinct,
+        priority=PRIORITIES[review.priority],
+        blocked=blocked,
+        awaited_name=fold(awaited),
+    )
+
+
+def _unknown_person(gate: Suspension, requester_id: int | None, review: Review) -> tuple[str, str]:
+    """Why the gate is blocked and on which name. An unknown person could not be kept from it."""
+    if not gate.requested_by:
+        return "Nobody is named as its requester. The engine must report requestedBy.", ""
+    if is_system(gate.requested_by):
+        return "The system principal cannot be a requester. The engine must name who asked.", ""
+    mend = "matches no account. Create the account, or give an existing one that alias."
+    if requester_id is None and gate.requested_by_kind == "human":
+        return f"Its requester, {gate.requested_by}, {mend}", gate.requested_by
+    for name in review.exclude:
+        if sql.account_id_named(fold(name)) is None:
+            return f"It excludes {name}, which {mend}", name
+    return "", ""
+
+
+def _default_title(run: Run, step_path: list[Json]) -> str:
+    name = run.workflow.name
+    return name if step_path == ["main"] else f"{name}: {' > '.join(step_path)}"

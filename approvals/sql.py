@@ -1,0 +1,86 @@
+"""The statements that every run's approvals go through. `workflows.sql` says why they are SQL."""
+
+from collections.abc import Collection
+from uuid import UUID
+
+from workflows.models import Suspension
+from workflows.sql import first, query, select, uuid_value
+
+from .models import Approval, Grant
+
+_ACCESS = """
+SELECT id, 'active', CASE WHEN is_service THEN 'automation' ELSE 'person' END,
+       CASE WHEN is_superuser THEN 1 ELSE 0 END
+  FROM approvals_account WHERE is_active AND id IN ({ids})
+UNION ALL
+SELECT account_id, 'name', folded, 0 FROM approvals_name WHERE account_id IN ({ids})
+UNION ALL
+SELECT m.account_id, 'group', g.name, 0
+  FROM approvals_account_groups m JOIN auth_group g ON g.id = m.group_id
+ WHERE m.account_id IN ({ids})
+UNION ALL
+SELECT u.user_id, 'permission', p.codename, u.content_object_id
+  FROM approvals_workflowuserpermission u JOIN auth_permission p ON p.id = u.permission_id
+ WHERE u.user_id IN ({ids})
+UNION ALL
+SELECT m.account_id, 'permission', p.codename, g.content_object_id
+  FROM approvals_account_groups m
+  JOIN approvals_workflowgrouppermission g ON g.group_id = m.group_id
+  JOIN auth_permission p ON p.id = g.permission_id
+ WHERE m.account_id IN ({ids})
+"""
+
+
+def access_rows(account_ids: Collection[int]) -> list[tuple[int, str, str, int]]:
+    """(account, kind of fact, text, number), from django-guardian's tables among others."""
+    if len(account_ids) == 1:
+        return query(_ACCESS.format(ids="%s"), [*account_ids] * 5)
+    listed = ", ".join(str(int(pk)) for pk in account_ids)
+    return query(_ACCESS.format(ids=listed), []) if listed else []
+
+
+def account_id_named(folded: str) -> int | None:
+    found = query("SELECT account_id FROM approvals_name WHERE folded = %s", [folded])
+    return found[0][0] if found else None
+
+
+def approval(approval_id: UUID) -> Approval:
+    return select(Approval, "id = %s", [uuid_value(approval_id)])[0]
+
+
+def approval_of(suspension_id: str) -> Approval | None:
+    without = ("request", "response_schema", "connectors", "review", "answer")
+    return first(select(Approval, "suspension_id = %s", [suspension_id], without=without))
+
+
+def outlived_approvals(run_pk: int) -> list[Approval]:
+    """Pending approvals whose wait has ended."""
+    return select(
+        Approval,
+        "run_id = %s AND status = 'pending' AND 'open' <> "
+        "(SELECT state FROM workflows_suspension s WHERE s.id = suspension_id)",
+        [run_pk],
+    )
+
+
+def gates_to_file(run_pk: int) -> list[Suspension]:
+    """Open gates that have no approval, or only a blocked one."""
+    return select(
+        Suspension,
+        "run_id = %s AND state = 'open' AND NOT is_timer AND NOT EXISTS "
+        "(SELECT 1 FROM approvals_approval a WHERE a.suspension_id = workflows_suspension.id "
+        "AND a.blocked = '')"
+        " ORDER BY created_at, position, step_key",
+        [run_pk],
+    )
+
+
+def usable_grants(approval_id: UUID, connector: str, digest: str) -> list[Grant]:
+    """Grants that might allow this call: a retry first, then exact ones, then the open-ended."""
+    return select(
+        Grant,
+        "approval_id = %s AND connector = %s AND digest IN (%s, '') "
+        "AND (spent_at IS NULL OR retryable) "
+        "ORDER BY retryable DESC, digest DESC, from_whole_answer DESC, entry",
+        [uuid_value(approval_id), connector, digest],
+    )

@@ -1,0 +1,24 @@
+from django.apps import AppConfig
+from django.db.models.signals import post_migrate
+
+
+class PortalConfig(AppConfig):
+    name = "portal"
+
+    def ready(self) -> None:
+        from workflows import signals
+
+        signals.run_due.connect(_hint_run)
+        post_migrate.connect(_store_workflows, sender=self.apps.get_app_config("workflows"))
+
+
+def _hint_run(run_pk: int, **_: object) -> None:
+    from . import hints
+
+    hints.send("countersign.execute", run_pk)
+
+
+def _store_workflows(**_: object) -> None:
+    from workflows.registry import store_workflows
+
+    store_workflows()

@@ -1,0 +1,64 @@
+"""Telling the workers that there is something to do, without ever waiting for the broker.
+
+A hint may be lost or sent twice. The sweep finds the same work from rows.
+"""
+
+import logging
+import os
+import queue
+import threading
+import time
+
+from django.conf import settings
+
+from .celery import app
+
+logger = logging.getLogger(__name__)
+
+_BACKLOG = 10_000
+_PAUSE_SECONDS = 1
+
+
+class _Publisher:
+    """Publishes from a thread of its own, so that a hung broker hangs no page and no run."""
+
+    def __init__(self) -> None:
+        # An in-process broker has no listener until `serve` starts one.
+        self.enabled = not settings.COUNTERSIGN_EMBEDDED
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: set[tuple[str, tuple[object, ...]]] = set()
+        self._queue: queue.SimpleQueue[tuple[str, tuple[object, ...]]] = queue.SimpleQueue()
+        self._thread: threading.Thread | None = None
+
+    def send(self, task: str, *args: object) -> None:
+        hint = (task, args)
+        with self._lock:
+            if not self.enabled or hint in self._waiting or len(self._waiting) >= _BACKLOG:
+                return
+            self._waiting.add(hint)
+            if not self._thread:
+                self._thread = threading.Thread(target=self._loop, name="hints", daemon=True)
+                self._thread.start()
+        self._queue.put(hint)
+
+    def _loop(self) -> None:
+        while True:
+            try:
+                with app.connection_for_write() as connection:
+                    producer = app.amqp.Producer(connection)
+                    while True:
+                        task, args = hint = self._queue.get()
+                        with self._lock:
+                            self._waiting.discard(hint)
+                        app.send_task(task, args, producer=producer, ignore_result=True)
+            except Exception as error:
+                logger.warning("The broker did not take a hint: %s", type(error).__name__)
+                time.sleep(_PAUSE_SECONDS)
+
+
+publisher = _Publisher()
+send = publisher.send

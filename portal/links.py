@@ -1,0 +1,20 @@
+"""Addresses to put in mail, webhooks and API replies."""
+
+from urllib.parse import quote
+
+from django.conf import settings
+
+from approvals.models import Approval
+from workflows.models import Run
+
+
+def absolute(path: str) -> str:
+    return f"{settings.COUNTERSIGN_BASE_URL}{path}"
+
+
+def gate_path(approval: Approval) -> str:
+    return f"/approvals/{approval.pk}"
+
+
+def run_path(run: Run) -> str:
+    return f"/workflows/{quote(run.workflow.name, safe='')}/runs/{quote(run.run_id, safe='')}"

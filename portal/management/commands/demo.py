@@ -1,0 +1,22 @@
+from django.core.management import CommandError
+
+from portal.demo import samples
+from portal.management.commands import serve
+from workflows import registry
+
+
+class Command(serve.Command):
+    help = "Serve sample workflows, runs and accounts, from a data folder of their own."
+
+    def execute(self, *args: object, **options: object) -> str | None:
+        # `portal.cli` imports the samples only after it has pointed settings at the demo's folder.
+        if not samples.RUNS.keys() <= registry.definitions.keys():
+            raise CommandError("Run the demo as `countersign demo` or `python manage.py demo`.")
+        return super().execute(*args, **options)
+
+    def prepare(self) -> None:
+        passwords = samples.prepare()
+        self.stdout.write(f"\n  {'Sample account':<20}{'Password':<15}Role")
+        for name, (role, _) in samples.ROLES.items():
+            self.stdout.write(f"  {name:<20}{passwords[name]:<15}{role}")
+        self.stdout.write("")

@@ -1,0 +1,37 @@
+"""Celery tasks and the worker's life cycle. Each task is a few lines around one plain function."""
+
+from celery import signals
+from django.db import connection
+
+from approvals.sweep import sweep
+from workflows import shutdown
+from workflows.executor import execute
+
+from .celery import app
+from .startup import warm_up
+
+
+@app.task(name="countersign.execute")
+def execute_run(run_pk: int) -> None:
+    execute(run_pk)
+
+
+@app.task(name="countersign.reconcile")
+def reconcile() -> None:
+    sweep()
+
+
+@signals.worker_init.connect
+def prepare_worker(**_: object) -> None:
+    warm_up()
+
+
+@signals.worker_shutting_down.connect
+def finish_current_steps(**_: object) -> None:
+    shutdown.request()
+
+
+@signals.task_failure.connect
+def drop_connection(**_: object) -> None:
+    """Connections outlive tasks, so one that may be broken is not kept for the next."""
+    connection.close()

@@ -1,0 +1,92 @@
+import os
+from datetime import timedelta
+
+import pytest
+import time_machine
+from django.utils import timezone
+from hypothesis import HealthCheck, settings
+
+from tests.support import needs
+from tests.support.processes import Site, scratch_database
+from tests.support.world import World
+from workflows import registry
+
+# Playwright keeps an event loop running on the test's thread, which Django takes for async code.
+os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "true"
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """CI provides every real part, so a skip there is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Skipped in CI: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def own_workflows():
+    """Workflows that a test defines end with it."""
+    before = {name: dict(versions) for name, versions in registry.definitions.items()}
+    yield
+    registry.definitions.clear()
+    registry.definitions.update(before)
+
+
+@pytest.fixture
+def world(db):
+    """The cast. Add `transactional_db` or `live_server` where other threads must see the rows."""
+    return World()
+
+
+@pytest.fixture
+def clock():
+    """`clock.shift(seconds)` moves the time that Django reads."""
+    with time_machine.travel(timezone.now() + timedelta(0)) as traveller:
+        yield traveller
+
+
+@pytest.fixture(scope="session")
+def browser():
+    path = needs.program("chromium", "chromium-browser", "google-chrome")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=path)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def page(browser):
+    context = browser.new_context()
+    context.set_default_timeout(60_000)
+    yield context.new_page()
+    context.close()
+
+
+@pytest.fixture
+def site(tmp_path):
+    """An installation on SQLite with no broker. Nothing is running yet."""
+    with Site(tmp_path / "site") as site:
+        yield site
+
+
+@pytest.fixture
+def postgresql_site(tmp_path):
+    """An installation on a new PostgreSQL database and Redis. Nothing is running yet."""
+    broker = needs.redis_url()
+    with (
+        scratch_database(needs.postgresql_url()) as url,
+        Site(tmp_path / "site", DATABASE_URL=url, CELERY_BROKER_URL=broker) as site,
+    ):
+        yield site

@@ -1,0 +1,155 @@
+"""What steps and connector calls share: running a body, and keeping how it ended."""
+
+import json
+import logging
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any
+
+import pydantic_core
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, connection
+
+from . import files, shutdown
+from .changes import Change
+from .controller import Activity, Branch, current_activity, scope
+from .errors import StepFailed, Unretainable
+from .halts import ShuttingDown
+from .models import Event
+from .values import Json, error_text, retain
+
+logger = logging.getLogger(__name__)
+
+
+def idempotency_key() -> str:
+    """A key for this call: the same on each retry of it, and different for every other call."""
+    return current_activity("idempotency_key()").idempotency_key
+
+
+def fingerprint(branch: Branch, arguments: object) -> str:
+    """Stands for a call's arguments in the journal. Keyed, since they may hold a secret."""
+    try:
+        text = _encode(arguments)
+    except (TypeError, ValueError, RecursionError):
+        text = _encode(_comparable(arguments, 0))
+    return branch.controller.derive("arguments", text)
+
+
+def _stand_in(value: object) -> Json:
+    """Dates, decimals and models count by value. Any other object counts by its type."""
+    if isinstance(value, set | frozenset):
+        return sorted(_encode(_comparable(item, 0)) for item in value)
+    if isinstance(value, bytes | bytearray):
+        return value.hex()
+    if hasattr(value, "__dataclass_fields__") or hasattr(value, "__pydantic_fields__"):
+        names = getattr(type(value), "__pydantic_fields__", None) or value.__dataclass_fields__  # type: ignore[attr-defined]
+        return {name: getattr(value, name, None) for name in names}
+    if hasattr(value, "__next__"):  # Reading an iterator would use it up.
+        return type(value).__name__
+    return pydantic_core.to_jsonable_python(value, fallback=lambda other: type(other).__name__)
+
+
+def _comparable(value: object, depth: int) -> Json:
+    """For what `_encode` cannot take: keys that do not sort, huge numbers, great depth."""
+    if depth > 20:
+        return None
+    if isinstance(value, dict):
+        pairs = ([_comparable(part, depth + 1) for part in pair] for pair in value.items())
+        return sorted(_encode(pair) for pair in pairs)
+    if isinstance(value, list | tuple):
+        return [_comparable(item, depth + 1) for item in value]
+    if isinstance(value, int):
+        return hex(value)
+    if value is None or isinstance(value, str | float):
+        return value
+    return _comparable(_stand_in(value), depth + 1)
+
+
+_encode = json.JSONEncoder(sort_keys=True, default=_stand_in).encode
+
+
+def stop_if_shutting_down(branch: Branch) -> None:
+    if shutdown.requested():
+        branch.controller.halt(ShuttingDown())
+
+
+def perform(
+    branch: Branch, activity: Activity, name: str, body: Callable[[], Any]
+) -> dict[str, Json]:
+    """Run `body`. The outcome has one key: `result`, `error`, or `withheld` with the reason."""
+    with branch.controller.guarding():
+        token = scope.set(activity)
+        try:
+            result = body()
+        except (Exception, SystemExit) as error:
+            return {"error": describe(error)}
+        finally:
+            scope.reset(token)
+        try:
+            return {"result": retain(result, f"The result of {name}")}
+        except Unretainable as refusal:
+            return {"withheld": str(refusal)}
+
+
+def describe(error: BaseException) -> dict[str, str]:
+    frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
+    where = f"{PurePath(frame.f_code.co_filename).name}:{line}"
+    return {"type": type(error).__name__, "message": error_text(error), "where": error_text(where)}
+
+
+def failure(data: dict[str, Json]) -> StepFailed:
+    return StepFailed(data["name"], data["error"]["type"], data["error"]["message"])
+
+
+def keep_outcome(
+    branch: Branch,
+    activity: Activity,
+    position: str,
+    type: Event.Type,
+    data: dict[str, Json],
+    also: Callable[[Change], None] | None = None,
+) -> None:
+    """Commit the outcome together with the files that a successful body wrote.
+
+    The work is done by now, so a database that went away meanwhile is worth waiting for.
+    """
+    controller = branch.controller
+    assert controller.lease
+    succeeded = type in (Event.Type.STEP_COMPLETED, Event.Type.CALL_COMPLETED)
+    is_call = type in (Event.Type.CALL_COMPLETED, Event.Type.CALL_FAILED)
+    give_up = time.monotonic() + settings.COUNTERSIGN_LEASE_SECONDS
+    unsure = False  # Whether an earlier try may have committed before its connection broke.
+    with controller.guarding():
+        while True:
+            try:
+                with controller.lease.fenced(even_if_cancelled=is_call) as change:
+                    run = change.run
+                    if not (unsure and run.events.filter(position=position, type=type).exists()):
+                        for name, reason in activity.denied:
+                            record_denial(change, branch, {"name": name, "reason": reason})
+                        if succeeded and activity.written:
+                            files.commit(run, activity.written)
+                        change.record(type, data, position, branch.step_path)
+                        run.crashes = 0
+                        if also:
+                            also(change)
+                break
+            except (OperationalError, InterfaceError):
+                if time.monotonic() > give_up:
+                    raise
+                logger.warning("Run %s is waiting for the database.", activity.run_pk)
+                connection.close()
+                time.sleep(0.25)
+                unsure = True
+    controller.workspace_version = run.workspace_version
+    controller.workspace_root = run.workspace_root
+    controller.journal.length = run.event_count
+
+
+def record_denial(
+    change: Change, branch: Branch, data: dict[str, Json], position: str = ""
+) -> None:
+    change.record(Event.Type.GRANT_DENIED, data, position, branch.step_path)
+    change.announce("grant_denied", connector=data["name"])

@@ -1,0 +1,131 @@
+"""Guarded calls: side effects that start only once a guard has durably agreed.
+
+The engine knows which gate last resumed a branch. What that gate allows is the guard's business.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Protocol
+
+from . import activities
+from .changes import Change
+from .controller import Activity, Branch, current_branch, scope
+from .errors import GrantDenied, NotInWorkflow, Unretainable
+from .halts import Stall
+from .models import Event, Run
+from .values import Json, retain
+
+Type = Event.Type
+
+
+class Guard(Protocol):
+    def spend(
+        self, change: Change, suspension_id: str, name: str, arguments: dict[str, Json], key: str
+    ) -> str:
+        """Use up leave for this call and return its idempotency key, or raise `GrantDenied`."""
+
+    def allow_retry(self, change: Change, suspension_id: str, key: str) -> None:
+        """The idempotent call under `key` raised, so the same call may be made again."""
+
+
+def guarded_call(
+    guard: Guard, name: str, arguments: dict[str, Any], body: Callable[[], Any], idempotent: bool
+) -> Json:
+    branch = _calling_branch(name)
+    position = branch.next_position()
+    identity = {"name": name, "argumentsDigest": activities.fingerprint(branch, arguments)}
+
+    meeting = f"a call to {name}"
+    entries = branch.recorded(position, meeting, Type.CALL_STARTED, Type.GRANT_DENIED)
+    if entries:
+        start = entries[0].data()
+        if start["name"] != name:
+            branch.diverge(position, meeting)
+        if start["argumentsDigest"] != identity["argumentsDigest"]:
+            branch.diverge(position, "it with other arguments")
+    else:
+        start = _start(guard, branch, position, identity | {"idempotent": idempotent}, arguments)
+    if "reason" in start:
+        branch.retry_from = None
+        raise GrantDenied(start["reason"])
+
+    if len(entries) > 1:
+        end = entries[1].data()
+    else:
+        if entries:
+            _allow_repeat(branch, position, name, idempotent and start["idempotent"])
+        end = _perform(guard, branch, position, start, body)
+    if "error" in end:
+        branch.retry_from = None
+        raise activities.failure(end)
+    return end.get("result")
+
+
+def _calling_branch(name: str) -> Branch:
+    current = scope.get()
+    if isinstance(current, Activity):
+        reason = f"{name} was called inside a step. Call it from the workflow, after its gate."
+        if (name, reason) not in current.denied:
+            current.denied.append((name, reason))
+        raise GrantDenied(reason)
+    try:
+        return current_branch(name)
+    except NotInWorkflow:
+        raise GrantDenied(f"{name} was called outside any run, so it has no grant.") from None
+
+
+def _start(
+    guard: Guard, branch: Branch, position: str, start: dict[str, Json], arguments: dict[str, Any]
+) -> dict[str, Json]:
+    """Commit either the spent grant or the denial, and return what was journaled."""
+    activities.stop_if_shutting_down(branch)
+    controller, name = branch.controller, start["name"]
+    with controller.commit() as change:
+        try:
+            start["arguments"] = retain(arguments, f"An argument of {name}")
+            if not branch.resumed:
+                raise GrantDenied(f"{name} has no grant: no gate was approved on this branch.")
+            start["suspensionId"] = branch.resumed.suspension_id
+            key = controller.derive("idempotency", position)
+            start["idempotencyKey"] = guard.spend(
+                change, start["suspensionId"], name, start["arguments"], key
+            )
+        except (GrantDenied, Unretainable) as denial:
+            start["reason"] = str(denial)
+            activities.record_denial(change, branch, start, position)
+        else:
+            change.record(Type.CALL_STARTED, start, position, branch.step_path)
+            change.run.crashes = 0
+    return start
+
+
+def _allow_repeat(branch: Branch, position: str, name: str, idempotent: bool) -> None:
+    """The call began on a worker that never said how it ended."""
+    controller = branch.controller
+    if not controller.lease:
+        branch.suspend()
+    if not idempotent:
+        reason = (
+            f"Outcome unknown: the worker stopped while it was calling {name}. "
+            "Find out whether the call took effect, then settle the run."
+        )
+        controller.halt(Stall(Run.Cause.OUTCOME_UNKNOWN, reason, position))
+    activities.stop_if_shutting_down(branch)
+    with controller.commit():  # The fence: no call starts after a cancel has returned.
+        pass
+
+
+def _perform(
+    guard: Guard, branch: Branch, position: str, start: dict[str, Json], body: Callable[[], Any]
+) -> dict[str, Json]:
+    assert branch.resumed
+    name, key = start["name"], start["idempotencyKey"]
+    activity = Activity(branch.controller.run.pk, key, branch.resumed.workspace_version)
+    end = {"name": name} | activities.perform(branch, activity, name, body)
+    type, also = Type.CALL_COMPLETED, None
+    if "error" in end:
+        type = Type.CALL_FAILED
+        if start["idempotent"]:
+            also = partial(guard.allow_retry, suspension_id=start["suspensionId"], key=key)
+    activities.keep_outcome(branch, activity, position, type, end, also)
+    return end

@@ -1,0 +1,105 @@
+"""The one way to change a run: a transaction that holds its row lock."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from django.db import transaction
+from django.utils import timezone
+
+from . import signals, sql
+from .models import Event, Run
+from .values import Json
+
+logger = logging.getLogger(__name__)
+
+_UNSET = object()
+_COLUMNS = tuple(field.attname for field in Run._meta.concrete_fields)
+
+
+class Change:
+    """A locked run. Assign to its fields freely: they are saved when the block ends."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.now = timezone.now()  # Read after the lock is won, so that deadlines are exact.
+        self._saved = dict(run.__dict__)
+        self._waits_changed = False
+
+    def record(
+        self,
+        type: Event.Type,
+        data: dict[str, Json],
+        position: str = "",
+        step_path: Sequence[str] = (),
+    ) -> None:
+        """Append to the journal. Whatever users supplied in `data` must have crossed `values`."""
+        run = self.run
+        run.event_count += 1
+        event = Event(
+            None,
+            run.pk,
+            run.event_count,
+            type.value,
+            position,
+            step_path,
+            data,
+            run.workspace_root,
+            self.now,
+        )
+        sql.insert(event)
+
+    def announce(self, kind: str, actor: str = "", **detail: Json) -> None:
+        signals.run_changed.send(Run, change=self, kind=kind, actor=actor, detail=detail)
+
+    def note_waits_changed(self) -> None:
+        self._waits_changed = self.run.unreconciled = True
+
+    def set_status(self, status: str, error: str = "", cause: str = "") -> None:
+        """Move to `status` with no lease. A pending run is offered to the workers."""
+        run = self.run
+        run.status, run.error, run.cause = str(status), error, str(cause)
+        run.updated_at = self.now
+        run.lease_token, run.due_at, run.woken = "", None, False
+        if status == Run.Status.PENDING and not run.is_outside:
+            run.due_at = self.now
+            transaction.on_commit(partial(signals.run_due.send, Run, run_pk=run.pk), robust=True)
+
+    def _finish(self) -> None:
+        if self._waits_changed:
+            self._announce_waits()
+        state, saved = self.run.__dict__, self._saved
+        changed = [name for name in _COLUMNS if state.get(name, _UNSET) != saved.get(name, _UNSET)]
+        if changed:
+            sql.update(self.run, *changed)
+
+    def _announce_waits(self) -> None:
+        before = dict(self.run.__dict__)
+        try:
+            with transaction.atomic():
+                signals.waits_changed.send(Run, change=self)
+        except Exception:
+            self.run.__dict__.update(before)
+            logger.exception("Run %s could not be reconciled; the sweep will retry.", self.run.pk)
+
+
+@contextmanager
+def locked(run_pk: int) -> Iterator[Change]:
+    """Lock a run before anything that belongs to it. Do not nest this for one run."""
+    with transaction.atomic():
+        change = Change(sql.lock_run(run_pk))
+        yield change
+        change._finish()
+
+
+@contextmanager
+def creating(run: Run) -> Iterator[Change | None]:
+    """Insert `run` and hold it locked. Yields None if its workflow has that run ID already."""
+    with transaction.atomic():
+        if sql.insert_run(run):
+            change = Change(run)
+            yield change
+            change._finish()
+        else:
+            yield None

@@ -1,0 +1,124 @@
+"""Executing a run: replay its function against the journal, go on from there, and settle."""
+
+import logging
+from typing import Any
+
+from . import leases, registry
+from .activities import describe
+from .changes import Change
+from .controller import Branch, Controller
+from .endings import end_run, open_waits, stall
+from .errors import Expired, GrantDenied, InvalidInput, Rejected, StepFailed, Unretainable
+from .halts import Halt, Interrupted, Overrun, Reread, ShuttingDown, Stall, Suspended
+from .models import Run
+from .values import error_text, retain
+
+logger = logging.getLogger(__name__)
+Status = Run.Status
+
+
+def execute(run_pk: int) -> None:
+    """Advance a run as far as it goes. Safe to call at any time, from any number of workers."""
+    claimed = leases.claim(run_pk)
+    if not claimed:
+        return
+    run, lease = claimed
+    with leases.holding(lease):
+        while run.status == Status.RUNNING:
+            try:
+                run = _one_pass(Controller(run, lease))
+            except Interrupted as interruption:
+                # If the run is still ours, its lease now lapses and the sweep recovers it.
+                if interruption.__cause__:
+                    raise interruption.__cause__ from None
+                logger.info("Run %s was cancelled or taken over.", run_pk)
+                return
+
+
+def divergence(run: Run) -> str | None:
+    """Replay a run against the code now imported, running no step and writing nothing."""
+    root = Branch(Controller(run, None), {run.started_by: 0})
+    try:
+        _replay(root)
+    except Stall as found:
+        return str(found)
+    except Suspended:
+        pass
+    return None
+
+
+def _replay(root: Branch) -> tuple[Any, BaseException | None]:
+    run = root.controller.run
+    definition = registry.find(run.workflow.name, run.version)
+    assert definition
+    try:
+        arguments = definition.parameters.arguments(root.controller.journal.input)
+    except InvalidInput as error:
+        reason = f"The workflow's parameters have changed since the run started. {error}"
+        raise Stall(Run.Cause.DIVERGED, reason) from None
+    outcome = root.take_turn(lambda: definition.function(**arguments))
+    if root.suspended:
+        raise Suspended
+    return outcome
+
+
+def _one_pass(controller: Controller) -> Run:
+    root = Branch(controller, {controller.run.started_by: 0})
+    halt: Halt | None = None
+    try:
+        result, error = _replay(root)
+    except Interrupted:
+        raise
+    except Halt as raised:
+        halt = raised
+    else:
+        try:
+            result = None if error is not None else retain(result, "The workflow's result")
+        except Unretainable as refusal:
+            error = refusal
+
+    with controller.commit() as change:
+        run = change.run
+        run.crashes = 0
+        if halt is not None:
+            _settle_halted(change, halt)
+        elif error is not None:
+            _settle_raised(change, error, root.retry_from)
+        else:
+            run.result = result
+            end_run(change, Status.COMPLETED, [])
+    return run
+
+
+def _settle_halted(change: Change, halt: Halt) -> None:
+    run = change.run
+    if isinstance(halt, Stall):
+        stall(change, halt.cause, error_text(halt), halt.position)
+    elif isinstance(halt, Overrun):
+        end_run(change, Status.FAILED, open_waits(run), error=str(halt))
+    elif isinstance(halt, ShuttingDown):
+        change.set_status(Status.PENDING)
+    elif isinstance(halt, Reread) or run.woken:
+        run.woken = False  # Still running: the next pass reads what arrived.
+    else:
+        change.set_status(Status.SUSPENDED)
+
+
+def _settle_raised(change: Change, error: BaseException, retry_from: list[str] | None) -> None:
+    if isinstance(error, Rejected | Expired):
+        status = Status.REJECTED if isinstance(error, Rejected) else Status.EXPIRED
+        end_run(change, status, [], error=error_text(error))
+        return
+    denied = isinstance(error, GrantDenied) or (
+        isinstance(error, StepFailed) and error.error_type == GrantDenied.__name__
+    )
+    found = describe(error)
+    end_run(
+        change,
+        Status.FAILED,
+        [],
+        error=f"{found['type']}: {found['message']}",
+        cause=Run.Cause.GRANT_DENIED if denied else "",
+        where=found["where"],
+        retryFrom=retry_from,
+    )

@@ -1,0 +1,60 @@
+"""A run's journal as replay reads it."""
+
+import json
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from . import sql
+from .models import Event
+from .values import Json
+
+Type = Event.Type
+
+
+class Entry(NamedTuple):
+    seq: int
+    type: str
+    text: str
+
+    def data(self) -> dict[str, Json]:
+        """A new copy each time, so that workflow code cannot alter what replay holds."""
+        data: dict[str, Json] = json.loads(self.text)
+        return data
+
+
+class Journal:
+    """A snapshot. A wait that ends after it was read sets the run's `woken` flag instead."""
+
+    def __init__(self, run_pk: int) -> None:
+        self._at: dict[str, list[Entry]] = defaultdict(list)
+        self.input: Json = None
+        # Positions whose failure an operator's retry set aside.
+        self.reopened: set[str] = set()
+        # How many waits each step path (as JSON text) has had, and how many are open in all.
+        self.waits_on: Counter[str] = Counter()
+        self.open_waits = 0
+        self.length = 0
+
+        requested, ended = Type.SUSPENSION_REQUEST.value, Type.SUSPENSION_ENDED.value
+        for seq, type, position, step_path, text in sql.journal_rows(run_pk):
+            self.length = seq
+            if position:
+                self._at[position].append(Entry(seq, type, text))
+                if type == requested:
+                    self.waits_on[step_path] += 1
+                    self.open_waits += 1
+                elif type == ended:
+                    self.open_waits -= 1
+            elif type == Type.RUN_STARTED:
+                self.input = json.loads(text)["input"]
+            elif type == Type.RUN_RETRIED:
+                self.reopened.update(json.loads(text)["reopened"])
+
+    def at(self, position: str) -> list[Entry]:
+        """What happened at `position`: how a call began and then, if it has, how it ended."""
+        return self._at.get(position, [])
+
+    def past_reopened(self, position: str) -> str:
+        while position in self.reopened:
+            position += "~"
+        return position

@@ -1,0 +1,128 @@
+"""One executor at a time: a lease whose token fences every write."""
+
+import logging
+import os
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+
+from . import limits, registry
+from .changes import Change, locked
+from .endings import stall
+from .models import Event, Run
+
+logger = logging.getLogger(__name__)
+
+
+class LeaseLost(Exception):
+    """The run was cancelled, or another executor has it."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    run_pk: int
+    token: str
+
+    @contextmanager
+    def fenced(self, *, even_if_cancelled: bool = False) -> Iterator[Change]:
+        """A cancel leaves the token in place, so a call under way can still say how it ended."""
+        with locked(self.run_pk) as change:
+            run = change.run
+            if run.lease_token != self.token or (run.is_final and not even_if_cancelled):
+                raise LeaseLost
+            yield change
+
+
+def claim(run_pk: int) -> tuple[Run, Lease] | None:
+    """Take the run if it has work to do, nobody holds it, and its version's code is here."""
+    with locked(run_pk) as change:
+        run = change.run
+        if not registry.find(run.workflow.name, run.version):
+            return None
+        recover_if_lapsed(change)
+        if run.status != Run.Status.PENDING:
+            return None
+        change.set_status(Run.Status.RUNNING)
+        run.lease_token = secrets.token_hex(16)
+        run.due_at = change.now + _duration()
+    return run, Lease(run.pk, run.lease_token)
+
+
+def recover_if_lapsed(change: Change) -> None:
+    run = change.run
+    if run.status != Run.Status.RUNNING or not run.due_at or run.due_at > change.now:
+        return
+    run.crashes += 1
+    change.record(Event.Type.LEASE_RECOVERED, {"crashes": run.crashes})
+    if run.crashes < limits.CRASHES:
+        change.set_status(Run.Status.PENDING)
+    else:
+        reason = (
+            f"Its worker stopped {run.crashes} times without the run making progress. "
+            "Find out why from the worker's log, then resume it."
+        )
+        stall(change, Run.Cause.CRASHING, reason)
+
+
+def _duration() -> timedelta:
+    return timedelta(seconds=settings.COUNTERSIGN_LEASE_SECONDS)
+
+
+class _Renewer:
+    """One thread a process keeps all of its leases alive, however long a step takes."""
+
+    def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._held: dict[Lease, float] = {}
+        self._thread: threading.Thread | None = None
+
+    @contextmanager
+    def holding(self, lease: Lease) -> Iterator[None]:
+        with self._lock:
+            self._held[lease] = time.monotonic()
+            if not self._thread:
+                self._thread = threading.Thread(target=self._loop, name="leases", daemon=True)
+                self._thread.start()
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._held[lease]
+
+    def _loop(self) -> None:
+        while True:
+            every = settings.COUNTERSIGN_LEASE_SECONDS / 4
+            time.sleep(min(every / 2, 0.5))
+            now = time.monotonic()
+            with self._lock:
+                due = [lease for lease, renewed in self._held.items() if now - renewed >= every]
+            for lease in due:
+                self._renew(lease, now)
+            connection.close()
+
+    def _renew(self, lease: Lease, now: float) -> None:
+        try:
+            Run.objects.filter(
+                pk=lease.run_pk, lease_token=lease.token, status=Run.Status.RUNNING
+            ).update(due_at=timezone.now() + _duration())
+        except Exception as error:
+            logger.warning("Run %s's lease was not renewed: %s", lease.run_pk, type(error).__name__)
+            return
+        with self._lock:
+            if lease in self._held:
+                self._held[lease] = now
+
+
+holding = _Renewer().holding

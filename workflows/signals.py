@@ -1,0 +1,14 @@
+"""How the engine tells the layers above it what happened, without importing them."""
+
+from django.dispatch import Signal
+
+# (change) A run's gates opened or closed. Sent under the run's lock, in a savepoint: if a receiver
+# fails, the waits still stand and the run stays `unreconciled` for the sweep to repair.
+waits_changed = Signal()
+
+# (change, kind, actor, detail) Something an auditor would ask about. Receivers share the
+# transaction, so their failure undoes the change. `actor` is empty when nobody acted.
+run_changed = Signal()
+
+# (run_pk) Sent after commit: the run has work to do. A hint only; the sweep sends it again.
+run_due = Signal()

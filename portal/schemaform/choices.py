@@ -1,6 +1,5 @@
 """Widgets that are picked from: constants, boxes, and lists of choices."""
 
-from collections import Counter
 from contextlib import suppress
 
 from workflows.values import Json, digest, encode
@@ -58,9 +57,8 @@ class Choice(Widget):
         """Each choice is a value and its title, which may be empty."""
         self.values = {_key(value): value for value, _ in choices}
         labels = {_key(value): title or spell(value) for value, title in choices}
-        uses = Counter(_looks(label) for label in labels.values())
-        for value, title in choices:
-            if uses[_looks(title or spell(value))] > 1:  # Such as 1 and "1".
+        if len({" ".join(label.split()) for label in labels.values()}) < len(labels):
+            for value, title in choices:  # Some look alike, such as 1 and "1".
                 exact = encode(value).replace(" ", "\N{OPEN BOX}")
                 labels[_key(value)] = f"{title} ({exact})" if title else exact
         self.labels = {key: reveal(label) for key, label in labels.items()}
@@ -132,7 +130,3 @@ def _key(value: Json) -> str:
     if isinstance(value, str) and value not in ("", "true", "false"):
         return token(value)
     return encode(value) if isinstance(value, bool) else "=" + digest(value)[:16]
-
-
-def _looks(label: str) -> str:
-    return " ".join(label.split())

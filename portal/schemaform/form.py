@@ -1,6 +1,6 @@
 """`SchemaForm`: what views use."""
 
-import copy
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import tzinfo
@@ -17,7 +17,7 @@ from workflows.values import Json, Path, pointer, retain
 from .mapping import Mapper
 from .sheet import INVALID, MAX_FIELDS, MAX_ROWS, MISSING, Budget, Part, Sheet, TooLarge
 from .slots import JSON_ENTRY, Slot, same
-from .wording import explain, reveal
+from .wording import explain
 
 _TOO_LARGE = f"A form holds at most {MAX_ROWS} rows in a list and {MAX_FIELDS:,} fields in all."
 
@@ -84,8 +84,8 @@ class SchemaForm:
         part = max(holders, key=lambda holder: len(holder.path))
         if rest := path[len(part.path) :]:
             message = f"{pointer(rest)}: {message}"
-        if (message := reveal(message)) not in part.errors:
-            part.errors.append(message)
+        if message not in part.errors:
+            part.fail(message)
 
     def __str__(self) -> SafeString:
         context = {
@@ -111,7 +111,7 @@ class SchemaForm:
             else:
                 self._slot.start(sheet, self.prefix)
             return _unchecked(self._read(sheet.entries))
-        sheet = Sheet(self._zone, {f"{self.prefix}:json": [""]})
+        sheet = Sheet(self._zone, budget=Budget(math.inf))
         if (shown := self._slot.default if initial is MISSING else initial) is not MISSING:
             JSON_ENTRY.fill(sheet, self.prefix, shown)
         return _unchecked(Slot(JSON_ENTRY, "Answer").read(sheet, self.prefix, ()))
@@ -141,7 +141,7 @@ class SchemaForm:
             for key in self.fixed.keys() & value.keys():
                 if not same(value[key], self.fixed[key]):
                     self.add_error((key,), "The button that you press sets this. Remove it.")
-            value = copy.deepcopy(self.fixed) | value
+            value = self.fixed | value
         try:
             self._value = retain(value, "The answer")
         except Unretainable as refusal:
@@ -157,9 +157,9 @@ class SchemaForm:
                 try:
                     retain({key: part.value} if isinstance(key, str) else part.value, "This")
                 except Unretainable as error:
-                    part.fail(reveal(str(error)))
+                    part.fail(str(error))
                     return
-        self.root.fail(reveal(str(refusal)))
+        self.root.fail(str(refusal))
 
 
 def _unchecked(root: Part) -> Part:

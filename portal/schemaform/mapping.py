@@ -173,7 +173,7 @@ class Mapper:
             leading, rest = rest, node.get("additionalItems")
         rules = self._rules(shape, ("minItems", "maxItems", "uniqueItems"))
         item_place = place.child(shape, "Item")
-        if leading:
+        if leading and isinstance(leading, list):
             least = node.get("minItems", len(leading))
             slots = [
                 self.slot(schema, place.child(shape, f"Item {index + 1}", required=index < least))
@@ -209,7 +209,7 @@ class Mapper:
     def _tag(self, shapes: list[Shape], place: Place) -> tuple[str | None, list[Json]]:
         """The property that holds a different constant in each option, and those constants."""
         for name in shapes[0].node.get("properties", ()):
-            tags = []
+            tags: list[Json] = []
             for shape in shapes:
                 schema = shape.node.get("properties", {}).get(name)
                 found = self._shapes(schema, place.child(shape, ""))
@@ -283,12 +283,13 @@ def _option_label(shape: Shape, tag: Json) -> str:
 def _conditional_properties(node: Node) -> Node:
     """Properties that only a condition names. They get optional fields, so it can be met."""
     dependent = node.get("dependentSchemas") or node.get("dependencies") or {}
-    branches = [node.get("then"), node.get("else"), *dependent.values()]
+    branches = [node.get("then"), node.get("else")]
+    branches += dependent.values() if isinstance(dependent, dict) else ()
     return {
         name: schema
         for branch in branches
-        if isinstance(branch, dict)
-        for name, schema in branch.get("properties", {}).items()
+        if isinstance(branch, dict) and isinstance(branch.get("properties"), dict)
+        for name, schema in branch["properties"].items()
     }
 
 

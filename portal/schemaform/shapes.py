@@ -7,7 +7,7 @@ flattening is still enforced.
 from dataclasses import dataclass
 
 from workflows.schemas import resolve
-from workflows.values import Json
+from workflows.values import Json, encode
 
 from .sheet import Budget
 
@@ -66,6 +66,9 @@ class Flattener:
         if hops > _MOST_HOPS:
             raise Recursive
         own = {keyword: value for keyword, value in schema.items() if keyword not in _COMBINING}
+        # A $ref repeats its target, so the size of what is listed there counts each time.
+        listed = [own.get(keyword) for keyword in ("const", "default", "enum", "required")]
+        self.budget.spend(len(encode(listed)) / 200)
         kinds = own.get("type")
         nodes = [own | {"type": kind} for kind in kinds] if isinstance(kinds, list) else [own]
         found = [Shape(node, within) for node in nodes]

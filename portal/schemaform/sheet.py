@@ -10,6 +10,8 @@ from typing import Any
 
 from workflows.values import Path
 
+from .wording import reveal
+
 MAX_FIELDS = 2_000  # Each posts at most four inputs, and Django accepts 10,000.
 MAX_ROWS = 200
 
@@ -36,6 +38,7 @@ class Budget:
     """Bounds work, in fields, since rows and unions multiply whatever they hold."""
 
     left: float = MAX_FIELDS
+    mismatches: int = 50  # A pattern can be slow to fail, so only so many are tried one by one.
 
     def spend(self, fields: float) -> None:
         self.left -= fields
@@ -60,6 +63,7 @@ class Sheet:
         return (self.entries.get(name) or [""])[-1]
 
     def put(self, name: str, text: str) -> None:
+        self.budget.spend(len(text) / 1_000)
         self.entries[name] = [text]
 
     def scratch(self) -> "Sheet":
@@ -97,7 +101,7 @@ class Part:
     focus: bool = False
 
     def fail(self, *messages: str) -> Mark:
-        self.errors += messages
+        self.errors += map(reveal, messages)
         return INVALID
 
     def keep(self, sheet: Sheet, suffix: str) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from workflows.schemas import problems
 from workflows.values import Json, Path, digest, encode
 
-from .sheet import INVALID, MISSING, Part, Sheet, Unreadable
+from .sheet import INVALID, MISSING, Budget, Part, Sheet, Unreadable
 from .typed import read_json, write_json
 from .wording import explain, reveal
 
@@ -26,7 +26,7 @@ class Widget:
         """Prepare the inputs when there is no value to show."""
 
     def fill(self, sheet: Sheet, name: str, value: Json) -> int:
-        """Show `value`, and return how badly it suits. `WRONG_KIND` or more shows nothing."""
+        """Show `value`, and return how badly it suits. Exactly `WRONG_KIND` shows nothing."""
         raise NotImplementedError
 
     def read(self, sheet: Sheet, part: Part) -> Json:
@@ -104,8 +104,7 @@ class Slot:
         misfit = self.widget.fill(sheet, name, value)
         if misfit == WRONG_KIND:
             JSON_ENTRY.fill(sheet, name, value)
-            return WRONG_KIND + 1
-        # A part deeper down that fell back to JSON does not drag this one with it.
+            return WRONG_KIND + 1  # Shown now, so the parts around this one keep their widgets.
         return misfit
 
     def _fill_absent(self, sheet: Sheet, name: str) -> int:
@@ -126,8 +125,7 @@ class Slot:
         shown_blank = self._shown_blank(sheet, part)
         if value is MISSING and (value := shown_blank) is INVALID:
             part.fail(widget.prompt)
-        is_value = value is not MISSING and value is not INVALID and value is not None
-        if is_value and (faults := widget.faults(value)):
+        if faults := _faults(widget, value, sheet.budget):
             value = part.fail(*([widget.prompt] if value == "" else faults))
         if part.keep(sheet, "absent") and same(value, self.default):
             value = MISSING
@@ -142,6 +140,15 @@ class Slot:
         if self.widget.empty is not MISSING and kept == encode(self.widget.empty):
             return self.widget.empty
         return self.blank
+
+
+def _faults(widget: Widget, value: Json, budget: Budget) -> list[str]:
+    has_pattern = "pattern" in widget.rules
+    if value in (MISSING, INVALID, None) or (has_pattern and not budget.mismatches):
+        return []
+    faults = widget.faults(value)
+    budget.mismatches -= bool(has_pattern and faults)
+    return faults
 
 
 def same(one: Json, other: Json) -> bool:

@@ -6,16 +6,18 @@ otherwise in a process of its own under limits. The verdict is the same in both.
 """
 
 import json
+import re
 import signal
 import subprocess
 import sys
 from contextlib import suppress
+from itertools import accumulate
 
 import jsonschema_rs
 
 from . import limits, schema_process
 from .schema_process import InvalidSchema, Problems
-from .schema_refs import Expansion, References
+from .schema_refs import Expansion, Node, References
 from .values import Json, encode
 
 _BUDGET = f"the limit of {limits.CHECK_SECONDS} seconds and {limits.CHECK_BYTES >> 20} MiB"
@@ -29,12 +31,16 @@ SMALL_SCHEMA = 2**14
 _SMALL_ANSWER = 2**13
 _SMALL_WORK = 2**17
 _SMALL_DEPTH = 10
+_SMALL_GROUP_DEPTH = 6
 _FEW_PATTERNS = 8
 _LINEAR_PATTERNS = jsonschema_rs.RegexOptions(size_limit=2**16, dfa_size_limit=2**16)
-# The first two cost time exponential in their nesting. With the others, the validator might follow
-# a reference elsewhere than we did.
-_UNBOUNDED = {"unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef"}
+_LITERALS = re.compile(r"\\.|\[(?:\\.|[^][\\])*+\]")
+_STACKED = re.compile(r"\[|(?:[*+?]|\{[\d,]*+\}){3}")
+# These take time exponential in their nesting, or parse the answer's text by recursion.
+_UNBOUNDED = {"unevaluatedItems", "unevaluatedProperties", "contentMediaType"}
+# With these, the validator might follow a reference elsewhere than we did.
 _REBASING = {"$id", "id", "$schema", "$anchor"}
+_DYNAMIC = {"$dynamicRef", "$recursiveRef"}
 
 
 class OverBudget(Exception):
@@ -89,15 +95,12 @@ class Checker:
 def _weight(text: str, references: References, expansion: Expansion) -> int:
     """At least the schema's expanded length, and past `SMALL_SCHEMA` if that is no bound."""
     nodes = expansion.nodes
-    patterns = sum(("pattern" in node) + _length(node.get("patternProperties")) for node in nodes)
     if (
         len(text) > SMALL_SCHEMA
         or expansion.recursive
         or max(expansion.depth, _nesting(references.root) // 2) > _SMALL_DEPTH
-        or patterns > _FEW_PATTERNS
-        or any(not _UNBOUNDED.isdisjoint(node) for node in nodes)
-        or any(not str(node.get("$ref", "#")).startswith("#") for node in nodes)
-        or any(not _REBASING.isdisjoint(node) for node in references.nodes[1:] + nodes[1:])
+        or sum(len(_patterns(node)) for node in nodes) > _FEW_PATTERNS
+        or not all(_is_plain(node, references.root) for node in references.nodes + nodes)
     ):
         return SMALL_SCHEMA + 1
     weight = len(text)
@@ -107,8 +110,28 @@ def _weight(text: str, references: References, expansion: Expansion) -> int:
     return weight
 
 
-def _length(value: Json) -> int:
-    return len(value) if isinstance(value, dict) else 0
+def _is_plain(node: Node, root: Node) -> bool:
+    return (
+        _UNBOUNDED.isdisjoint(node)
+        and node.get("format") != "regex"
+        and _DYNAMIC.isdisjoint(node)
+        and (node is root or _REBASING.isdisjoint(node))
+        and str(node.get("$ref", "#")).startswith("#")
+        and all(map(_is_shallow, _patterns(node)))
+    )
+
+
+def _patterns(node: Node) -> list[str]:
+    named = node.get("patternProperties")
+    patterns = [node.get("pattern"), *(named if isinstance(named, dict) else ())]
+    return [pattern for pattern in patterns if isinstance(pattern, str)]
+
+
+def _is_shallow(pattern: str) -> bool:
+    """Compiling recurses into groups, classes and repeats, which can overflow a small stack."""
+    shape = _LITERALS.sub("a", pattern)
+    depths = accumulate((letter == "(") - (letter == ")") for letter in shape)
+    return max(depths, default=0) <= _SMALL_GROUP_DEPTH and not _STACKED.search(shape)
 
 
 def _nesting(value: Json) -> int:

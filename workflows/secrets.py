@@ -43,7 +43,7 @@ SECRET_KEYS = frozenset(
 )
 _SECRET_ENDINGS = tuple(SECRET_KEYS)
 _PLACEHOLDER = re.compile(
-    r"""[*•●x.…\s-]*+
+    r"""[*•●x.…\s-]*+ | (?:\\u2022|\\u25cf)++
     | [\w-]{0,8}[*•●]{3,}+\w{0,4}
     | [\[(]?(?:redacted|masked|hidden|filtered|withheld|sensitive(?:\ value)?)[\])]?
     | \(known\ after\ apply\) | true | false | null | none | string | your[_-][a-z_-]++
@@ -65,7 +65,7 @@ _QUOTED_ENTRY = re.compile(rb"""["']([\w .-]{6,30}+)["']\s*+:\s*+(?:"([^"\n]*+)"
 _PARAMETER = re.compile(rb"""[?&;]([\w-]{6,30}+)=([^\s&;"']++)""")
 # A whole unindented line with no call, comma or path in it, which leaves most source code alone.
 _ENV_LINE = re.compile(
-    rb"""^(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?(?:export )?(\w++)="""
+    rb"""^(?:\xef\xbb\xbf)?(?:export )?(\w++)="""
     rb"""(?:"(?![$/])([^"\n]*+)"|'(?!/)([^'\n]*+)'|(?![$/])([^\s"'(\[,]++))[ \t\r]*+(?:#|$)""",
     re.MULTILINE,
 )
@@ -75,7 +75,7 @@ _AWS_SECRET = re.compile(rb"(?<![A-Za-z0-9/+])[A-Za-z0-9/+]{40}(?![A-Za-z0-9/+=]
 _WEBHOOK_SECRET = re.compile(rb"whsec_([A-Za-z0-9+/]{24,})")
 _IDENTIFIER = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}|[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8}")
 _CREDENTIAL_LABEL = re.compile(rb"key|token|secret|pass|pwd|auth|cred|://", re.IGNORECASE)
-_ESCAPE = re.compile(rb"""\\(?<!\\\\)\\*+(?:u00([2-7][0-9a-fA-F])|(["'/])|[nrt]|x00)""")
+_ESCAPE = re.compile(rb"""\\(?<!\\\\)\\*+(?:u((?!0000)[0-9a-fA-F]{4})|(["'/])|[nrt]|x00|u0000)""")
 
 
 @cache
@@ -101,9 +101,17 @@ def _readings(data: bytes) -> Iterator[bytes]:
     """`data`, then without what hides a credential from a pattern: NULs and backslash escapes."""
     yield data
     if b"\0" in data:
+        # A NUL either parts two strings or pads a UTF-16 letter. The scanner takes a text with
+        # many NULs, or with a byte order mark, for UTF-16 throughout.
+        data = data.lstrip(b"\xff\xfe")
+        yield data.replace(b"\0", b"\n")
         yield (data := data.replace(b"\0", b""))
     if b"\\" in data:
-        yield _ESCAPE.sub(lambda m: bytes([int(m[1], 16)]) if m[1] else m[2] or b"\n", data)
+        yield _ESCAPE.sub(_unescape, data)
+
+
+def _unescape(match: re.Match[bytes]) -> bytes:
+    return chr(int(match[1], 16)).encode(errors="replace") if match[1] else match[2] or b"\n"
 
 
 def _issued(text: bytes) -> str | None:

@@ -49,10 +49,12 @@ FITS = {
     "a few doublings": lambda: (chain(10, lambda n: twice(to(n))), 1),
     "deepest schema": lambda: (nest(63, lambda s: {"items": s}, {}), nest(64)),
     "deepest checked in place": lambda: (
-        nest(9, lambda s: {"properties": {"a": s}}, {"pattern": "(" * 40 + "a" + ")" * 40}),
+        nest(9, lambda s: {"properties": {"a": s}}, {"pattern": "(b|a" * 6 + ")*?" * 6}),
         nest(9, lambda inner: {"a": inner}, "a"),
     ),
     "nested groups": lambda: ({"pattern": "(a|" * 60 + "a" + ")*" * 60}, "a"),
+    "stacked repeats": lambda: ({"pattern": "a" + "{1}" * 60}, "a"),
+    "a nested pattern as the answer": lambda: ({"format": "regex"}, "(" * 60 + ")" * 60),
     "deepest unused": lambda: ({"$defs": {"a": nest(18, lambda s: {"not": s}, {})}}, 1),
     "deepest answer": lambda: ({"uniqueItems": True}, [nest(63), nest(63, inner=2)]),
     "recursion": lambda: ({"items": ROOT}, nest(64)),
@@ -130,6 +132,7 @@ def test_a_schema_past_a_limit_is_refused_by_name(build, cause):
     assert told.startswith("Unretainable") and cause in told
 
 
+BACKTRACKS = r"^(?=a)(a|aa)+\1$"
 LIST = {"type": "array", "items": ROOT}
 WRONG = {
     "1 MiB of errors": (lambda: ({"items": {"type": "string"}}, [1] * 500_000), "not of type"),
@@ -146,8 +149,9 @@ WRONG = {
         lambda: ({"items": {"pattern": "^(a+)+$"}}, ["a" * 40 + "!"] * 20_000),
         "does not match",
     ),
+    "backtracking": (lambda: ({"pattern": BACKTRACKS}, "a" * 40 + "!"), "limit for backtracking"),
     "backtracking over many strings": (
-        lambda: ({"contains": {"pattern": r"^(?=a)(a|aa)+\1$"}}, ["a" * 40 + "!"] * 20_000),
+        lambda: ({"contains": {"pattern": BACKTRACKS}}, ["a" * 23 + "!"] * 35_000),
         TOO_SLOW,
     ),
     "a wide pattern on long text": (

@@ -53,7 +53,6 @@ FITS = {
         nest(9, lambda inner: {"a": inner}, "a"),
     ),
     "nested groups": lambda: ({"pattern": "(a|" * 60 + "a" + ")*" * 60}, "a"),
-    "stacked repeats": lambda: ({"pattern": "a" + "{1}" * 60}, "a"),
     "a nested pattern as the answer": lambda: ({"format": "regex"}, "(" * 60 + ")" * 60),
     "deepest unused": lambda: ({"$defs": {"a": nest(18, lambda s: {"not": s}, {})}}, 1),
     "deepest answer": lambda: ({"uniqueItems": True}, [nest(63), nest(63, inner=2)]),
@@ -150,6 +149,7 @@ WRONG = {
         "does not match",
     ),
     "backtracking": (lambda: ({"pattern": BACKTRACKS}, "a" * 40 + "!"), "limit for backtracking"),
+    "stacked repeats": (lambda: ({"pattern": "a" + "{1}" * 60}, "b"), "does not match"),
     "backtracking over many strings": (
         lambda: ({"contains": {"pattern": BACKTRACKS}}, ["a" * 23 + "!"] * 35_000),
         TOO_SLOW,

@@ -1,0 +1,174 @@
+"""Users' text and JSON values as HTML that a person can read and trust."""
+
+import json
+import re
+from html import escape
+from itertools import islice
+from typing import NamedTuple
+
+from django.utils.safestring import SafeString
+
+from portal.hidden import HIDDEN, spelled
+from portal.schemaform.wording import humanise, spell_number
+from workflows.values import Json
+
+# Characters of HTML for one value. Past this a page would be slow, and nobody would read it.
+ROOM = 120_000
+_MOST_COLUMNS = 8
+_PLAIN_KEY = re.compile(r"[a-z]{1,30}(?:(?:_[a-z]|[A-Z])[a-z]{1,30}){0,8}")
+_MARK = '<mark class="unseen" title="A hidden character">{}</mark>'
+_indented = json.JSONEncoder(ensure_ascii=False, indent=2)
+
+
+class Shown(NamedTuple):
+    """If it is not `whole`, the HTML says so at each place where something is left out."""
+
+    html: SafeString
+    whole: bool
+
+
+def marked(text: str) -> SafeString:
+    """Escaped, with each hidden character named."""
+    return SafeString(HIDDEN.sub(lambda found: _MARK.format(spelled(found)), escape(text)))
+
+
+def fitting(text: str, room: int) -> str:
+    """As much of `text` as takes about `room` characters once it is `marked`."""
+    text = text[: max(room, 0)]
+    one_too_many = next(islice(HIDDEN.finditer(text), max(room, 0) // len(_MARK), None), None)
+    return text[: one_too_many.start()] if one_too_many else text
+
+
+def labels(keys: list[str]) -> list[str]:
+    """`ship_to` as "Ship to", unless that would make two keys look alike."""
+    friendly = [humanise(key) if _PLAIN_KEY.fullmatch(key) else key for key in keys]
+    return friendly if len(set(friendly)) == len(keys) else keys
+
+
+def readable(value: Json, room: int = ROOM) -> Shown:
+    """Objects as fields, lists of like objects as tables, other lists as lists."""
+    writer = _Writer(room)
+    writer.value(value)
+    return Shown(SafeString("".join(writer.parts)), writer.whole)
+
+
+def as_json(value: Json, room: int = ROOM) -> Shown:
+    """Indented JSON, for a `<pre>`."""
+    pieces, size = [], 0
+    for piece in _indented.iterencode(value):
+        pieces.append(piece)
+        if (size := size + len(piece)) > room:
+            break
+    text = fitting("".join(pieces), room)
+    if len(text) == size:
+        return Shown(marked(text), True)
+    return Shown(SafeString(marked(text) + _cut("The rest is")), False)
+
+
+def _cut(what: str) -> str:
+    return f'<strong class="cut">{what} not shown here.</strong>'
+
+
+def _columns(items: list[Json]) -> list[str]:
+    """The keys, if every item is an object and together they fit a table."""
+    keys: dict[str, Json] = {}
+    for item in items:
+        if not isinstance(item, dict) or not item or len(item) > _MOST_COLUMNS:
+            return []
+        keys.update(item)
+        if len(keys) > _MOST_COLUMNS:
+            return []
+    return list(keys)
+
+
+class _Writer:
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self.parts: list[str] = []
+        self.whole = True
+
+    def put(self, html: str) -> None:
+        self.parts.append(html)
+        self.room -= len(html)
+
+    def leave_out(self, count: int, noun: str, around: str = "{}") -> None:
+        self.whole = False
+        self.put(around.format(_cut(f"{count:,} more {noun}{' is' if count == 1 else 's are'}")))
+
+    def value(self, value: Json) -> None:
+        if isinstance(value, str):
+            self.text(value)
+        elif isinstance(value, bool):
+            self.put(f'<span class="literal">{"Yes" if value else "No"}</span>')
+        elif isinstance(value, int | float):
+            self.put(f'<span class="number">{spell_number(value)}</span>')
+        elif not value:
+            word = "None" if value is None else "Empty list" if value == [] else "No fields"
+            self.put(f'<span class="literal">{word}</span>')
+        elif isinstance(value, dict):
+            self.fields(value)
+        elif columns := _columns(value[: max(self.room, 0) // 10 + 1]):  # No row is shorter.
+            self.table(value, columns)
+        else:
+            self.items(value)
+
+    def text(self, text: str) -> None:
+        if not text:
+            self.put('<span class="literal">Empty text</span>')
+            return
+        shown = fitting(text, max(self.room, 200))
+        # Quotes show where the spaces at either end are.
+        tag = "q" if text.strip("\r\n") != text.strip() or not text.strip() else "span"
+        self.put(f'<{tag} class="text" dir="auto">{marked(shown)}</{tag}>')
+        if len(shown) < len(text):
+            self.leave_out(len(text) - len(shown), "character")
+
+    def fields(self, value: dict[str, Json]) -> None:
+        keys = list(islice(value, max(self.room, 0) // 20))
+        done = 0
+        self.put('<dl class="fields">')
+        for key, label in zip(keys, labels(keys), strict=True):
+            if self.room <= 0:
+                break
+            is_block = isinstance(value[key], dict | list) and value[key]
+            self.put('<div class="block"><dt>' if is_block else "<div><dt>")
+            self.text(label)
+            self.put("</dt><dd>")
+            self.value(value[key])
+            self.put("</dd></div>")
+            done += 1
+        self.put("</dl>")
+        if done < len(value):
+            self.leave_out(len(value) - done, "field")
+
+    def items(self, items: list[Json]) -> None:
+        self.put('<ol class="items">')
+        for done, item in enumerate(items):
+            if self.room <= 0:
+                self.leave_out(len(items) - done, "item", "<li>{}</li>")
+                break
+            self.put("<li>")
+            self.value(item)
+            self.put("</li>")
+        self.put("</ol>")
+
+    def table(self, rows: list[Json], columns: list[str]) -> None:
+        self.put('<div class="scroll" tabindex="0"><table class="data"><thead><tr>')
+        for label in labels(columns):
+            self.put('<th scope="col">')
+            self.text(label)
+            self.put("</th>")
+        self.put("</tr></thead><tbody>")
+        done = 0
+        while done < len(rows) and self.room > 0:
+            self.put("<tr>")
+            for key in columns:
+                self.put("<td>")
+                if key in rows[done]:
+                    self.value(rows[done][key])
+                self.put("</td>")
+            self.put("</tr>")
+            done += 1
+        self.put("</tbody></table></div>")
+        if done < len(rows):
+            self.leave_out(len(rows) - done, "row")

@@ -1,0 +1,86 @@
+"""`{% load countersign %}`: users' text, JSON values, times, badges and links."""
+
+from datetime import datetime, tzinfo
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+
+from portal import hidden, links, timezones
+from portal.pages import readable as html
+from workflows.values import Json
+
+register = template.Library()
+register.filter(links.gate_path)
+register.filter(links.run_path)
+
+_UNITS = (("day", 86_400, 2), ("hour", 3_600, 2), ("minute", 60, 1))
+
+
+@register.filter
+def visible(text: object) -> SafeString:
+    """Users' text in a page: escaped, its hidden characters named, its direction kept to itself."""
+    return SafeString(f"<bdi>{html.marked(str(text))}</bdi>")
+
+
+@register.filter
+def plain(text: object) -> str:
+    """`visible` where markup cannot go: in `<title>`, `<option>` or an attribute."""
+    return hidden.reveal("".join(str(text)))  # Joining drops any mark of safety.
+
+
+@register.filter
+def readable(value: Json, room: int = html.ROOM) -> SafeString:
+    """A JSON value as fields and tables. Past `room` characters of HTML it says what it omits."""
+    return html.readable(value, room).html
+
+
+@register.filter
+def raw_json(value: Json, room: int = html.ROOM) -> SafeString:
+    return format_html('<pre class="code" tabindex="0">{}</pre>', html.as_json(value, room).html)
+
+
+@register.filter
+def when(moment: datetime | None) -> str:
+    """Such as "1 Mar 2026, 09:30 CET", in the viewer's time zone."""
+    if not moment:
+        return ""
+    return format_html('<time datetime="{}">{}</time>', moment.isoformat(), _in_full(moment))
+
+
+@register.filter
+def relative(moment: datetime | None) -> str:
+    """Such as "5 minutes ago" or "in 2 days", with the full time as its tooltip."""
+    if not moment:
+        return ""
+    seconds = (moment - timezone.now()).total_seconds()
+    words = "in under a minute" if seconds > 1 else "just now"
+    for unit, size, least in _UNITS:
+        # Rounded down, give or take a minute, so that a deadline never seems further than it is.
+        if (count := int((abs(seconds) + min(60, size / 60)) // size)) >= least:
+            span = f"{count:,} {unit}{'s' if count > 1 else ''}"
+            words = f"in {span}" if seconds > 0 else f"{span} ago"
+            break
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>', moment.isoformat(), _in_full(moment), words
+    )
+
+
+@register.simple_tag
+def badge(kind: str, label: str = "") -> SafeString:
+    """`kind` is a status or priority, or one of the tones: good, bad, warn, info."""
+    return format_html('<span class="badge {}">{}</span>', kind, label or kind.capitalize())
+
+
+@register.simple_tag
+def time_zone_field(zone: tzinfo | None = None) -> SafeString:
+    """Put this in a form that takes times, and read it with `timezones.zone_of_form`."""
+    name = zone or timezone.get_current_timezone_name()
+    return format_html('<input type="hidden" name="{}" value="{}">', timezones.COOKIE, name)
+
+
+def _in_full(moment: datetime) -> str:
+    local = timezone.localtime(moment)
+    zone = local.tzname() or ""
+    return f"{local.day} {local:%b %Y, %H:%M} {zone if zone[:1].isalpha() else f'UTC{zone}'}"

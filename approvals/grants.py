@@ -72,7 +72,10 @@ def redeem(
             raise GrantDenied("A native run spends its own grants. They cannot be redeemed.")
         try:
             current = _in_force(change, sql.approval_of(approval.suspension_id), name)
-            if (suspended_at, resume_count) != (current.suspended_at, current.resume_count):
+            # A gate first reported with no time may have been given one since.
+            reported = rows.suspension(current.suspension_id).reported
+            times = (current.suspended_at, reported["suspendedAt"])
+            if suspended_at not in times or resume_count != current.resume_count:
                 raise GrantDenied(
                     f"{name} has no grant: suspendedAt and resumeCount are not those of the "
                     "suspension that was approved."

@@ -99,6 +99,7 @@ def _capture(run: Run, gate: Suspension) -> Approval:
     if not blocked:
         blocked, awaited = _unknown_person(gate, requester_id, review)
 
+    starters = run.starters if run.is_outside else [run.started_by, run.on_behalf_of]
     return Approval(
         workflow_id=run.workflow_id,
         run_id=run.pk,
@@ -118,15 +119,7 @@ def _capture(run: Run, gate: Suspension) -> Approval:
         deadline=gate.due_at,
         requested_by=gate.requested_by,
         requester_id=requester_id,
-        barred=pack(
-            [
-                gate.requested_by,
-                *gate.advanced_by,
-                run.started_by,
-                run.on_behalf_of,
-                *review.exclude,
-            ]
-        ),
+        barred=pack([gate.requested_by, *gate.advanced_by, *starters, *review.exclude]),
         groups=pack(review.groups),
         is_distinct=review.distinct,
         priority=PRIORITIES[review.priority],

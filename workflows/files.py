@@ -73,6 +73,12 @@ def content(file: WorkspaceFile) -> bytes:
     return bytes(Blob.objects.get(run_id=file.run_id, digest=file.digest).content)
 
 
+def read(file: WorkspaceFile) -> str | bytes:
+    """The content as it was written."""
+    data = content(file)
+    return data.decode() if file.is_text else data
+
+
 def _bytes(data: str | bytes) -> bytes:
     return data.encode() if isinstance(data, str) else data
 

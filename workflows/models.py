@@ -71,6 +71,9 @@ class Run(models.Model):
     cause = models.CharField(max_length=24, choices=Cause, default="")
     started_by = models.TextField(default="")
     on_behalf_of = models.TextField(default="")
+    starters = JSONText(
+        default=list, help_text="Everyone an outside run was ever reported as started by or for."
+    )
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now, help_text="When its status changed.")
     reported_at = models.DateTimeField(null=True, help_text="An outside run's own `updatedAt`.")
@@ -199,6 +202,8 @@ class Suspension(models.Model):
     advanced_by = JSONText(default=list, help_text="Everyone who advanced the run to this wait.")
     # The run has moved past this wait to a later gate, so what it granted can no longer be spent.
     superseded = models.BooleanField(default=False)
+    # On the latest reported wait of each step: what the next report is compared with.
+    reported = JSONText(default=None)
 
     class Meta:
         indexes = [

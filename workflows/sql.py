@@ -30,7 +30,7 @@ Convert = Callable[[Any], Any]
 def lock_run(pk: int) -> Run:
     """The run, locked until the transaction ends. Its large values load only if they are read."""
     name = "(SELECT name FROM workflows_workflow WHERE id = workflow_id)"
-    reader = _reader(Run, ("input", "result"))
+    reader = _reader(Run, ("input", "result", "starters"))
     lock = " FOR NO KEY UPDATE" if _is_postgresql() else ""  # SQLite has one writer anyway.
     found = query(f"SELECT {reader.columns}, {name} FROM workflows_run WHERE id = %s{lock}", [pk])
     if not found:

@@ -22,5 +22,4 @@ def read(path: str | os.PathLike[str]) -> str | bytes:
     file = files.as_of(activity.run_pk, name, activity.workspace_version)
     if file is None:
         raise FileNotFoundError(f"The workspace has no file {name}.")
-    data = files.content(file)
-    return data.decode() if file.is_text else data
+    return files.read(file)

@@ -1,0 +1,5 @@
+"""Runs that live on other engines, and reach the same inbox by reporting summaries."""
+
+from .reports import report
+
+__all__ = ["report"]

@@ -1,0 +1,90 @@
+"""Reading one reported gate's payload and attachments. A bad one is refused by itself."""
+
+import base64
+from dataclasses import dataclass, field
+
+from workflows import files, limits
+from workflows.durations import to_seconds
+from workflows.errors import Unretainable
+from workflows.schemas import retain_schema
+from workflows.values import Json, digest, retain, retain_text
+
+from ..errors import InvalidTerms
+from ..terms import Review, calls_of
+
+DEFAULT_SCHEMA = {"type": "object", "properties": {"approved": {"type": "boolean"}}}
+# Mastra's bookkeeping, which differs between two views of one suspension.
+ENGINE_KEY = "__workflow_meta"
+_TERMS = ("connectors", "responseSchema", "title", "review", "timeout")
+_MOST_ATTACHMENTS = 100
+
+Files = dict[str, str | bytes]
+
+
+@dataclass(frozen=True)
+class Content:
+    """What a gate shows. With a `refusal`, none of what was reported is kept."""
+
+    request: Json = None
+    response_schema: Json = field(default_factory=DEFAULT_SCHEMA.copy)
+    connectors: Json = field(default_factory=list)
+    title: str = ""
+    review: Json = field(default_factory=dict)
+    timeout: float | None = None
+    attachments: Files = field(default_factory=dict)
+    refusal: str = ""
+
+    def digest(self) -> str:
+        """Of all but the attachments, which a later view of the same gate may leave out."""
+        request = self.request
+        if isinstance(request, dict):
+            request = {key: value for key, value in request.items() if key != ENGINE_KEY}
+        terms = [self.response_schema, self.connectors, self.title, self.review, self.timeout]
+        return digest([request, terms, self.refusal])
+
+
+def read_content(payload: Json, attachments: Json) -> Content:
+    terms = {}
+    if isinstance(payload, dict):
+        terms = {key: payload[key] for key in _TERMS if payload.get(key) is not None}
+        payload = {key: value for key, value in payload.items() if key not in _TERMS}
+    try:
+        connectors = calls_of(retain(terms.get("connectors", []), "The connector list"))
+        review = Review.from_terms(retain(terms.get("review", {}), "The review"))
+        return Content(
+            request=retain(payload, "The request"),
+            response_schema=retain_schema(terms.get("responseSchema", DEFAULT_SCHEMA)),
+            connectors=[call.as_terms() for call in connectors],
+            title=retain_text(terms.get("title", ""), "The title", limits.TITLE_CHARACTERS),
+            review=review.as_terms(),
+            timeout=to_seconds(terms["timeout"], "The timeout") if "timeout" in terms else None,
+            attachments=_read_attachments([] if attachments is None else attachments),
+        )
+    except (Unretainable, InvalidTerms) as error:
+        return Content(refusal=f"Its content was refused. {error} Report the gate again, mended.")
+
+
+def _read_attachments(entries: Json) -> Files:
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise Unretainable("Its attachments must be a list of objects.")
+    if len(entries) > _MOST_ATTACHMENTS:
+        raise Unretainable(f"It has more attachments than the limit of {_MOST_ATTACHMENTS}.")
+    attached: Files = {}
+    for entry in entries:
+        path = files.retain_path(entry.get("path"))
+        if path in attached:
+            raise Unretainable(f"It has two attachments named {path}.")
+        attached[path] = files.retain_content(_attachment_data(entry, path), path)
+    return attached
+
+
+def _attachment_data(entry: dict[str, Json], path: str) -> str | bytes:
+    text, encoded = entry.get("text"), entry.get("base64")
+    if isinstance(text, str) and encoded is None:
+        return text
+    if not isinstance(encoded, str) or text is not None:
+        raise Unretainable(f"The attachment {path} needs either text or base64.")
+    try:
+        return base64.b64decode("".join(encoded.split()), validate=True)
+    except ValueError:
+        raise Unretainable(f"The attachment {path} is not valid base64.") from None

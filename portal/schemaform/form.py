@@ -27,7 +27,10 @@ class SchemaForm:
 
     `fixed` holds top-level properties that get no field and are set in the value. `initial` is
     a value to show in place of the schema's defaults; submitted untouched, it comes back equal.
-    Rendering gives only the fields. The page supplies `<form novalidate>` and its buttons.
+
+    Rendering gives only the fields. The page supplies `<form novalidate>` and its buttons, a
+    disabled one first so that Enter presses none. Give the form an `action` with no fragment:
+    a browser ignores `autofocus`, which follows errors and new rows, in a page that has one.
     """
 
     def __init__(

@@ -47,13 +47,14 @@ class Rows(Widget):
         rows = [read(f"{part.name}:{number}", index) for index, number in enumerate(kept)]
         part.hidden[f"{part.name}:rows"] = " ".join(map(str, kept))
         part.children += rows
-        part.show.update(rows=rows, can_add=len(rows) < most, focus_add=len(kept) < len(numbers))
-        if adding:
-            first = next((p for p in rows[-1].walk() if p.takes_input), None)
-            if first:
+        part.show.update(rows=rows, can_add=len(rows) < most)
+        if adding or len(kept) < len(numbers):
+            # The page reloads, so bring the reader back: to the new row, or the one that moved up.
+            index = -1 if adding else next(i for i, n in enumerate(numbers) if n not in kept)
+            inputs = (p for row in rows[index:] for p in row.walk() if p.takes_input)
+            if first := next(inputs, None):
                 first.focus = True
-            else:
-                part.show["focus_add"] = True
+            part.show["focus_add"] = not first
         return rows
 
 

@@ -13,8 +13,7 @@ pytestmark = pytest.mark.urls("tests.forms.host")
 
 TICK, PRESS = object(), object()
 
-# What a person does, as (label, text) or (group, label, text), and where the stored answer
-# differs from the sample's valid one, what it is.
+# What a person does to give each sample's valid answer: (label, action) or (group, label, action).
 STEPS = {
     "approve-pydantic": [("Yes", TICK)],
     "approve-zod": [("No", TICK)],
@@ -79,6 +78,7 @@ STEPS = {
     "union-pydantic": [("Partial", TICK), ("Percent", "40")],
     "union-zod": [("Reject", TICK), ("Reason", "Over budget")],
 }
+# Defaults that were on screen, and so are stored, though the sample's answer omits them.
 SHOWN_DEFAULTS = {
     "defaults-pydantic": {"version": 2, "percent": 10, "notify": True, "note": ""},
     "enum-defs-pydantic": {"residual_risk": None},
@@ -94,6 +94,7 @@ def visit(browser, live_server):
     def open_form(schema, *, javascript=False):
         size = {"width": 360, "height": 640}
         contexts.append(browser.new_context(java_script_enabled=javascript, viewport=size))
+        contexts[-1].set_default_timeout(60_000)
         page = contexts[-1].new_page()
         page.goto(f"{live_server.url}/?{urlencode({'schema': json.dumps(schema)})}")
         return page

@@ -4,7 +4,7 @@ import os
 from datetime import UTC
 from zoneinfo import ZoneInfo
 
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from portal.schemaform import SchemaForm
@@ -15,13 +15,7 @@ from workflows.values import digest
 from .support import Inputs, post
 
 LONG = os.environ.get("FUZZ_EXAMPLES")
-fuzz = settings(
-    max_examples=int(LONG or 150),
-    derandomize=not LONG,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
+fuzz = settings(max_examples=int(LONG or 150), derandomize=not LONG)
 
 texts = st.text(max_size=6) | st.sampled_from(
     ["", " ", "a", "1", "true", "a\r\nb", "\n", "1,234", "1.50", "null", "<b>", "0", "0 1", "=0"]

@@ -53,3 +53,7 @@ class UnknownName(CountersignError):
 
 class NameTaken(CountersignError):
     code = "name_taken"
+
+
+class InvitationGone(CountersignError):
+    code = "invitation_gone"

@@ -11,7 +11,7 @@ from workflows.values import Json
 
 from . import audit, sql
 from .errors import InvalidTerms
-from .folding import fold, is_system, pack
+from .folding import fold, is_system, pack, unpack
 from .models import Approval, Notice
 from .terms import PRIORITIES, Review, calls_of
 
@@ -70,6 +70,8 @@ def _file(change: Change, gate: Suspension) -> None:
         return
     else:
         approval.pk, approval.created_at = earlier.pk, earlier.created_at
+        # Nobody who was barred is freed: see `accounts.move_alias`.
+        approval.barred = pack(unpack(approval.barred) | unpack(earlier.barred))
         rows.update(approval, *_CAPTURED)
 
     audit.record(

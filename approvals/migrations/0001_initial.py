@@ -3,6 +3,7 @@ import django.contrib.auth.models
 import django.contrib.auth.validators
 import django.db.models.deletion
 import django.utils.timezone
+import uuid
 import workflows.fields
 from django.conf import settings
 from django.db import migrations, models
@@ -49,6 +50,7 @@ class Migration(migrations.Migration):
                 ('date_joined', models.DateTimeField(default=django.utils.timezone.now, verbose_name='date joined')),
                 ('is_service', models.BooleanField(default=False, help_text='Never decides.', verbose_name='automation')),
                 ('wants_mail', models.BooleanField(default=True)),
+                ('session_epoch', models.PositiveIntegerField(default=0, editable=False, help_text='Raising it ends every session.')),
                 ('groups', models.ManyToManyField(blank=True, help_text='The groups this user belongs to. A user will get all permissions granted to each of their groups.', related_name='user_set', related_query_name='user', to='auth.group', verbose_name='groups')),
                 ('user_permissions', models.ManyToManyField(blank=True, help_text='Specific permissions for this user.', related_name='user_set', related_query_name='user', to='auth.permission', verbose_name='user permissions')),
             ],
@@ -145,11 +147,22 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Invitation',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('digest', models.CharField(max_length=64, unique=True)),
+                ('expires_at', models.DateTimeField()),
+                ('first_email', models.CharField(default='', max_length=254)),
+                ('account', models.OneToOneField(on_delete=django.db.models.deletion.PROTECT, related_name='invitation', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Name',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('folded', models.CharField(max_length=254, unique=True)),
                 ('kind', models.CharField(choices=[('username', 'Username'), ('email', 'Email'), ('alias', 'Alias'), ('former', 'Former')], max_length=16)),
+                ('is_permanent', models.BooleanField(default=False, help_text='It is or was a username or email, so it can never be moved.')),
                 ('account', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='names', to=settings.AUTH_USER_MODEL)),
             ],
         ),
@@ -162,6 +175,21 @@ class Migration(migrations.Migration):
                 ('approval', models.ForeignKey(db_index=False, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='approvals.approval')),
                 ('run', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='workflows.run')),
             ],
+        ),
+        migrations.CreateModel(
+            name='Token',
+            fields=[
+                ('digest', models.CharField(max_length=128, primary_key=True, serialize=False)),
+                ('token_key', models.CharField(db_index=True, max_length=25)),
+                ('created', models.DateTimeField(auto_now_add=True)),
+                ('expiry', models.DateTimeField(blank=True, null=True)),
+                ('public_id', models.UUIDField(default=uuid.uuid4, editable=False, unique=True)),
+                ('name', models.CharField(blank=True, default='', max_length=100)),
+                ('user', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='auth_token_set', to=settings.AUTH_USER_MODEL)),
+            ],
+            options={
+                'abstract': False,
+            },
         ),
         migrations.CreateModel(
             name='Vote',

@@ -1,4 +1,5 @@
 from .audit import AccountsChain, AuditEntry
+from .credentials import Invitation, Token
 from .gates import Approval, Comment, Grant, Notice, Sweep, Vote
 from .people import Account, Name, WorkflowGroupPermission, WorkflowUserPermission
 
@@ -9,9 +10,11 @@ __all__ = [
     "AuditEntry",
     "Comment",
     "Grant",
+    "Invitation",
     "Name",
     "Notice",
     "Sweep",
+    "Token",
     "Vote",
     "WorkflowGroupPermission",
     "WorkflowUserPermission",

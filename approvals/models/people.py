@@ -3,6 +3,7 @@ from typing import Any
 from django.contrib.auth.models import AbstractUser
 from django.db import models, transaction
 from django.db.models import Q
+from django.utils.crypto import salted_hmac
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
 
 from workflows.models import Workflow
@@ -16,6 +17,9 @@ class Account(AbstractUser):
 
     is_service = models.BooleanField("automation", default=False, help_text="Never decides.")
     wants_mail = models.BooleanField(default=True)
+    session_epoch = models.PositiveIntegerField(
+        default=0, editable=False, help_text="Raising it ends every session."
+    )
 
     class Meta:
         ordering = ["username"]
@@ -28,26 +32,39 @@ class Account(AbstractUser):
     def save(self, *args: Any, **kwargs: Any) -> None:
         """Names are claimed here, so that no way of making or renaming an account can miss it."""
         fields = kwargs.get("update_fields")
+        if fields is not None and not {"username", "email"} & set(fields):
+            return super().save(*args, **kwargs)
         with transaction.atomic():
+            self._require_free(self.username)  # Before the username's own index can object.
             super().save(*args, **kwargs)
-            if fields is None or {"username", "email"} & set(fields):
-                current = [Name.Kind.USERNAME, Name.Kind.EMAIL]
-                self.names.filter(kind__in=current).update(kind=Name.Kind.FORMER)
-                if self.email:
-                    self.claim_name(self.email, Name.Kind.EMAIL)
-                self.claim_name(self.username, Name.Kind.USERNAME)
+            current = [Name.Kind.USERNAME, Name.Kind.EMAIL]
+            self.names.filter(kind__in=current).update(kind=Name.Kind.FORMER)
+            if self.email:
+                self.claim_name(self.email, Name.Kind.EMAIL)
+            self.claim_name(self.username, Name.Kind.USERNAME)
 
     def claim_name(self, name: str, kind: "Name.Kind") -> None:
-        if is_system(name):
-            raise NameTaken(f"{name} is the name of the system principal.")
         row, _ = Name.objects.get_or_create(
             folded=fold(name), defaults={"account": self, "kind": kind}
         )
-        if row.account_id != self.pk:
-            raise NameTaken(f"The name {name} belongs, or once belonged, to another account.")
-        if row.kind == Name.Kind.FORMER or kind == Name.Kind.USERNAME:
+        self._require_free(name)
+        if kind != Name.Kind.ALIAS:
+            row.kind, row.is_permanent = kind, True
+        elif row.kind == Name.Kind.FORMER:
             row.kind = kind
-            row.save(update_fields=["kind"])
+        row.save()
+
+    def _require_free(self, name: str) -> None:
+        if is_system(name):
+            raise NameTaken(f"{name} is the name of the system principal.")
+        row = Name.objects.filter(folded=fold(name)).first()
+        if row and row.account_id != self.pk:
+            raise NameTaken(f"The account {row.account} has, or once had, the name {name}.")
+
+    def _get_session_auth_hash(self, secret: str | None = None) -> str:
+        """Django ends a session when this changes."""
+        signed = f"{self.session_epoch}:{self.password}"
+        return salted_hmac("countersign session", signed, secret, algorithm="sha256").hexdigest()
 
 
 class Name(models.Model):
@@ -63,9 +80,14 @@ class Name(models.Model):
         ALIAS = "alias"
         FORMER = "former"
 
-    folded = models.CharField(max_length=254, unique=True)
+    CHARACTERS = 254
+
+    folded = models.CharField(max_length=CHARACTERS, unique=True)
     account = models.ForeignKey(Account, models.PROTECT, related_name="names")
     kind = models.CharField(max_length=16, choices=Kind)
+    is_permanent = models.BooleanField(
+        default=False, help_text="It is or was a username or email, so it can never be moved."
+    )
 
     def __str__(self) -> str:
         return self.folded

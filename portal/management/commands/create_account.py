@@ -1,8 +1,6 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from knox.models import AuthToken
-
 from approvals import accounts
 from portal.management import base
 
@@ -31,4 +29,4 @@ class Command(base.Command):
         )
         self.stdout.write(f"Created {account}.")
         if options["token"]:
-            self.stdout.write(AuthToken.objects.create(account, expiry=None)[1])
+            self.stdout.write(accounts.issue_token(account, actor=self.actor))

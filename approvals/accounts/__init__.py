@@ -1,0 +1,51 @@
+"""Changes to accounts, groups and permissions. Each is audited under `actor`'s name.
+
+These do not ask whether `actor` may make the change: the command line may make any, and the admin
+console admits only superusers to them. The console must not call `reinvite`, `set_password` or
+`issue_token`, which give a way into an existing person's account.
+"""
+
+from .aliases import move_alias, set_alias
+from .credentials import (
+    accept_invitation,
+    find_invitation,
+    invite_person,
+    reinvite,
+    set_password,
+    use_invitation,
+)
+from .groups import create_group, delete_group, find_group, rename_group, set_groups, set_members
+from .identity import create_account, rename_account, set_email, set_superuser, set_wants_mail
+from .leaving import deactivate_account, reactivate_account
+from .permissions import get_holder, permit, unpermit
+from .tokens import issue_service_token, issue_token, revoke_token
+
+__all__ = [
+    "accept_invitation",
+    "create_account",
+    "create_group",
+    "deactivate_account",
+    "delete_group",
+    "find_group",
+    "find_invitation",
+    "get_holder",
+    "invite_person",
+    "issue_service_token",
+    "issue_token",
+    "move_alias",
+    "permit",
+    "reactivate_account",
+    "reinvite",
+    "rename_account",
+    "rename_group",
+    "revoke_token",
+    "set_alias",
+    "set_email",
+    "set_groups",
+    "set_members",
+    "set_password",
+    "set_superuser",
+    "set_wants_mail",
+    "unpermit",
+    "use_invitation",
+]

@@ -1,0 +1,82 @@
+"""Aliases: an outside engine's name for a person, such as a GitHub login."""
+
+from workflows import sql as rows
+from workflows.changes import locked
+from workflows.errors import InvalidInput
+
+from .. import audit
+from ..errors import UnknownName
+from ..folding import fold, pack, unpack
+from ..models import Account, Approval, Name
+from ..sweep import unblock_mended
+from .changing import changing, clean_name, clean_reason
+
+
+def set_alias(account: Account, alias: str, *, actor: str) -> None:
+    """Add an alias. The account keeps any others."""
+    alias = _clean(alias)
+    with changing(account):
+        before = _aliases(account)
+        account.claim_name(alias, Name.Kind.ALIAS)
+        if (after := _aliases(account)) != before:
+            audit.record_account_change(
+                "alias_set",
+                actor=actor,
+                subject=account.username,
+                alias=alias,
+                before=before,
+                after=after,
+            )
+    unblock_mended()
+
+
+def move_alias(alias: str, to: Account | None, *, actor: str, reason: str = "") -> None:
+    """Correct an alias that was given to the wrong account. With no `to`, nobody has it.
+
+    The account that loses it stays barred from the open gates that it was barred from.
+    """
+    alias, reason = _clean(alias), clean_reason(reason)
+    with changing():
+        name = Name.objects.filter(folded=fold(alias)).select_related("account").first()
+        if name is None:
+            raise UnknownName(f"No account has the alias {alias}.")
+        loser = name.account
+        if name.is_permanent:
+            raise InvalidInput(
+                f"{alias} is or was the username or email of {loser}, so it stays with them."
+            )
+        if loser == to:
+            return
+        _keep_barred(loser, name.folded, actor)
+        name.delete()
+        if to:
+            to.claim_name(alias, Name.Kind.ALIAS)
+        audit.record_account_change(
+            "alias_moved",
+            actor=actor,
+            subject=alias,
+            before=loser.username,
+            after=to.username if to else None,
+            reason=reason,
+        )
+
+
+def _keep_barred(account: Account, alias: str, actor: str) -> None:
+    """Bar the account by its username, which is permanent, wherever `alias` is barred."""
+    gates = Approval.objects.filter(status=Approval.Status.PENDING, barred__contains=pack([alias]))
+    for run_pk in sorted(set(gates.values_list("run_id", flat=True))):
+        with locked(run_pk) as change:
+            for approval in gates.filter(run_id=run_pk):
+                approval.barred = pack([*unpack(approval.barred), account.username])
+                rows.update(approval, "barred")
+                audit.record(
+                    change, "bar_kept", actor=actor, approval=approval, on=account.username
+                )
+
+
+def _aliases(account: Account) -> list[str]:
+    return sorted(account.names.filter(kind=Name.Kind.ALIAS).values_list("folded", flat=True))
+
+
+def _clean(alias: str) -> str:
+    return clean_name(alias, "An alias", Name.CHARACTERS)

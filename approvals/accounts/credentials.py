@@ -1,0 +1,93 @@
+"""Passwords, and the invitations with which people set them."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable
+from datetime import timedelta
+
+from django.utils import timezone
+
+from workflows.errors import InvalidInput
+
+from .. import audit
+from ..errors import InvitationGone
+from ..folding import fold
+from ..models import Account, Invitation
+from .changing import changing, require_active
+from .identity import create_account
+
+INVITATION_DAYS = 7
+
+
+def invite_person(
+    name: str, *, actor: str, email: str = "", groups: Iterable[str] = (), superuser: bool = False
+) -> tuple[Account, str]:
+    """Create a person's account. Returns it with the key of its invitation."""
+    with changing():
+        account = create_account(name, actor=actor, email=email, groups=groups, superuser=superuser)
+        return account, _invite(account, actor, first_email=fold(account.email))
+
+
+def reinvite(account: Account, *, actor: str) -> str:
+    """A new key, which ends any earlier one. Whoever holds it can take the account over."""
+    with changing(account):
+        _require_person(account)
+        return _invite(account, actor, first_email="")
+
+
+def find_invitation(key: str) -> Invitation | None:
+    """The unused, unexpired invitation with this key. Looking does not use it up."""
+    usable = Invitation.objects.filter(expires_at__gt=timezone.now(), account__is_active=True)
+    return usable.select_related("account").filter(digest=_digest(key)).first()
+
+
+def use_invitation(key: str) -> Account:
+    """Use it up, in the caller's transaction. Of two racing callers, one is refused."""
+    with changing():
+        invitation = find_invitation(key)
+        if invitation is None:
+            raise InvitationGone("This invitation has been used, replaced or has expired.")
+        invitation.delete()
+        name = invitation.account.username
+        audit.record_account_change("invitation_accepted", actor=name, subject=name)
+        return invitation.account
+
+
+def accept_invitation(key: str, password: str) -> Account:
+    with changing():
+        account = use_invitation(key)
+        set_password(account, password, actor=account.username)
+    return account
+
+
+def set_password(account: Account, password: str, *, actor: str) -> None:
+    """Ends the account's sessions and any invitation. The caller has judged its strength."""
+    with changing(account):
+        _require_person(account)
+        account.set_password(password)
+        account.save(update_fields=["password"])
+        Invitation.objects.filter(account=account).delete()
+        audit.record_account_change("password_set", actor=actor, subject=account.username)
+
+
+def _invite(account: Account, actor: str, first_email: str) -> str:
+    key = secrets.token_hex(24)
+    expires_at = timezone.now() + timedelta(days=INVITATION_DAYS)
+    Invitation.objects.update_or_create(
+        account=account,
+        defaults={"digest": _digest(key), "expires_at": expires_at, "first_email": first_email},
+    )
+    audit.record_account_change(
+        "invited", actor=actor, subject=account.username, expires=expires_at.isoformat()
+    )
+    return key
+
+
+def _require_person(account: Account) -> None:
+    if account.is_service:
+        raise InvalidInput(f"{account} is an automation. It uses tokens and cannot sign in.")
+    require_active(account)
+
+
+def _digest(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()

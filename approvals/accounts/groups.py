@@ -1,0 +1,121 @@
+"""Groups and their members. Gates and single sign-on know a group only by its name."""
+
+from collections.abc import Iterable
+
+from django.conf import settings
+from django.contrib.auth.models import Group
+from django.db.models import QuerySet
+
+from workflows.errors import InvalidInput
+
+from .. import audit
+from ..errors import NameTaken
+from ..folding import fold, pack
+from ..models import Account, Approval, WorkflowGroupPermission
+from .changing import changing, clean_name
+
+
+def find_group(name: str) -> Group | None:
+    folded = fold(name)
+    return next((group for group in Group.objects.all() if fold(group.name) == folded), None)
+
+
+def create_group(name: str, *, actor: str) -> Group:
+    name = _clean(name)
+    with changing():
+        _require_free(name)
+        audit.record_account_change("group_created", actor=actor, subject=name)
+        return Group.objects.create(name=name)
+
+
+def ensure_group(name: str, *, actor: str) -> Group:
+    with changing():
+        return find_group(name) or create_group(name, actor=actor)
+
+
+def rename_group(group: Group, name: str, *, actor: str) -> None:
+    """Refused where the new name would hand the group's members another group's gates."""
+    name = _clean(name)
+    with changing():
+        group.refresh_from_db()
+        before = group.name
+        if name == before:
+            return
+        if fold(name) != fold(before):
+            _require_free(name)
+            _require_unused(group, "renamed")
+            if _gates_naming(name).exists() or _is_mapped(name):
+                raise InvalidInput(
+                    f"Gates or single sign-on already use the name {name}, so this would change "
+                    "who may decide. Create that group and choose its members instead."
+                )
+        group.name = name
+        group.save()
+        audit.record_account_change(
+            "group_renamed", actor=actor, subject=name, before=before, after=name
+        )
+
+
+def delete_group(group: Group, *, actor: str) -> None:
+    """Its permissions go with it. A later gate that names it can be decided by nobody."""
+    with changing():
+        group.refresh_from_db()
+        _require_unused(group, "deleted")
+        given = WorkflowGroupPermission.objects.filter(group=group).values_list(
+            "content_object__name", "permission__codename"
+        )
+        before = {
+            "members": [account.username for account in Account.objects.filter(groups=group)],
+            "permissions": sorted([name, code.removesuffix("_workflow")] for name, code in given),
+        }
+        audit.record_account_change(
+            "group_deleted", actor=actor, subject=group.name, before=before, after=None
+        )
+        group.delete()
+
+
+def set_groups(account: Account, groups: Iterable[Group], *, actor: str) -> None:
+    """Make the account a member of exactly these."""
+    with changing(account):
+        before = _group_names(account)
+        account.groups.set(groups)
+        if (after := _group_names(account)) != before:
+            audit.record_account_change(
+                "groups_changed", actor=actor, subject=account.username, before=before, after=after
+            )
+
+
+def set_members(group: Group, members: Iterable[Account], *, actor: str) -> None:
+    """Make exactly these its members. Each one who joins or leaves has an audit entry."""
+    with changing():
+        changed = set(members) ^ set(Account.objects.filter(groups=group))
+        for account in sorted(changed, key=str):
+            set_groups(account, set(Group.objects.filter(user=account)) ^ {group}, actor=actor)
+
+
+def _group_names(account: Account) -> list[str]:
+    return sorted(account.groups.values_list("name", flat=True))
+
+
+def _clean(name: str) -> str:
+    return clean_name(name, "A group's name", 150)
+
+
+def _require_free(name: str) -> None:
+    if existing := find_group(name):
+        raise NameTaken(f"There is already a group named {existing}.")
+
+
+def _require_unused(group: Group, done: str) -> None:
+    if count := _gates_naming(group.name).filter(status=Approval.Status.PENDING).count():
+        raise InvalidInput(f"{group} cannot be {done} while open gates name it ({count} now).")
+    if _is_mapped(group.name):
+        raise InvalidInput(f"{group} cannot be {done} while COUNTERSIGN_OIDC_GROUPS names it.")
+
+
+def _gates_naming(name: str) -> QuerySet[Approval]:
+    return Approval.objects.filter(groups__contains=pack([name]))
+
+
+def _is_mapped(name: str) -> bool:
+    return any(fold(ours) == fold(name) for _, ours in settings.COUNTERSIGN_OIDC_GROUPS)

@@ -1,0 +1,84 @@
+"""Giving and taking away permissions on workflows."""
+
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+from django.contrib.auth.models import Group
+from guardian.shortcuts import assign_perm, remove_perm
+
+from workflows.errors import InvalidInput
+from workflows.models import Workflow
+
+from .. import audit
+from ..access import PERMISSIONS, Permission, find_account
+from ..errors import UnknownName
+from ..models import Account, WorkflowGroupPermission, WorkflowUserPermission
+from .changing import changing
+from .groups import find_group
+
+Holder = Account | Group
+
+
+def get_holder(name: str, only: Literal["account", "group"] | None = None) -> Holder:
+    account = find_account(name) if only != "group" else None
+    group = find_group(name) if only != "account" else None
+    if account and group:
+        raise InvalidInput(f"{name} is both an account and a group. Add --account or --group.")
+    if holder := account or group:
+        return holder
+    raise UnknownName(f"There is no {only or 'account or group'} named {name!r}.")
+
+
+def permit(
+    holder: Holder, permissions: Iterable[Permission], workflows: Iterable[Workflow], *, actor: str
+) -> list[Workflow]:
+    """Returns the workflows on which something changed."""
+    return _change(assign_perm, "permitted", holder, list(permissions), workflows, actor)
+
+
+def unpermit(
+    holder: Holder, permissions: Iterable[Permission], workflows: Iterable[Workflow], *, actor: str
+) -> list[Workflow]:
+    """Takes away only what was given to `holder` itself, not what its groups give it."""
+    return _change(remove_perm, "unpermitted", holder, list(permissions), workflows, actor)
+
+
+def _change(
+    apply: Callable[[str, Holder, Workflow], object],
+    kind: str,
+    holder: Holder,
+    permissions: list[Permission],
+    workflows: Iterable[Workflow],
+    actor: str,
+) -> list[Workflow]:
+    if unknown := [name for name in permissions if name not in PERMISSIONS]:
+        raise InvalidInput(f"{unknown[0]!r} is not one of {', '.join(PERMISSIONS)}.")
+    changed = []
+    with changing():
+        for workflow in workflows:
+            before = _given(holder, workflow)
+            for permission in permissions:
+                apply(f"{permission}_workflow", holder, workflow)
+            if (after := _given(holder, workflow)) != before:
+                changed.append(workflow)
+                audit.record_account_change(
+                    kind,
+                    actor=actor,
+                    subject=str(holder),
+                    isGroup=isinstance(holder, Group),
+                    workflow=workflow.name,
+                    permissions=permissions,
+                    before=before,
+                    after=after,
+                )
+    return changed
+
+
+def _given(holder: Holder, workflow: Workflow) -> list[str]:
+    rows = (
+        WorkflowGroupPermission.objects.filter(group=holder, content_object=workflow)
+        if isinstance(holder, Group)
+        else WorkflowUserPermission.objects.filter(user=holder, content_object=workflow)
+    )
+    codes = rows.values_list("permission__codename", flat=True)
+    return sorted(code.removesuffix("_workflow") for code in codes)

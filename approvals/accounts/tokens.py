@@ -1,0 +1,49 @@
+"""API tokens. Only a hash is stored, so a token can be shown only when it is made."""
+
+from datetime import timedelta
+
+from workflows.values import retain_text
+
+from .. import audit
+from ..errors import Forbidden
+from ..models import Account, Token
+from .changing import changing, clean_name, require_active
+
+
+def issue_token(
+    account: Account, *, actor: str, name: str = "", lifetime: timedelta | None = None
+) -> str:
+    """For the account's owner and the command line. The admin console has the next function."""
+    if name:
+        what = "A token's name"
+        name = retain_text(clean_name(name, what, Token.NAME_CHARACTERS), what)
+    with changing(account):
+        require_active(account)
+        token, secret = Token.objects.create(account, expiry=lifetime, name=name)
+        _record("token_issued", token, actor)
+    return str(secret)
+
+
+def issue_service_token(
+    account: Account, *, actor: str, name: str = "", lifetime: timedelta | None = None
+) -> str:
+    if not account.is_service:
+        raise Forbidden(f"{account} is a person. People make their own tokens.")
+    return issue_token(account, actor=actor, name=name, lifetime=lifetime)
+
+
+def revoke_token(token: Token, *, actor: str) -> None:
+    with changing():
+        if Token.objects.filter(pk=token.pk).delete()[0]:
+            _record("token_revoked", token, actor)
+
+
+def _record(kind: str, token: Token, actor: str) -> None:
+    audit.record_account_change(
+        kind,
+        actor=actor,
+        subject=token.user.username,
+        id=str(token.public_id),
+        name=token.name,
+        expires=token.expiry.isoformat() if token.expiry else None,
+    )

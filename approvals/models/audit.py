@@ -36,6 +36,10 @@ class AuditEntry(models.Model):
                 fields=["seq"], condition=Q(run=None), name="audit_seq_once_for_accounts"
             ),
         ]
+        indexes = [
+            # Finds the runs that a denial has stuck. No other entry is written to it.
+            models.Index(fields=["run"], condition=Q(kind="grant_denied"), name="audit_denials")
+        ]
 
     def __str__(self) -> str:
         return f"{self.kind} by {self.actor}"

@@ -1,0 +1,109 @@
+"""The reasons, and what mends each. docs/runbook.md has the long form."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from django.db import models
+
+from workflows.models import Run
+
+from ..access import Permission
+from ..models import Approval
+
+
+class Reason(models.TextChoices):
+    """In the order in which they want attention."""
+
+    NO_WORKER = "no_worker", "No worker alive"
+    STALLED = "stalled", "Stalled"
+    UNFILED = "unfiled", "Gate not filed"
+    BLOCKED = "blocked", "Blocked"
+    TOO_FEW_PEOPLE = "too_few_people", "Too few eligible people"
+    GRANT_DENIED = "grant_denied", "Grant denied"
+    OVERDUE = "overdue", "Overdue"
+
+
+class Remedy(NamedTuple):
+    """Fixed text, which never holds anything of the run's."""
+
+    who: str
+    how: str
+    # The permission on the workflow that `who` holds, where it is one.
+    permission: Permission | None = None
+
+
+@dataclass(frozen=True)
+class Stuck:
+    """One run and one reason. `why` may quote users' text, such as a name or an error."""
+
+    run: Run
+    reason: Reason
+    why: str
+    since: datetime
+    # Narrows the reason, where that changes the remedy. For a stall it is a `Run.Cause`.
+    cause: str = ""
+    # Where the reason lies with gates: the oldest of them, and how many there are.
+    approval: Approval | None = None
+    gates: int = 0
+
+    @property
+    def remedy(self) -> Remedy:
+        return _REMEDIES.get((self.reason, self.cause)) or _REMEDIES[self.reason, ""]
+
+
+_HOST = "Whoever runs this server"
+_ADMINISTRATOR = "An administrator"
+_MANAGER = "Someone who manages this workflow"
+_ENGINE = "Whoever runs the engine that reported it"
+
+_REMEDIES: dict[tuple[Reason, str], Remedy] = {
+    (Reason.NO_WORKER, ""): Remedy(
+        _HOST, "Start a worker, or add one if they are all busy. The run then goes on by itself."
+    ),
+    (Reason.NO_WORKER, "version_missing"): Remedy(
+        _HOST, "Deploy that version of the workflow again, beside the newer one."
+    ),
+    (Reason.NO_WORKER, "sweep_stopped"): Remedy(
+        _HOST, "Start beat and a worker. The run then goes on by itself."
+    ),
+    (Reason.STALLED, ""): Remedy(_MANAGER, "Mend the cause, then resume the run.", "manage"),
+    (Reason.STALLED, Run.Cause.DIVERGED): Remedy(
+        _MANAGER, "Have the code that it started with restored, then resume the run.", "manage"
+    ),
+    (Reason.STALLED, Run.Cause.OUTCOME_UNKNOWN): Remedy(
+        _MANAGER, "Check in the other system whether the call took effect, then settle.", "manage"
+    ),
+    (Reason.STALLED, Run.Cause.CRASHING): Remedy(
+        _MANAGER, "Have what stops the worker mended, then resume the run.", "manage"
+    ),
+    (Reason.STALLED, Run.Cause.REFUSED): Remedy(
+        _MANAGER, "Meet the policy that refused the wait, then resume the run.", "manage"
+    ),
+    (Reason.UNFILED, ""): Remedy(
+        _HOST, "Read the worker's log for the error. Each sweep tries to file the gate again."
+    ),
+    (Reason.BLOCKED, ""): Remedy(
+        _ENGINE, "Report the gate again with what was wrong put right, or cancel the run."
+    ),
+    (Reason.BLOCKED, "unknown_name"): Remedy(
+        _ADMINISTRATOR, "Create the account or set the alias. The gate then unblocks by itself."
+    ),
+    (Reason.BLOCKED, "workflow_code"): Remedy(
+        _MANAGER, "Cancel the run, and start another once the workflow is corrected.", "manage"
+    ),
+    (Reason.TOO_FEW_PEOPLE, ""): Remedy(
+        _ADMINISTRATOR, "Give more people the review permission on this workflow."
+    ),
+    (Reason.TOO_FEW_PEOPLE, "groups"): Remedy(
+        _ADMINISTRATOR, "Add people who may review this workflow to one of the gate's groups."
+    ),
+    (Reason.GRANT_DENIED, ""): Remedy(
+        _MANAGER,
+        "The call was not made. If it is still wanted, start a new run that asks for exactly it.",
+        "manage",
+    ),
+    (Reason.OVERDUE, ""): Remedy(
+        "Anyone who can decide the gate", "Decide it, or hand it to a colleague who has time."
+    ),
+}

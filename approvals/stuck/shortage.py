@@ -1,0 +1,108 @@
+"""Open gates that fewer people can decide than their quorum needs.
+
+Gates with the same workflow, barred names and review terms have the same eligible people, so
+`eligibility.refusal` is asked about each such kind of gate, however many there are of it.
+"""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef, QuerySet, TextField
+from django.db.models.functions import Cast
+
+from .. import eligibility
+from ..access import Access, holders
+from ..models import Approval, Vote
+
+
+class _Kind(NamedTuple):
+    workflow_id: int
+    barred: str
+    groups: str
+    is_distinct: bool
+    terms: str
+
+
+@dataclass
+class Shortage:
+    """A run's oldest gate that is short of people, and how many of its gates are."""
+
+    approval_id: UUID
+    eligible: frozenset[int]
+    gates: int = 1
+
+
+def shortages(gates: QuerySet[Approval]) -> dict[int, Shortage]:
+    """By run, for open and unblocked `gates`. At most six queries."""
+    gates = gates.annotate(terms=Cast("review", TextField()))
+    kinds = [_Kind(*row) for row in gates.values_list(*_Kind._fields).distinct()]
+    if not kinds:
+        return {}
+    judge = _Judge(holders("review", {kind.workflow_id for kind in kinds}))
+    short: dict[UUID, tuple[int, frozenset[int]]] = {}
+
+    if lacking := {k: few for k in kinds if (few := judge.too_few(k)) is not None}:
+        suspects = gates.filter(workflow__in={kind.workflow_id for kind in lacking})
+        for pk, run_pk, *kind in suspects.values_list("pk", "run_id", *_Kind._fields):
+            if (few := lacking.get(_Kind(*kind))) is not None:
+                short[pk] = run_pk, few
+
+    if any(kind.is_distinct for kind in kinds):
+        voted_in_run = Exists(Vote.objects.filter(approval__run=OuterRef("run")))
+        rows = gates.filter(voted_in_run, is_distinct=True)
+        narrowed = {
+            Approval(id=pk, run_id=run_pk, is_distinct=True): _Kind(*kind)
+            for pk, run_pk, *kind in rows.values_list("pk", "run_id", *_Kind._fields)
+        }
+        for gate, voters in eligibility.voters_elsewhere(narrowed).items():
+            if (few := judge.too_few(narrowed[gate], voters)) is not None:
+                short[gate.pk] = gate.run_id, few
+
+    found: dict[int, Shortage] = {}
+    for pk in sorted(short, key=int):
+        run_pk, few = short[pk]
+        if run_pk in found:
+            found[run_pk].gates += 1
+        else:
+            found[run_pk] = Shortage(pk, few)
+    return found
+
+
+class _Judge:
+    def __init__(self, reviewers: list[Access]) -> None:
+        self._reviewers = reviewers
+        self._pools: dict[tuple[int, str], list[Access]] = {}
+        self._stand_ins: dict[tuple[int, str], Approval] = {}
+
+    def too_few(self, kind: _Kind, elsewhere: Collection[int] = ()) -> frozenset[int] | None:
+        """Everyone eligible, if they cannot make the quorum. Its voters are among them."""
+        gate = self._stand_in(kind)
+        pool = self._pool(gate)
+        gate.barred = kind.barred
+        allowed = (r for r in pool if eligibility.refusal(r, gate, elsewhere) is None)
+        people = frozenset(access.account.pk for access in islice(allowed, gate.quorum))
+        return people if len(people) < gate.quorum else None
+
+    def _stand_in(self, kind: _Kind) -> Approval:
+        """A gate of this kind that bars nobody. A real gate's requester is among its barred."""
+        key = kind.workflow_id, kind.terms
+        if key not in self._stand_ins:
+            self._stand_ins[key] = Approval(
+                workflow_id=kind.workflow_id,
+                groups=kind.groups,
+                is_distinct=kind.is_distinct,
+                review=json.loads(kind.terms),
+            )
+        self._stand_ins[key].barred = ""
+        return self._stand_ins[key]
+
+    def _pool(self, gate: Approval) -> list[Access]:
+        """Those who could decide the gate but for its bars, so that few are asked about each."""
+        key = gate.workflow_id, gate.groups
+        if key not in self._pools:
+            self._pools[key] = [r for r in self._reviewers if not eligibility.refusal(r, gate, ())]
+        return self._pools[key]

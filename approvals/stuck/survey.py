@@ -1,0 +1,225 @@
+"""Finding stuck runs. Parked and finished runs cost these queries nothing."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+from itertools import islice
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Count, Exists, F, Min, OuterRef, Q, QuerySet, Window
+from django.db.models.functions import RowNumber
+from django.utils import timezone
+
+from workflows import registry
+from workflows.models import Event, Run, Suspension
+
+from ..access import Access
+from ..models import Approval, AuditEntry, Sweep, Vote
+from .reasons import Reason, Stuck
+from .shortage import shortages
+
+Status = Run.Status
+
+# A run that failed for a denial is over, so it is listed only while it is news.
+DENIAL_SHOWN_FOR = timedelta(days=7)
+# Audit entries that may follow a denial without the run having got past it.
+_NO_PROGRESS = ("commented", "claimed", "released", "delegated", "escalated", "run_reconciled")
+_RUNS_A_QUERY = 10_000
+_GATE_CONTENT = ("request", "response_schema", "connectors", "answer")
+
+
+def patience() -> timedelta:
+    """How long work may lie due before that means that nobody is doing it."""
+    return timedelta(seconds=max(60, 5 * settings.COUNTERSIGN_RECONCILE_SECONDS))
+
+
+class Survey:
+    """The stuck runs at one moment. `runs` has their keys; `explain` reads a page of them."""
+
+    def __init__(self, access: Access | None, *, run: Run | None = None) -> None:
+        now = timezone.now()
+        late = now - patience()
+        scope = access.where("view") if access else Q()
+        runs = Run.objects.filter(scope, Q(pk=run.pk) if run else Q())
+        of_run = Q(run=run) if run else Q()
+        via_run = of_run & (access.where("view", "run__workflow_id") if access else Q())
+
+        gates = Approval.objects.filter(scope, of_run, status=Approval.Status.PENDING)
+        waits = Suspension.objects.filter(via_run, state=Suspension.State.OPEN)
+        self._blocked = gates.exclude(blocked="")
+        self._overdue = gates.filter(escalate_at__lte=now)
+        self._shortages = shortages(gates.filter(blocked=""))
+        self._unended = waits.filter(due_at__lte=late)
+        unreconciled = runs.filter(unreconciled=True)
+        self._unfiled = waits.filter(run__in=unreconciled, is_timer=False, approval=None)
+
+        news = now - DENIAL_SHOWN_FOR
+        failed = Q(run__status=Status.FAILED, run__version=None, run__updated_at__gt=news)
+        self._denials = _latest_denials().filter(via_run, ~Q(run__status__in=Run.FINAL) | failed)
+        denied = runs.filter(
+            status=Status.FAILED, cause=Run.Cause.GRANT_DENIED, updated_at__gt=news, purged_at=None
+        )
+        untaken = runs.filter(status=Status.PENDING, updated_at__lte=late, version__isnull=False)
+        abandoned = runs.filter(status=Status.RUNNING, due_at__lte=late)
+
+        self.runs: dict[Reason, set[int]] = {
+            Reason.NO_WORKER: _pks(untaken) | _pks(abandoned) | _pks(self._unended, "run_id"),
+            Reason.STALLED: _pks(runs.filter(status=Status.STALLED)),
+            Reason.UNFILED: _pks(self._unfiled, "run_id"),
+            Reason.BLOCKED: _pks(self._blocked, "run_id"),
+            Reason.TOO_FEW_PEOPLE: set(self._shortages),
+            Reason.GRANT_DENIED: _pks(denied) | _pks(self._denials, "run_id"),
+            Reason.OVERDUE: _pks(self._overdue, "run_id"),
+        }
+
+    @property
+    def counts(self) -> dict[Reason, int]:
+        return {reason: len(pks) for reason, pks in self.runs.items()}
+
+    @property
+    def total(self) -> int:
+        """How many runs are stuck. One that is stuck for two reasons counts once."""
+        return len(set().union(*self.runs.values()))
+
+    def explain(
+        self, reason: Reason | None = None, *, limit: int | None = 100, offset: int = 0
+    ) -> list[Stuck]:
+        """In the order of `Reason`, and within a reason the oldest run first."""
+        every = ((r, pk) for r in Reason if reason in (None, r) for pk in sorted(self.runs[r]))
+        chosen = islice(every, offset, None if limit is None else offset + limit)
+        found: list[Stuck] = []
+        while batch := list(islice(chosen, _RUNS_A_QUERY)):
+            found += self.explain_each(batch)
+        return found
+
+    def explain_each(self, chosen: list[tuple[Reason, int]]) -> list[Stuck]:
+        """For pairs taken from `runs`. A run that has moved on since the survey is left out."""
+        rows = Run.objects.select_related("workflow").defer("input", "result")
+        runs = {run.pk: run for run in rows.filter(pk__in={pk for _, pk in chosen})}
+        by_reason: dict[Reason, dict[int, Run]] = defaultdict(dict)
+        for reason, pk in chosen:
+            by_reason[reason][pk] = runs[pk]
+        explainers: dict[Reason, Callable[[dict[int, Run]], Iterable[Stuck]]] = {
+            Reason.NO_WORKER: self._no_worker,
+            Reason.STALLED: self._stalled,
+            Reason.UNFILED: self._not_filed,
+            Reason.BLOCKED: self._blocked_gates,
+            Reason.TOO_FEW_PEOPLE: self._too_few_people,
+            Reason.GRANT_DENIED: self._grant_denied,
+            Reason.OVERDUE: self._overdue_gates,
+        }
+        told = {(r, s.run.pk): s for r, some in by_reason.items() for s in explainers[r](some)}
+        return [told[pair] for pair in chosen if pair in told]
+
+    def _no_worker(self, runs: dict[int, Run]) -> Iterator[Stuck]:
+        waits = self._unended.filter(run__in=runs).values_list("run_id").annotate(Min("due_at"))
+        due = dict(waits)
+        swept = Sweep.objects.filter(finished_at__gt=timezone.now() - patience()).exists()
+        for run in runs.values():
+            since, cause = run.updated_at, ""
+            if run.status == Status.PENDING and not run.is_outside:
+                why = "It is ready to go on, but no worker has taken it up."
+                if not registry.find(run.workflow.name, run.version):
+                    why += f" This server has no code for version {run.version} of the workflow."
+                    cause = "version_missing"
+                elif not swept:
+                    why += " The sweep is not running either."
+                    cause = "sweep_stopped"
+            elif run.pk in due:
+                why = "A timer or timeout is due, and the sweep has not acted on it."
+                since, cause = due[run.pk], "sweep_stopped"
+            elif run.status == Status.RUNNING and run.due_at:
+                why = "The worker that had it has stopped, and no other has taken over."
+                since, cause = run.due_at, "sweep_stopped"
+            else:
+                continue
+            yield Stuck(run, Reason.NO_WORKER, why, since, cause)
+
+    def _stalled(self, runs: dict[int, Run]) -> Iterator[Stuck]:
+        for run in runs.values():
+            if run.status == Status.STALLED:
+                yield Stuck(run, Reason.STALLED, run.error, run.updated_at, run.cause)
+
+    def _not_filed(self, runs: dict[int, Run]) -> Iterator[Stuck]:
+        waits = self._unfiled.filter(run__in=runs).values_list("run_id")
+        for pk, since, gates in waits.annotate(Min("created_at"), Count("pk")):
+            why = "It waits at a gate that could not be filed, so no reviewer has seen it."
+            yield Stuck(runs[pk], Reason.UNFILED, why, since, gates=gates)
+
+    def _blocked_gates(self, runs: dict[int, Run]) -> Iterator[Stuck]:
+        for gate, gates in _oldest_of_each_run(self._blocked, runs):
+            run = runs[gate.run_id]
+            cause = (
+                "unknown_name" if gate.awaited_name else "" if run.is_outside else "workflow_code"
+            )
+            yield Stuck(run, Reason.BLOCKED, gate.blocked, gate.created_at, cause, gate, gates)
+
+    def _overdue_gates(self, runs: dict[int, Run]) -> Iterator[Stuck]:
+        for gate, gates in _oldest_of_each_run(self._overdue, runs):
+            why = "Nobody has decided it within the time that its workflow expects."
+            assert gate.escalate_at
+            yield Stuck(runs[gate.run_id], Reason.OVERDUE, why, gate.escalate_at, "", gate, gates)
+
+    def _too_few_people(self, runs: dict[int, Run]) -> Iterator[Stuck]:
+        ids = [self._shortages[pk].approval_id for pk in runs]
+        cast = set(
+            Vote.objects.filter(approval__in=ids, void=False).values_list("approval", "voter")
+        )
+        for gate in Approval.objects.filter(pk__in=ids).defer(*_GATE_CONTENT):
+            short = self._shortages[gate.run_id]
+            voted = sum((gate.pk, person) in cast for person in short.eligible)
+            yield Stuck(
+                runs[gate.run_id],
+                Reason.TOO_FEW_PEOPLE,
+                _why_too_few(gate, voted, len(short.eligible) - voted),
+                gate.created_at,
+                "groups" if gate.groups else "",
+                gate,
+                short.gates,
+            )
+
+    def _grant_denied(self, runs: dict[int, Run]) -> Iterator[Stuck]:
+        denials = {entry.run_id: entry for entry in self._denials.filter(run__in=runs)}
+        for run in runs.values():
+            if entry := denials.get(run.pk):
+                why = entry.detail.get("reason") or f"{entry.detail['connector']} has no grant."
+                yield Stuck(run, Reason.GRANT_DENIED, why, entry.at)
+            elif run.cause == Run.Cause.GRANT_DENIED:
+                why = run.error.removeprefix("GrantDenied: ")
+                yield Stuck(run, Reason.GRANT_DENIED, why, run.updated_at)
+
+
+def _pks(rows: QuerySet[Any], column: str = "pk") -> set[int]:
+    return set(rows.values_list(column, flat=True))
+
+
+def _latest_denials() -> QuerySet[AuditEntry]:
+    """The audit, since an outside run has no journal. A step that finishes is progress too."""
+    later = AuditEntry.objects.filter(run=OuterRef("run"), seq__gt=OuterRef("seq"))
+    progress = later.exclude(kind__in=[*_NO_PROGRESS, "run_failed"])
+    steps = Event.objects.filter(
+        run=OuterRef("run"), type=Event.Type.STEP_COMPLETED, at__gte=OuterRef("at")
+    )
+    denials = AuditEntry.objects.filter(kind="grant_denied", run__purged_at=None)
+    return denials.filter(~Exists(progress), ~Exists(steps))
+
+
+def _oldest_of_each_run(
+    gates: QuerySet[Approval], runs: Iterable[int]
+) -> Iterator[tuple[Approval, int]]:
+    ranked = gates.filter(run__in=runs).annotate(
+        place=Window(RowNumber(), partition_by=F("run"), order_by="id"),
+        alike=Window(Count("pk"), partition_by=F("run")),
+    )
+    for gate in ranked.filter(place=1).defer(*_GATE_CONTENT):
+        yield gate, gate.alike
+
+
+def _why_too_few(gate: Approval, voted: int, left: int) -> str:
+    groups = f" from {' or '.join(gate.review['groups'])}" if gate.groups else ""
+    needed = "one person" if gate.quorum == 1 else f"{gate.quorum} different people"
+    others = " else" if voted else ""
+    able = f"only {left}{' more' if voted else ''}" if left else f"nobody{others}"
+    so_far = f" {voted} {'has' if voted == 1 else 'have'} approved, and {able}" if voted else ""
+    return f"It needs {needed}{groups}.{so_far or ' ' + able.capitalize()} can decide it."

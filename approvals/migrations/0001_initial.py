@@ -258,6 +258,10 @@ class Migration(migrations.Migration):
             model_name='approval',
             constraint=models.CheckConstraint(condition=models.Q(models.Q(('status__in', ['approved', 'rejected']), _negated=True), models.Q(('blocked', ''), ('decided_by__isnull', False)), _connector='OR'), name='decision_has_a_decider'),
         ),
+        migrations.AddIndex(
+            model_name='auditentry',
+            index=models.Index(condition=models.Q(('kind', 'grant_denied')), fields=['run'], name='audit_denials'),
+        ),
         migrations.AddConstraint(
             model_name='auditentry',
             constraint=models.UniqueConstraint(fields=('run', 'seq'), name='audit_seq_once_a_run'),

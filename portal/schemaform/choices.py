@@ -2,12 +2,13 @@
 
 from contextlib import suppress
 
+from portal.hidden import reveal
 from workflows.values import Json, digest, encode
 
 from .sheet import MISSING, Option, Part, Sheet, Unreadable, token
 from .slots import JSON_ENTRY, WRONG_KIND, Widget, same
 from .typed import read_json, write_json
-from .wording import reveal, spell
+from .wording import spell
 
 _MOST_RADIOS = 5
 _STALE = "That is not one of the choices. Choose again."

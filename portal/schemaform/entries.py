@@ -7,12 +7,13 @@ from decimal import Decimal
 from fractions import Fraction
 from math import isfinite
 
+from portal.hidden import reveal
 from workflows.values import Json
 
 from .sheet import MISSING, Part, Sheet, Unreadable
 from .slots import JSON_ENTRY, WRONG_KIND, Widget
 from .typed import exact_number, read_decimal, read_json, write_json
-from .wording import FORMATS, reveal, spell_number
+from .wording import FORMATS, spell_number
 
 _SAFE_INTEGER = 2**53 - 1  # zod bounds every integer by this, which tells a reviewer nothing.
 

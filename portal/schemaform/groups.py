@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from portal.hidden import reveal
 from workflows.values import Json
 
 from .choices import no_answer
 from .sheet import INVALID, MAX_ROWS, MISSING, Option, Part, Sheet, TooLarge, token
 from .slots import JSON_ENTRY, WRONG_KIND, Slot, Widget
-from .wording import reveal
 
 _MOST_STARTING_ROWS = 20
 

@@ -8,9 +8,8 @@ from datetime import tzinfo
 from enum import Enum
 from typing import Any
 
+from portal.hidden import reveal
 from workflows.values import Path
-
-from .wording import reveal
 
 MAX_FIELDS = 2_000  # Each posts at most four inputs, and Django accepts 10,000.
 MAX_ROWS = 200

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+from portal.hidden import reveal
 from workflows.schemas import problems
 from workflows.values import Json, Path, digest, encode
 
 from .sheet import INVALID, MISSING, Budget, Part, Sheet, Unreadable
 from .typed import read_json, write_json
-from .wording import explain, reveal
+from .wording import explain
 
 # How badly a value suits a widget: 0 if it is valid, 1 for each rule it breaks, and this much
 # if it is not that kind of value at all. A union shows a value in the option that suits it best.

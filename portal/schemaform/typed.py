@@ -4,12 +4,12 @@ import json
 import re
 from decimal import Decimal
 
+from portal.hidden import HIDDEN
 from workflows import limits
 from workflows.errors import Unretainable
 from workflows.values import Json, as_json
 
 from .sheet import Unreadable
-from .wording import is_hidden
 
 _PLAIN = re.compile(r"(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d{1,4})?")
 _GROUPED = re.compile(
@@ -78,7 +78,7 @@ def read_json(text: str) -> Json:
 def write_json(value: Json) -> str:
     """Indented JSON in which every character can be seen."""
     text = json.dumps(value, indent=2, ensure_ascii=False)
-    return re.sub(r"[^\n -~]", lambda c: json.dumps(c[0])[1:-1] if is_hidden(c[0]) else c[0], text)
+    return HIDDEN.sub(lambda found: json.dumps(found[0])[1:-1], text)
 
 
 def _float(text: str) -> float:

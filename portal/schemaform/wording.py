@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from decimal import Decimal
 
 from workflows.values import Json, Path, encode
@@ -83,14 +82,3 @@ def spell_number(number: float) -> str:
     if isinstance(number, int) or not 1e-12 < abs(number) < 1e16:
         return repr(number).removesuffix(".0")
     return f"{Decimal(repr(number)):f}".removesuffix(".0")
-
-
-def is_hidden(character: str) -> bool:
-    return character not in "\n\t" and unicodedata.category(character) in ("Cc", "Cf", "Zl", "Zp")
-
-
-def reveal(text: str) -> str:
-    """`text` with its invisible and direction-changing characters spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(f"[U+{ord(c):04X}]" if is_hidden(c) else c for c in text.replace("\r\n", "\n"))

@@ -14,6 +14,7 @@ PAGE = """{% load static %}<!doctype html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Answer</title>
 <link rel="icon" href="data:,">
+<link rel="stylesheet" href="{% static 'countersign/site.css' %}">
 <link rel="stylesheet" href="{% static 'countersign/schemaform.css' %}">
 <main><h1>Answer</h1>
 {% if stored %}<pre id="stored">{{ stored }}</pre>{% else %}

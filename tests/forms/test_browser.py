@@ -195,7 +195,8 @@ def test_every_kind_of_field_is_accessible_and_fits_a_phone(visit):
     fields["size"] = {"enum": list("abcdefg")}
     page = visit({"properties": fields, "required": list(fields)[1:]}, javascript=True)
     page.get_by_label("Reject", exact=True).check()
-    for button in ("Add entry", "Send"):
+    for button, theme in (("Add entry", "light"), ("Send", "light"), ("Send", "dark")):
+        page.emulate_media(color_scheme=theme)
         press(page, button)
         assert Axe().run(page).generate_report() == "Found 0 accessibility violations:\n"
         assert page.evaluate("document.documentElement.scrollWidth") <= 360

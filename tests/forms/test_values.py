@@ -252,3 +252,7 @@ def test_text_from_a_schema_stays_text(initial):
     html = str(SchemaForm(schema, initial=initial))
     assert "<b>" not in html
     assert html.count("&lt;b&gt;[U+202E]evil") == (4 if initial is MISSING else 5)
+
+
+def test_json_entry_spells_out_hidden_characters():
+    assert Inputs(SchemaForm({}, initial="a\u202eb")).data["answer:json"] == '"a\\u202eb"'

@@ -1,1 +1,35 @@
 """The REST API."""
+
+from . import environment
+
+COUNTERSIGN_API_REQUESTS_PER_MINUTE = environment.count(
+    "COUNTERSIGN_API_REQUESTS_PER_MINUTE", 30_000
+)
+# Each holds a web thread, and waitress has four unless it is told otherwise.
+COUNTERSIGN_API_WAITERS = environment.count("COUNTERSIGN_API_WAITERS", 2)
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["portal.api.tokens.BearerToken"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_THROTTLE_CLASSES": ["portal.api.tokens.TokenThrottle"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "UNAUTHENTICATED_USER": None,
+}
+
+REST_KNOX = {"TOKEN_TTL": None}
+
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Countersign API",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "DESCRIPTION": (
+        "Start runs, decide their gates, and report runs that live on other engines. "
+        "Send `Authorization: Bearer TOKEN`. Every error is an RFC 9457 problem with a `code`, "
+        "and what you may not view is a 404."
+    ),
+    "SORT_OPERATIONS": False,
+    "SORT_OPERATION_PARAMETERS": False,
+    "POSTPROCESSING_HOOKS": [],
+}

@@ -27,6 +27,13 @@ def seconds(name: str, default: float) -> float:
     return value
 
 
+def count(name: str, default: int) -> int:
+    value = text(name, str(default))
+    if not value.isdecimal() or int(value) == 0:
+        raise ImproperlyConfigured(f"{name} must be a whole number from 1, in digits alone.")
+    return int(value)
+
+
 def data_dir() -> Path:
     path = Path(text("COUNTERSIGN_DATA_DIR", ".countersign")).expanduser().resolve()
     try:

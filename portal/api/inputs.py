@@ -1,0 +1,142 @@
+"""What callers may send. Bodies are never coerced, and an unknown key is refused."""
+
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic.alias_generators import to_camel
+from pydantic_core import PydanticCustomError
+
+from approvals.models import Approval
+from workflows.models import Run
+
+BATCH_ITEMS = 500
+PAGE_SIZE = 100
+LARGEST_PAGE = 500
+LONGEST_WAIT = 30
+
+
+def _word(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _printable(name: str) -> str:
+    if not name.isprintable():
+        raise PydanticCustomError("unprintable", "A name cannot hold an unprintable character")
+    return name
+
+
+def _any_of(choices: list[str]) -> BeforeValidator:
+    def split(text: str) -> list[object]:
+        words = [_word(word) for word in text.split(",")]
+        if not set(words) <= set(choices):
+            raise PydanticCustomError("choice", f"Choose from {', '.join(choices)}")
+        return words
+
+    return BeforeValidator(split)
+
+
+def _listing(choices: list[str]) -> WithJsonSchema:
+    return WithJsonSchema({"type": "array", "items": {"type": "string", "enum": choices}})
+
+
+AnyCase = BeforeValidator(_word)
+# The core checks these, in messages that say what the object is for.
+JsonObject = Annotated[Any, WithJsonSchema({"type": "object"})]
+Name = Annotated[str, AfterValidator(_printable)]
+Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
+Int64 = Annotated[int, Field(ge=-(2**63), le=2**63 - 1)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", alias_generator=to_camel)
+
+
+class Empty(Body):
+    pass
+
+
+class Start(Body):
+    input: JsonObject = Field({}, description="The workflow function's keyword arguments.")
+    run_id: str | None = Field(None, description="Give one to make the call safe to repeat.")
+    on_behalf_of: str | None = Field(None, description="An account, which then cannot decide.")
+
+
+class Reason(Body):
+    comment: str | None = Field(None, description="Why, for the audit.")
+
+
+class Settlement(Body):
+    outcome: Annotated[Literal["done", "failed"], AnyCase]
+    result: Any = Field(None, description="What the call returns to the workflow, if it was done.")
+    comment: str = Field(description="How you found out what happened.")
+
+
+class Decision(Body):
+    decision: Annotated[Literal["approve", "reject"], AnyCase]
+    answer: Any = Field({}, description="Must fit the gate's `responseSchema`. Null is an answer.")
+    comment: str | None = None
+    amend: bool = Field(False, description="Replace a quorum's standing answer and its votes.")
+
+
+class BatchItem(Decision):
+    id: str
+
+
+class Batch(Body):
+    """Items are read one by one, so that a malformed one fails alone."""
+
+    items: list[Any] = Field(max_length=BATCH_ITEMS)
+
+
+class Delegation(Body):
+    to: str = Field(description="A username, email or alias.")
+
+
+class NewComment(Body):
+    text: str
+
+
+class Redemption(Body):
+    connector: str
+    arguments: JsonObject | None = None
+    suspended_at: Int64 | None = Field(None, description="Required if the gate has one.")
+    resume_count: Count | None = Field(None, description="Absent means 0.")
+    idempotency_key: str
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(extra="forbid", alias_generator=to_camel)
+
+
+class Page(Query):
+    limit: int = Field(PAGE_SIZE, ge=1, le=LARGEST_PAGE, description="Results a page.")
+    cursor: Int64 | UUID | None = None
+
+
+class NumberedPage(Page):
+    cursor: Int64 | None = Field(None, description="Follow `next` instead of setting this.")
+
+
+class RunFilters(NumberedPage):
+    status: Annotated[list[str], _any_of(Run.Status.values), _listing(Run.Status.values)] = []
+    workflow: Name | None = None
+    version: Count | None = None
+
+
+class ApprovalFilters(Page):
+    cursor: UUID | None = Field(None, description="Follow `next` instead of setting this.")
+    status: Annotated[
+        list[str], _any_of(Approval.Status.values), _listing(Approval.Status.values)
+    ] = []
+    workflow: Name | None = None
+    run_id: Name | None = None
+
+
+class Wait(Query):
+    wait: float = Field(
+        0,
+        ge=0,
+        allow_inf_nan=False,
+        description=f"Seconds to wait for a decision. More than {LONGEST_WAIT} counts as that.",
+    )

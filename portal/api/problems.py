@@ -1,0 +1,116 @@
+"""Every error under /api/v1 as an RFC 9457 problem with a `code`."""
+
+import logging
+from collections.abc import Callable
+from http import HTTPStatus
+
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+
+from approvals.errors import Forbidden, GateConflict
+from workflows.errors import (
+    CountersignError,
+    GrantDenied,
+    InvalidAnswer,
+    RunConflict,
+    UnknownWorkflow,
+)
+from workflows.values import Json, safe_path
+
+logger = logging.getLogger(__name__)
+
+CONTENT_TYPE = "application/problem+json"
+ROOT = "/api/v1"
+
+_STATUSES = {
+    Forbidden: 403,
+    GrantDenied: 403,
+    UnknownWorkflow: 404,
+    GateConflict: 409,
+    RunConflict: 409,
+}
+# For errors that Django answers before a view runs, or after one has crashed.
+_BY_STATUS = {
+    400: ("invalid_request", "The request is malformed, or its Host is not this server's."),
+    404: ("not_found", "There is no such route. Routes have no trailing slash."),
+    405: ("method_not_allowed", "This route does not take that method."),
+    500: ("server_error", "The server failed, and has logged why."),
+    503: ("unavailable", "The database cannot be reached. Try again shortly."),
+}
+
+
+class Problem(Exception):
+    """`detail` is shown to the caller, so it must never hold what might be a secret."""
+
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        detail: str,
+        *,
+        errors: list[tuple[tuple[str | int, ...], str]] | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.code = code
+        self.errors = errors
+        self.headers = headers
+
+    def as_json(self) -> dict[str, Json]:
+        body: dict[str, Json] = {
+            "type": "about:blank",
+            "title": HTTPStatus(self.status).phrase,
+            "status": self.status,
+            "code": self.code,
+            "detail": str(self),
+        }
+        if self.errors:
+            body["errors"] = [
+                {"path": safe_path(path), "detail": detail} for path, detail in self.errors
+            ]
+        return body
+
+    def response(self) -> HttpResponse:
+        return JsonResponse(
+            self.as_json(), status=self.status, content_type=CONTENT_TYPE, headers=self.headers
+        )
+
+
+def not_found(what: str) -> Problem:
+    """The same words whether it is missing or only hidden from the caller."""
+    return Problem(404, "not_found", f"There is no such {what}, or you may not view it.")
+
+
+def problem_for(error: Exception) -> Problem:
+    """What to tell the caller about a refusal or an outage. Anything else is raised again."""
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, CountersignError):
+        status = next((s for kind, s in _STATUSES.items() if isinstance(error, kind)), 400)
+        errors = error.problems if isinstance(error, InvalidAnswer) else None
+        return Problem(status, error.code, str(error), errors=errors)
+    if isinstance(error, OperationalError | InterfaceError):
+        logger.error("The database failed during an API call: %s", error)
+        return Problem(503, *_BY_STATUS[503], headers={"Retry-After": "2"})
+    raise error
+
+
+def middleware(
+    get_response: Callable[[HttpRequest], HttpResponse],
+) -> Callable[[HttpRequest], HttpResponse]:
+    """Replace the error pages that no API view wrote, such as that of an unknown route."""
+
+    def respond(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        status = response.status_code
+        in_api = f"{request.path_info}/".startswith(f"{ROOT}/")
+        if status < 400 or not in_api or response.get("Content-Type") == CONTENT_TYPE:
+            return response
+        code, detail = _BY_STATUS.get(status, ("error", HTTPStatus(status).description))
+        response.content = Problem(status, code, detail).response().content
+        response["Content-Type"] = CONTENT_TYPE
+        response["Content-Length"] = len(response.content)
+        return response
+
+    return respond

@@ -1,0 +1,63 @@
+"""Who is calling, and whether they are calling too often."""
+
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+from knox.auth import TokenAuthentication
+from knox.crypto import hash_token
+from knox.models import get_token_model
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.request import Request
+from rest_framework.throttling import BaseThrottle
+
+from approvals.models import Account
+from workflows import sql
+
+if TYPE_CHECKING:  # APIView imports this module to build its defaults.
+    from rest_framework.views import APIView
+
+
+class BearerToken(TokenAuthentication):
+    """knox's tokens, checked in one prepared statement. `request.auth` is the token's digest."""
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+    def authenticate_credentials(self, token: bytes) -> tuple[Account, str]:
+        digest = hash_token(token.decode("latin-1"))
+        holder = (
+            f"is_active AND id = (SELECT user_id FROM {get_token_model()._meta.db_table} "
+            "WHERE digest = %s AND (expiry IS NULL OR expiry > %s))"
+        )
+        now = connection.ops.adapt_datetimefield_value(timezone.now())
+        if account := sql.first(sql.select(Account, holder, [digest, now])):
+            return account, digest
+        raise AuthenticationFailed
+
+
+class TokenThrottle(BaseThrottle):
+    """A token may spend a minute's allowance at once, and earns it back evenly.
+
+    Each process counts for itself. DRF's own throttle reads and rewrites a list of every recent
+    request each time, which is slow at this rate.
+    """
+
+    _lock = threading.Lock()
+    _repaid_at: dict[str, float] = {}  # When each token will have its whole allowance again.
+
+    def allow_request(self, request: Request, view: "APIView") -> bool:
+        token, now = str(request.auth), time.monotonic()
+        cost = 60 / settings.COUNTERSIGN_API_REQUESTS_PER_MINUTE
+        with self._lock:
+            owed = max(self._repaid_at.get(token, now) - now, 0) + cost
+            self._excess = owed - 60
+            if self._excess <= 0:
+                self._repaid_at[token] = now + owed
+        return self._excess <= 0
+
+    def wait(self) -> float:
+        return self._excess

@@ -1,0 +1,34 @@
+"""The long poll. A waiter holds a web thread, so only a few may wait at once in a process."""
+
+import threading
+import time
+from functools import cache
+
+from django.conf import settings
+
+from approvals.models import Approval
+
+RETRY_SECONDS = 2
+_LOOK_EVERY_SECONDS = 0.2
+
+
+@cache
+def _places(count: int) -> threading.BoundedSemaphore:
+    return threading.BoundedSemaphore(count)
+
+
+def wait_for_outcome(approval: Approval, seconds: float) -> bool:
+    """Wait until it is closed or blocked, or time is up. False if there was no place to wait."""
+    places = _places(settings.COUNTERSIGN_API_WAITERS)
+    if not places.acquire(blocking=False):
+        return False
+    try:
+        undecided = Approval.objects.filter(
+            pk=approval.pk, status=Approval.Status.PENDING, blocked=""
+        )
+        give_up = time.monotonic() + seconds
+        while (left := give_up - time.monotonic()) > 0 and undecided.exists():
+            time.sleep(min(left, _LOOK_EVERY_SECONDS))
+    finally:
+        places.release()
+    return True

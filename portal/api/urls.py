@@ -4,10 +4,10 @@ from . import approvals, decisions, openapi, runs
 
 app_name = "api"
 
-RUN = "workflows/<workflow>/runs/<runId>"
+RUN = "workflows/<str:workflow>/runs/<str:runId>"
 
 urlpatterns = [
-    path("workflows/<workflow>/runs", runs.Start.as_view(), name="start"),
+    path("workflows/<str:workflow>/runs", runs.Start.as_view(), name="start"),
     path("runs", runs.Runs.as_view(), name="runs"),
     path(RUN, runs.OneRun.as_view(), name="run"),
     path(f"{RUN}/events", runs.Events.as_view(), name="events"),
@@ -19,15 +19,15 @@ urlpatterns = [
     path(f"{RUN}/summary", runs.Report.as_view(), name="summary"),
     path("approvals", approvals.Approvals.as_view(), name="approvals"),
     path("approvals/batch/decide", decisions.DecideBatch.as_view(), name="batch"),
-    path("approvals/<id>", approvals.OneApproval.as_view(), name="approval"),
-    path("approvals/<id>/comments", approvals.Comments.as_view(), name="comments"),
-    path("approvals/<id>/files", approvals.Files.as_view(), name="files"),
-    path("approvals/<id>/files/<path:path>", approvals.OneFile.as_view(), name="file"),
-    path("approvals/<id>/decide", decisions.Decide.as_view(), name="decide"),
-    path("approvals/<id>/claim", decisions.Claim.as_view(), name="claim"),
-    path("approvals/<id>/release", decisions.Release.as_view(), name="release"),
-    path("approvals/<id>/delegate", decisions.Delegate.as_view(), name="delegate"),
-    path("approvals/<id>/redeem", decisions.Redeem.as_view(), name="redeem"),
+    path("approvals/<str:id>", approvals.OneApproval.as_view(), name="approval"),
+    path("approvals/<str:id>/comments", approvals.Comments.as_view(), name="comments"),
+    path("approvals/<str:id>/files", approvals.Files.as_view(), name="files"),
+    path("approvals/<str:id>/files/<path:path>", approvals.OneFile.as_view(), name="file"),
+    path("approvals/<str:id>/decide", decisions.Decide.as_view(), name="decide"),
+    path("approvals/<str:id>/claim", decisions.Claim.as_view(), name="claim"),
+    path("approvals/<str:id>/release", decisions.Release.as_view(), name="release"),
+    path("approvals/<str:id>/delegate", decisions.Delegate.as_view(), name="delegate"),
+    path("approvals/<str:id>/redeem", decisions.Redeem.as_view(), name="redeem"),
     path("openapi.json", openapi.document, name="openapi"),
     path("docs", openapi.docs, name="docs"),
 ]

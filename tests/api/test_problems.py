@@ -178,7 +178,12 @@ def test_no_value_in_any_field_crashes_a_call_or_is_quoted_as_a_secret(world, ap
         ("reviewer", "POST", "/approvals/batch/decide", {"items": []}),
         ("reviewer", "POST", f"{gate}/decide", {"decision": ""}),
         ("operator", "POST", f"{run_path(run)}/resume", {"comment": ""}),
-        ("operator", "POST", f"{run_path(run)}/settle", {"outcome": "", "comment": "", "result": 0}),
+        (
+            "operator",
+            "POST",
+            f"{run_path(run)}/settle",
+            {"outcome": "", "comment": "", "result": 0},
+        ),
     ]
     for name, method, path, body in calls:
         for field in body:

@@ -6,7 +6,7 @@ import time_machine
 from django.utils import timezone
 from hypothesis import HealthCheck, settings
 
-from tests.support import needs
+from tests.support import effects, needs
 from tests.support.processes import Site, scratch_database
 from tests.support.world import World
 from workflows import registry
@@ -46,6 +46,13 @@ def own_workflows():
 def world(db):
     """The cast. Add `transactional_db` or `live_server` where other threads must see the rows."""
     return World()
+
+
+@pytest.fixture
+def log():
+    """What the steps and connectors of `tests.support.effects` did, in order."""
+    effects.log.clear()
+    return effects.log
 
 
 @pytest.fixture

@@ -140,12 +140,13 @@ def _same(presented: object, retained: Json) -> bool:
 def _retain_or_refuse(
     branch: Branch, position: str, content: Callable[[], dict[str, Json]]
 ) -> dict[str, Json]:
-    try:
-        if branch.controller.journal.open_waits >= limits.OPEN_WAITS:
-            raise Unretainable(f"The run is at the limit of {limits.OPEN_WAITS:,} open waits.")
-        return content()
-    except Unretainable as error:
-        refusal = {"reason": str(error), "code": error.code}
+    with branch.controller.guarding():
+        try:
+            if branch.controller.journal.open_waits >= limits.OPEN_WAITS:
+                raise Unretainable(f"The run is at the limit of {limits.OPEN_WAITS:,} open waits.")
+            return content()
+        except Unretainable as error:
+            refusal = {"reason": str(error), "code": error.code}
     branch.defer_event(Type.SUSPENSION_REFUSED, refusal, position)
     _raise_refusal(branch, refusal)
 

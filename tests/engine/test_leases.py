@@ -112,7 +112,9 @@ def test_a_step_s_result_outlasts_a_dropped_connection(transactional_db, world, 
         log.append("ran")
         if connection.vendor == "postgresql":
             backend = connection.connection.info.backend_pid
-            elsewhere(lambda: connection.cursor().execute(f"SELECT pg_terminate_backend({backend}, 9000)"))
+            elsewhere(
+                lambda: connection.cursor().execute(f"SELECT pg_terminate_backend({backend}, 9000)")
+            )
         else:
             connection.close()
         return "kept"

@@ -32,12 +32,17 @@ def test_gates_that_end_nested_branches_are_filed_once_and_both_awaited(world):
     run = world.start(nested)
     assert sorted(a.step_path for a in run.approvals.all()) == [["eu", "tax"], ["us", "tax"]]
     assert world.approve(run, "us.tax", answer="b").status == "suspended"
-    assert world.approve(run, "eu.tax", answer="a").result == {"eu": {"tax": "a"}, "us": {"tax": "b"}}
+    assert world.approve(run, "eu.tax", answer="a").result == {
+        "eu": {"tax": "a"},
+        "us": {"tax": "b"},
+    }
     assert run.approvals.count() == 2
 
 
 def test_a_dot_in_a_name_is_not_a_level(world):
-    run = world.start(lambda: parallel({"a.b": colour, "a": lambda: parallel(b=colour), "a\\": colour}))
+    run = world.start(
+        lambda: parallel({"a.b": colour, "a": lambda: parallel(b=colour), "a\\": colour})
+    )
     assert set(world.gates(run)) == {"a\\.b", "a.b", "a\\\\"}
 
 

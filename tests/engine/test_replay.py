@@ -23,8 +23,14 @@ CHANGES = {
     "other arguments": (lambda: note("b"), "other arguments"),
     "another kind of call": (lambda: now(), "now()"),
     "request": (lambda: [note("a"), suspend_for({"n": True}, connectors=[pay.call(1)])], "request"),
-    "schema": (lambda: [note("a"), suspend_for({"n": 1}, YES_OR_NO, connectors=[pay.call(1)])], "schema"),
-    "connectors": (lambda: [note("a"), suspend_for({"n": 1}, connectors=[pay.call(9)])], "connector"),
+    "schema": (
+        lambda: [note("a"), suspend_for({"n": 1}, YES_OR_NO, connectors=[pay.call(1)])],
+        "schema",
+    ),
+    "connectors": (
+        lambda: [note("a"), suspend_for({"n": 1}, connectors=[pay.call(9)])],
+        "connector",
+    ),
     "a timer": (lambda: [note("a"), sleep(1)], "a timer"),
     "ends early": (lambda: note("a"), "the end"),
     "raises early": (lambda: [note("a"), 1 / 0], "ZeroDivisionError"),

@@ -38,7 +38,10 @@ def test_one_event_retains_the_id_request_and_schema(world):
     run = world.start(ask)
     (event,) = world.events(run, "suspension_request")
     assert event.data["suspensionId"] == world.gate(run).suspension_id
-    assert (event.data["request"], event.data["responseSchema"]) == ({"refund": 10}, {"type": "object"})
+    assert (event.data["request"], event.data["responseSchema"]) == (
+        {"refund": 10},
+        {"type": "object"},
+    )
     assert all(len(event.workspace_root) == 64 for event in world.events(run))
 
 
@@ -158,7 +161,10 @@ def test_the_decision_sets_approved_and_a_contradiction_is_refused(world):
     with pytest.raises(InvalidAnswer, match="contradicts"):
         world.reject(run, answer={"approved": True})
     assert world.approve(run).result == {"approved": True}
-    assert world.reject(world.start(gate), answer={"why": "no"}).result == {"why": "no", "approved": False}
+    assert world.reject(world.start(gate), answer={"why": "no"}).result == {
+        "why": "no",
+        "approved": False,
+    }
 
 
 @pytest.mark.parametrize("schema", [{"type": "object"}, YES_OR_NO | {"required": ["ticket"]}])
@@ -250,6 +256,8 @@ def test_middleware_sees_a_published_wait_and_can_only_refuse_it(world, settings
 def test_a_wait_is_admitted_only_for_the_request_retained_at_its_position(world):
     run = world.start(ask)
     with connection.cursor() as cursor:
-        cursor.execute("UPDATE workflows_event SET data = REPLACE(data, '\"refund\":10', '\"refund\":9')")
+        cursor.execute(
+            "UPDATE workflows_event SET data = REPLACE(data, '\"refund\":10', '\"refund\":9')"
+        )
     run = world.approve(run)
     assert (run.status, run.cause) == ("stalled", "diverged")

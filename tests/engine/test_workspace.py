@@ -12,7 +12,9 @@ read = step(lambda path: repr(workspace.read(path)))
 
 
 def test_a_file_reads_back_as_it_was_written_and_equal_content_is_kept_once(world):
-    run = world.start(lambda: [write("./a.txt", "é"), write("b", "é".encode()), read("a.txt"), read("b")])
+    run = world.start(
+        lambda: [write("./a.txt", "é"), write("b", "é".encode()), read("a.txt"), read("b")]
+    )
     assert run.result[2:] == [repr("é"), repr("é".encode())]
     assert run.blobs.count() == 1
     roots = [event.workspace_root for event in world.events(run)]
@@ -50,13 +52,17 @@ def test_a_gate_and_its_connector_see_the_files_as_of_the_gate(world):
 
     run = world.start(flow)
     gate = world.gate(run)
-    assert [(f.path, files.read(f)) for f in files.shown_at(gate.suspension)] == [("plan.txt", "reviewed")]
+    assert [(f.path, files.read(f)) for f in files.shown_at(gate.suspension)] == [
+        ("plan.txt", "reviewed")
+    ]
     assert gate.workspace_root == world.events(run, "suspension_request")[0].workspace_root
     assert world.approve(run).result["gated"] == ["reviewed", "'swapped after the approval'"]
 
 
 @pytest.mark.parametrize(
-    "path", ["../x", "a/../../x", "/etc/x", "C:\\x", "..\\x", "", ".", "a\0", "a\nb", "x" * 256], ids=ascii
+    "path",
+    ["../x", "a/../../x", "/etc/x", "C:\\x", "..\\x", "", ".", "a\0", "a\nb", "x" * 256],
+    ids=ascii,
 )
 def test_a_path_stays_inside_the_workspace(world, path):
     run = world.start(lambda: write(path, "data"))

@@ -21,7 +21,9 @@ from workflows.values import digest
 
 
 def refund(timeout=None):
-    if suspend_for({"refund": 10}, YES_OR_NO, connectors=[pay.call(10)], timeout=timeout)["approved"]:
+    if suspend_for({"refund": 10}, YES_OR_NO, connectors=[pay.call(10)], timeout=timeout)[
+        "approved"
+    ]:
         return pay(10)
     return suspend_for({"refund": 900})
 
@@ -77,7 +79,9 @@ def test_a_decider_is_an_active_person_with_review_in_one_of_the_groups(world):
         gone: "deactivated",
         world.person("root", superuser=True, groups=["finance"]): "review permission",
         world.person("manager", groups=["operators", "finance"]): "review permission",
-        accounts.create_account("robot", actor="test", service=True, groups=["reviewers", "finance"]): "Automations",
+        accounts.create_account(
+            "robot", actor="test", service=True, groups=["reviewers", "finance"]
+        ): "Automations",
     }
     for account, reason in refused.items():
         with pytest.raises(NotEligible, match=reason):
@@ -96,10 +100,14 @@ def test_review_on_one_workflow_is_not_review_on_another(world):
 def test_the_inbox_filter_agrees_with_the_rule(world):
     world.person("member", groups=["reviewers", "finance"])
     world.person("review", groups=["reviewers", "fin"])  # Part of other names.
-    options = itertools.product([(), ["finance"]], [(), ["reviewer"], ["nobody"]], [False, True], [1, 2])
+    options = itertools.product(
+        [(), ["finance"]], [(), ["reviewer"], ["nobody"]], [False, True], [1, 2]
+    )
     reviews = [Review(groups=g, exclude=e, distinct=d, quorum=q) for g, e, d, q in options]
     run = world.start(
-        lambda: parallel({str(n): lambda r=r: suspend_for("?", review=r) for n, r in enumerate(reviews)})
+        lambda: parallel(
+            {str(n): lambda r=r: suspend_for("?", review=r) for n, r in enumerate(reviews)}
+        )
     )
     world.approve(run, "1", by=world.third)
     world.approve(run, "3", by=world.second)
@@ -156,7 +164,11 @@ def test_a_decision_just_before_the_deadline_wins(world, clock, log):
     decide(world.gate(run), actor=world.reviewer, approve=True)
     clock.shift(10)
     world.sweep()
-    assert (world.advance(run).status, run.approvals.get().status, len(log)) == ("completed", "approved", 1)
+    assert (world.advance(run).status, run.approvals.get().status, len(log)) == (
+        "completed",
+        "approved",
+        1,
+    )
 
 
 def test_a_decision_after_the_deadline_loses_though_no_sweep_has_run(world, clock, log):

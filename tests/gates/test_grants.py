@@ -32,14 +32,18 @@ def test_with_no_gate_the_body_never_starts_and_the_history_says_why(world, log)
 
 
 def test_a_workflow_that_ignores_a_rejection_cannot_call(world, log):
-    run = world.reject(world.start(lambda: [suspend_for("?", YES_OR_NO, connectors=["pay"]), pay(10)]))
+    run = world.reject(
+        world.start(lambda: [suspend_for("?", YES_OR_NO, connectors=["pay"]), pay(10)])
+    )
     assert log == [] and "its gate is rejected" in run.error
 
 
 def test_a_call_inside_a_step_or_outside_any_run_is_denied(world, log):
     with pytest.raises(GrantDenied, match="outside any run"):
         pay(1)
-    run = world.approve(world.start(lambda: [allow("pay"), step(lambda: attempt(pay, 1))(), pay(2)]))
+    run = world.approve(
+        world.start(lambda: [allow("pay"), step(lambda: attempt(pay, 1))(), pay(2)])
+    )
     assert run.result[1:] == ["denied", 2]
     assert "inside a step" in world.events(run, "grant_denied")[0].data["reason"]
 
@@ -50,7 +54,9 @@ def test_an_operator_s_resume_mints_nothing(world, log):
     assert (world.advance(run).status, log, Grant.objects.count()) == ("suspended", [], 0)
 
 
-@pytest.mark.parametrize("other", [{"resume_count": 1}, {"suspended_at": 1}, {"step_path": ["x"]}], ids=str)
+@pytest.mark.parametrize(
+    "other", [{"resume_count": 1}, {"suspended_at": 1}, {"step_path": ["x"]}], ids=str
+)
 def test_an_approval_of_another_suspension_grants_nothing(world, log, other):
     run = world.start(lambda: [allow("pay"), pay(1)])
     decide(world.gate(run), actor=world.reviewer, approve=True)
@@ -70,7 +76,9 @@ def test_an_exact_call_is_bound_to_the_signature_and_a_denial_spends_nothing(wor
         return [*wrong, pay(currency="EUR", amount=1)]
 
     run = world.start(flow)
-    assert world.gate(run).connectors == [{"connector": "pay", "arguments": {"amount": 1, "currency": "EUR"}}]
+    assert world.gate(run).connectors == [
+        {"connector": "pay", "arguments": {"amount": 1, "currency": "EUR"}}
+    ]
     assert world.approve(run).result == ["denied"] * 4 + [1]
 
 
@@ -99,10 +107,16 @@ def test_the_whole_answer_can_be_the_arguments(world):
 
 
 def test_of_three_parallel_invoices_only_the_approved_one_is_paid(world, log):
-    run = world.start(lambda: parallel({str(n): lambda n=n: [allow("pay"), pay(n)] for n in (1, 2, 3)}))
+    run = world.start(
+        lambda: parallel({str(n): lambda n=n: [allow("pay"), pay(n)] for n in (1, 2, 3)})
+    )
 
     def others():
-        return [(g.pk, g.suspension_id, g.requested_by) for k, g in sorted(world.gates(run).items()) if k != "2"]
+        return [
+            (g.pk, g.suspension_id, g.requested_by)
+            for k, g in sorted(world.gates(run).items())
+            if k != "2"
+        ]
 
     before = others()
     world.approve(run, "2")

@@ -103,7 +103,10 @@ def test_a_decided_gate_is_not_filed_again(world):
 def test_the_requester_is_whoever_last_advanced_that_branch(world):
     run = world.start(lambda: [parallel(a=lambda: [ask(), ask()], b=ask), parallel(child=ask)])
     world.reject(run, "a")
-    assert {k: g.requested_by for k, g in world.gates(run).items()} == {"a": "reviewer", "b": "requester"}
+    assert {k: g.requested_by for k, g in world.gates(run).items()} == {
+        "a": "reviewer",
+        "b": "requester",
+    }
     world.approve(run, "b", by=world.third)
     world.approve(run, "a", by=world.second)
     after = world.gate(run, "child")
@@ -165,7 +168,9 @@ def test_a_cancel_withdraws_every_open_gate(world):
 def test_one_bad_run_does_not_stop_the_sweep(world, clock):
     bad, good = (world.start(lambda: sleep(5)) for _ in range(2))
     with connection.cursor() as cursor:
-        cursor.execute("UPDATE workflows_suspension SET step_path = '{' WHERE run_id = %s", [bad.pk])
+        cursor.execute(
+            "UPDATE workflows_suspension SET step_path = '{' WHERE run_id = %s", [bad.pk]
+        )
     clock.shift(6)
     world.sweep()
     assert (world.advance(bad).status, world.advance(good).status) == ("suspended", "completed")

@@ -78,7 +78,10 @@ def test_claims_and_delegation_only_route_attention(world):
         with pytest.raises(AlreadyClaimed):
             action(approval, actor=world.second)
     assert attention.release(approval, actor=world.reviewer).claimed_by is None
-    assert attention.delegate(approval, actor=world.reviewer, to=world.second).claimed_by == world.second
+    assert (
+        attention.delegate(approval, actor=world.reviewer, to=world.second).claimed_by
+        == world.second
+    )
     assert decide(approval, actor=world.third, approve=True).claimed_by is None
 
 

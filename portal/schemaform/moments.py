@@ -81,7 +81,7 @@ class Date(Moment):
     picker_holds = _DAY
 
     def parse(self, text: str, sheet: Sheet, part: Part) -> Json:
-        return _read_date(text, self.prompt).isoformat()
+        return read_date(text, self.prompt).isoformat()
 
 
 class Time(Moment):
@@ -135,7 +135,7 @@ class DateTime(Moment):
         found = re.fullmatch(r"(.{6,30}?)(?:T|,? )(\d\d?:.*)", " ".join(text.upper().split()))
         if not found:
             raise Unreadable(self.prompt)
-        day, clock = _read_date(found[1], self.prompt), _read_clock(found[2], self.prompt)
+        day, clock = read_date(found[1], self.prompt), _read_clock(found[2], self.prompt)
         moment = datetime.combine(day, clock)
         try:
             return self.accepted(
@@ -222,7 +222,7 @@ def _utc_offset(moment: datetime) -> str:
     return "UTC" + _offset(moment).removesuffix("Z")
 
 
-def _read_date(text: str, prompt: str) -> date:
+def read_date(text: str, prompt: str) -> date:
     words = " ".join(re.sub(r"[-/.,]", " ", text).split())[:40]
     readings = set()
     for spelling in _DATE_SPELLINGS:

@@ -1,0 +1,1 @@
+"""What an auditor needs: checking the audit, exporting it, and removing old content."""

@@ -1,0 +1,98 @@
+"""Writing exported records as CSV or JSON Lines, and reading the heads back from either."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from workflows.errors import InvalidInput
+from workflows.values import Json, encode
+
+from .export import Record
+from .verify import Head
+
+COLUMNS = (
+    *("record", "at", "workflow", "runId", "seq", "kind", "actor", "subject", "approvalId"),
+    *("requestedBy", "title", "shown", "answer", "comment", "connector", "arguments"),
+    *("detail", "keyId", "hash"),
+)
+_JSON_COLUMNS = {"shown", "answer", "arguments", "detail"}
+# Excel holds 32,767 UTF-16 units in a cell and spills the rest, unquoted, into new ones.
+CELL_UNITS = 32_000
+_CUT = " [cut: JSON Lines has the whole value]"
+
+_FORMULA = r"""[ "]*+[=+\-@\uff1d\uff0b\uff0d\uff20]"""
+# Where a cell starts, and where one would if the spreadsheet split at semicolons or tabs instead.
+_BEFORE_FORMULA = re.compile(rf"^(?=\s*+{_FORMULA})|(?<=[;\t\r\n])(?={_FORMULA})")
+_SEMICOLON_IN_JSON = re.compile(rf";(?={_FORMULA})")
+# Text that a spreadsheet would take for a number and then show differently.
+_SPOILT_AS_NUMBER = re.compile(r"0\d+|\d{12,}|\d+[eE]\d+")
+
+
+def as_jsonl(records: Iterable[Record]) -> Iterator[str]:
+    """ASCII, so that no character in users' text can be taken for the end of a line."""
+    return (json.dumps(record, separators=(",", ":")) + "\n" for record in records)
+
+
+def as_csv(records: Iterable[Record]) -> Iterator[str]:
+    """The byte order mark makes Excel read the file as UTF-8."""
+    yield "\ufeff" + ",".join(COLUMNS) + "\r\n"
+    for record in records:
+        line = io.StringIO()
+        csv.writer(line).writerow(_cell(name, record.get(name)) for name in COLUMNS)
+        yield line.getvalue()
+
+
+class Format(NamedTuple):
+    label: str
+    content_type: str
+    write: Callable[[Iterable[Record]], Iterator[str]]
+
+
+FORMATS = {
+    "csv": Format("CSV, for a spreadsheet", "text/csv; charset=utf-8", as_csv),
+    "jsonl": Format("JSON Lines, with every value exact", "application/jsonl", as_jsonl),
+}
+
+
+def _cell(column: str, value: Json) -> str:
+    if value is None:
+        return ""
+    if column in _JSON_COLUMNS:
+        text = _SEMICOLON_IN_JSON.sub(r"\\u003b", encode(value))
+    else:
+        text = str(value)
+    text = f"'{text}" if _SPOILT_AS_NUMBER.fullmatch(text) else _BEFORE_FORMULA.sub("'", text)
+    if len(units := text.encode("utf-16-le")) > 2 * CELL_UNITS:
+        return units[: 2 * CELL_UNITS].decode("utf-16-le", "ignore") + _CUT
+    return text
+
+
+def read_heads(lines: Iterable[str]) -> Iterator[Head]:
+    """The heads in an export of either format. Its entries may have been left out."""
+    lines = (line for line in lines if line.strip())
+    found = False
+    try:
+        first = next(lines, "")
+        lines = chain([first], lines)
+        is_json = first.lstrip().startswith("{")
+        for record in map(json.loads, lines) if is_json else csv.DictReader(lines):
+            if record["record"] == "head":
+                found = True
+                yield _head(record["detail"] if is_json else json.loads(record["detail"]))
+    except (ValueError, LookupError, TypeError, RecursionError, csv.Error):
+        raise InvalidInput(
+            "The heads file is cut short, or is not UTF-8 text as export_audit wrote it."
+        ) from None
+    if not found:
+        raise InvalidInput("The heads file holds no chain heads. They are an export's last lines.")
+
+
+def _head(detail: Json) -> Head:
+    head = Head(detail["workflow"], detail["runId"], int(detail["seq"]), detail["hash"])
+    if not "".join([head.workflow or "", head.run_id or "", head.hash]).isprintable():
+        raise ValueError
+    return head

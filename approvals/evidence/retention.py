@@ -1,0 +1,50 @@
+"""Removing the content of old finished runs. Who did what, and the audit, stay."""
+
+from collections.abc import Callable
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from workflows.changes import locked
+from workflows.errors import RunConflict
+from workflows.models import Blob, Event, Run, Suspension, WorkspaceFile
+
+from .. import audit
+from ..models import Approval, Comment, Grant, Vote
+from .blanks import BLANKS, grants_digest
+from .stories import PURGED
+from .verify import Verifier
+
+
+def purgeable(before: datetime) -> QuerySet[Run]:
+    """Runs that finished before `before`, have had their gates closed and still hold content."""
+    return Run.objects.filter(
+        status__in=Run.FINAL, updated_at__lt=before, unreconciled=False, purged_at=None
+    )
+
+
+def purge_run(run_pk: int, *, before: datetime, actor: str, forget: Callable[[Run], None]) -> bool:
+    """Remove one run's content, all of it or none. False if it is no longer `purgeable`.
+
+    `forget` removes the copies that are kept outside this app, in the same transaction. A run that
+    disagrees with its audit is refused, since its content is the evidence of that.
+    """
+    with locked(run_pk) as change:
+        if not purgeable(before).filter(pk=run_pk).exists():
+            return False
+        if findings := Verifier().check_runs([run_pk]):
+            raise RunConflict(f"{findings[0]} Its content was kept.")
+        run = change.run
+        Run.objects.filter(pk=run_pk).update(**BLANKS[Run])
+        for model in (Event, Suspension, Approval):
+            model.objects.filter(run=run).update(**BLANKS[model])
+        for part in (Vote, Comment, Grant):
+            part.objects.filter(approval__run=run).update(**BLANKS[part])
+        WorkspaceFile.objects.filter(run=run).delete()
+        Blob.objects.filter(run=run).delete()
+        forget(run)
+        run.purged_at = change.now
+        run.lease_token = ""  # A call that outlived a cancel can no longer journal its result.
+        grants = grants_digest(Grant.objects.filter(approval__run=run))
+        audit.record(change, PURGED, actor=actor, grants=grants)
+    return True

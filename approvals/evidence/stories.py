@@ -1,0 +1,98 @@
+"""What a run's audit says that its records should hold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from uuid import UUID
+
+from workflows.models import Run
+from workflows.values import Json, digest
+
+from ..models import Approval, AuditEntry
+
+Status = Approval.Status
+# The account that has, or once had, a username.
+AccountNamed = Callable[[str], int | None]
+
+CAPTURES = ("filed", "blocked", "unblocked")
+VOTES = ("voted", "approved", "rejected")
+PURGED = "run_purged"
+NO_ANSWER, NO_COMMENT = digest(None), digest("")
+
+
+@dataclass
+class Said:
+    """A vote or a comment. `text` is a digest."""
+
+    by: int | None
+    at: datetime
+    text: str
+    approves: bool | None = None
+    void: bool = False
+
+
+@dataclass
+class Spent:
+    connector: str
+    arguments: str
+    at: datetime
+
+
+@dataclass
+class GateStory:
+    captured: dict[str, Json]
+    filed_at: datetime
+    status: str = Status.PENDING
+    closed_at: datetime | None = None
+    decided_by: int | None = None
+    answer: str = NO_ANSWER
+    comment: str = NO_COMMENT
+    votes: list[Said] = field(default_factory=list)
+    comments: list[Said] = field(default_factory=list)
+    spent: dict[int, Spent] = field(default_factory=dict)
+    # A vote was cast on something other than what was filed, though it has been put back since.
+    shown_otherwise: bool = False
+
+    def add(self, entry: AuditEntry, account_named: AccountNamed) -> None:
+        kind, detail = entry.kind, entry.detail
+        if kind in CAPTURES:
+            self.captured = detail
+        elif kind in VOTES:
+            voter = account_named(entry.actor)
+            self.votes.append(Said(voter, entry.at, detail["comment"], kind != Status.REJECTED))
+            self.answer = detail["answer"]
+            self.shown_otherwise |= detail["shown"] != self.captured["shown"]
+            if kind != "voted":
+                self.decided_by, self.comment = voter, detail["comment"]
+        elif kind == "vote_voided":
+            for vote in self.votes:
+                vote.void |= vote.by == account_named(detail["voter"])
+        elif kind == "commented":
+            self.comments.append(Said(account_named(entry.actor), entry.at, detail["comment"]))
+        elif kind == "grant_spent":
+            self.spent[detail["entry"]] = Spent(detail["connector"], detail["arguments"], entry.at)
+        if kind in Status.values:
+            self.status, self.closed_at = kind, entry.at
+
+
+@dataclass
+class RunStory:
+    start: AuditEntry | None = None
+    final_status: str | None = None
+    purge: AuditEntry | None = None
+    gates: dict[UUID, GateStory] = field(default_factory=dict)
+
+    def add(self, entry: AuditEntry, account_named: AccountNamed) -> None:
+        if entry.approval_id:
+            if entry.kind == "filed":
+                self.gates[entry.approval_id] = GateStory(entry.detail, entry.at)
+            elif gate := self.gates.get(entry.approval_id):
+                gate.add(entry, account_named)
+        elif entry.kind == "run_started":
+            self.start = entry
+        elif entry.kind == "run_retried":
+            self.final_status = None
+        elif entry.kind == PURGED:
+            self.purge = entry
+        elif (status := entry.kind.removeprefix("run_")) in Run.FINAL:
+            self.final_status = status

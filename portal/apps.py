@@ -1,3 +1,5 @@
+from importlib import import_module
+
 from django.apps import AppConfig
 from django.db.models.signals import post_migrate
 
@@ -8,6 +10,7 @@ class PortalConfig(AppConfig):
     def ready(self) -> None:
         from workflows import signals
 
+        import_module("portal.people.receivers")
         signals.run_due.connect(_hint_run)
         post_migrate.connect(_store_workflows, sender=self.apps.get_app_config("workflows"))
 

@@ -23,7 +23,13 @@ WORKER_THREADS = 8
 def listen(port: int, host: str = "127.0.0.1") -> BaseWSGIServer:
     """Bind the port. Requests are answered once `run` is called."""
     server = waitress.create_server(
-        get_wsgi_application(), host=host, port=port, threads=WEB_THREADS, ident="Countersign"
+        get_wsgi_application(),
+        host=host,
+        port=port,
+        threads=WEB_THREADS,
+        ident="Countersign",
+        # COUNTERSIGN_PROXY_COUNT says how much of X-Forwarded-For to believe.
+        clear_untrusted_proxy_headers=False,
     )
     assert isinstance(server, BaseWSGIServer)
     return server

@@ -1,43 +1,63 @@
 """Changes to accounts, groups and permissions. Each is audited under `actor`'s name.
 
 These do not ask whether `actor` may make the change: the command line may make any, and the admin
-console admits only superusers to them. The console must not call `reinvite`, `set_password` or
-`issue_token`, which give a way into an existing person's account.
+console admits only superusers to them. The console must not call `reinvite`, `set_password`,
+`link_identity`, `reset_two_factor` or `issue_token`, which open an existing person's account.
 """
 
 from .aliases import move_alias, set_alias
 from .credentials import (
+    INVITATION_DAYS,
+    SSO,
     accept_invitation,
     find_invitation,
+    find_linked,
     invite_person,
+    link_identity,
     reinvite,
+    reset_two_factor,
     set_password,
     use_invitation,
 )
-from .groups import create_group, delete_group, find_group, rename_group, set_groups, set_members
+from .groups import (
+    create_group,
+    delete_group,
+    ensure_group,
+    find_group,
+    rename_group,
+    set_groups,
+    set_members,
+)
 from .identity import create_account, rename_account, set_email, set_superuser, set_wants_mail
 from .leaving import deactivate_account, reactivate_account
-from .permissions import get_holder, permit, unpermit
+from .permissions import Holder, get_holder, permit, unpermit
 from .tokens import issue_service_token, issue_token, revoke_token
 
 __all__ = [
+    "INVITATION_DAYS",
+    "SSO",
+    "Holder",
     "accept_invitation",
     "create_account",
     "create_group",
     "deactivate_account",
     "delete_group",
+    "ensure_group",
     "find_group",
     "find_invitation",
+    "find_linked",
     "get_holder",
     "invite_person",
     "issue_service_token",
     "issue_token",
+    "link_identity",
     "move_alias",
     "permit",
     "reactivate_account",
     "reinvite",
     "rename_account",
     "rename_group",
+    "reset_two_factor",
     "revoke_token",
     "set_alias",
     "set_email",

@@ -1,10 +1,16 @@
-"""Passwords, and the invitations with which people set them."""
+"""How a person signs in, and the invitations with which they choose.
+
+A person has a password or an identity at the single sign-on provider, never both: a password
+would be a way round the provider's word on who has left, or left a group.
+"""
 
 import hashlib
 import secrets
 from collections.abc import Iterable
 from datetime import timedelta
 
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
 from django.utils import timezone
 
 from workflows.errors import InvalidInput
@@ -17,6 +23,7 @@ from .changing import changing, require_active
 from .identity import create_account
 
 INVITATION_DAYS = 7
+SSO = "sso"  # django-allauth's ID for the one provider.
 
 
 def invite_person(
@@ -63,11 +70,47 @@ def accept_invitation(key: str, password: str) -> Account:
 def set_password(account: Account, password: str, *, actor: str) -> None:
     """Ends the account's sessions and any invitation. The caller has judged its strength."""
     with changing(account):
-        _require_person(account)
-        account.set_password(password)
-        account.save(update_fields=["password"])
-        Invitation.objects.filter(account=account).delete()
-        audit.record_account_change("password_set", actor=actor, subject=account.username)
+        before = _replace_credentials(account, password)
+        audit.record_account_change(
+            "password_set", actor=actor, subject=account.username, before=before, after="password"
+        )
+
+
+def link_identity(account: Account, uid: str, known_as: str, *, actor: str) -> None:
+    """The caller has proof that the identity `uid` is the account's owner."""
+    with changing(account):
+        before = _replace_credentials(account, None)
+        SocialAccount.objects.create(user=account, provider=SSO, uid=uid)
+        audit.record_account_change(
+            "identity_linked",
+            actor=actor,
+            subject=account.username,
+            identity=known_as,
+            before=before,
+            after=SSO,
+        )
+
+
+def find_linked(uid: str) -> Account | None:
+    link = SocialAccount.objects.filter(provider=SSO, uid=uid).first()
+    return link.user if link else None
+
+
+def reset_two_factor(account: Account, *, actor: str) -> None:
+    with changing(account):
+        if Authenticator.objects.filter(user=account).delete()[0]:
+            audit.record_account_change("two_factor_reset", actor=actor, subject=account.username)
+
+
+def _replace_credentials(account: Account, password: str | None) -> str | None:
+    """Returns how they signed in until now."""
+    _require_person(account)
+    was_linked = SocialAccount.objects.filter(user=account).delete()[0]
+    before = SSO if was_linked else "password" if account.has_usable_password() else None
+    account.set_password(password)
+    account.save(update_fields=["password"])
+    Invitation.objects.filter(account=account).delete()
+    return before
 
 
 def _invite(account: Account, actor: str, first_email: str) -> str:

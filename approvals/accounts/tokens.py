@@ -5,7 +5,7 @@ from datetime import timedelta
 from workflows.values import retain_text
 
 from .. import audit
-from ..errors import Forbidden
+from ..errors import Forbidden, NameTaken
 from ..models import Account, Token
 from .changing import changing, clean_name, require_active
 
@@ -19,6 +19,8 @@ def issue_token(
         name = retain_text(clean_name(name, what, Token.NAME_CHARACTERS), what)
     with changing(account):
         require_active(account)
+        if name and Token.objects.filter(user=account, name=name).exists():
+            raise NameTaken(f"There is already a token named {name}. Revoke it, or pick another.")
         token, secret = Token.objects.create(account, expiry=lifetime, name=name)
         _record("token_issued", token, actor)
     return str(secret)

@@ -1,0 +1,3 @@
+from .people import CacheEntry
+
+__all__ = ["CacheEntry"]

@@ -1,3 +1,48 @@
-from django.urls import include, path
+"""Only these of django-allauth's routes exist: there is no sign-up, reset by mail or email page."""
 
-urlpatterns = [path("", include("allauth.urls"))]
+from allauth.account import views as signin
+from allauth.mfa.base import views as mfa
+from allauth.mfa.recovery_codes import views as codes
+from allauth.mfa.totp import views as totp
+from django.urls import path
+from django.views.decorators.cache import never_cache
+
+from approvals.accounts import SSO
+
+from . import account, invitations, sso
+
+urlpatterns = [
+    path("", account.page, name="account"),
+    path("", account.page, name="mfa_index"),  # Where django-allauth's two-factor pages return.
+    path("mail/", account.set_mail, name="account_mail"),
+    path("tokens/", account.new_token, name="account_new_token"),
+    path("tokens/<uuid:public_id>/revoke/", account.revoke_token, name="account_revoke_token"),
+    path("password/change/", account.change_password, name="account_change_password"),
+    path("invitation/", invitations.accept, name="invitation"),
+    path("login/", signin.login, name="account_login"),
+    path("logout/", signin.logout, name="account_logout"),
+    path("reauthenticate/", signin.reauthenticate, name="account_reauthenticate"),
+    path("2fa/authenticate/", mfa.authenticate, name="mfa_authenticate"),
+    path("2fa/reauthenticate/", mfa.reauthenticate, name="mfa_reauthenticate"),
+    path("2fa/totp/activate/", never_cache(totp.activate_totp), name="mfa_activate_totp"),
+    path("2fa/totp/deactivate/", totp.deactivate_totp, name="mfa_deactivate_totp"),
+    path("2fa/recovery-codes/", codes.view_recovery_codes, name="mfa_view_recovery_codes"),
+    path(
+        "2fa/recovery-codes/generate/",
+        codes.generate_recovery_codes,
+        name="mfa_generate_recovery_codes",
+    ),
+    path(
+        "2fa/recovery-codes/download/",
+        codes.download_recovery_codes,
+        name="mfa_download_recovery_codes",
+    ),
+    path("sso/", sso.start, name="sso_start"),
+    path("sso/connect/", sso.connect, name="sso_connect"),
+    path(
+        "sso/callback/",
+        sso.callback,
+        {"provider_id": SSO},
+        name="openid_connect_callback",
+    ),
+]

@@ -1,16 +1,130 @@
-"""Accounts, sign-in and object permissions."""
+"""Accounts, sign-in and object permissions. The variables are in docs/people.md."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
+
+from . import environment
+from .web import COUNTERSIGN_BASE_URL
+
+_https = COUNTERSIGN_BASE_URL.lower().startswith("https:")
 
 AUTH_USER_MODEL = "approvals.Account"
 KNOX_TOKEN_MODEL = "approvals.Token"
 AUTHENTICATION_BACKENDS = [
-    "allauth.account.auth_backends.AuthenticationBackend",
+    "portal.people.backend.PasswordBackend",
     "guardian.backends.ObjectPermissionBackend",
 ]
 ANONYMOUS_USER_NAME = None
-LOGIN_URL = "account_login"
+LOGIN_URL = ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "/"
-COUNTERSIGN_OIDC_GROUPS: list[tuple[str, str]] = []
+
+_validators = "django.contrib.auth.password_validation"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"{_validators}.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": f"{_validators}.CommonPasswordValidator"},
+    {"NAME": f"{_validators}.UserAttributeSimilarityValidator"},
+    {"NAME": f"{_validators}.NumericPasswordValidator"},
+]
+
 ACCOUNT_ADAPTER = "portal.people.signin.AccountAdapter"
+ACCOUNT_FORMS = {
+    "login": "portal.people.forms.SignInForm",
+    "change_password": "portal.people.forms.PasswordChangeForm",
+}
 ACCOUNT_LOGIN_METHODS = {"username", "email"}
 ACCOUNT_EMAIL_VERIFICATION = "none"
-ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
+ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_DEFAULT_HTTP_PROTOCOL = "https" if _https else "http"
+ACCOUNT_REAUTHENTICATION_METHODS = ["password", "mfa"]
+# An office shares one address, so the tight limit is the one for each account.
+ACCOUNT_RATE_LIMITS = {"login": "120/m/ip", "login_failed": "20/m/ip,5/5m/key"}
+
+# django-allauth counts attempts, and remembers used one-time codes, in the default cache. Every
+# web process must see the same counts, and a flood of attempts must not push them out.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "portal_cacheentry",
+        "OPTIONS": {"MAX_ENTRIES": 1_000_000},
+    }
+}
+
+MFA_SUPPORTED_TYPES = ["totp", "recovery_codes"]
+MFA_TOTP_ISSUER = "Countersign"
+MFA_TOTP_TOLERANCE = 1
+MFA_FORMS = {
+    "authenticate": "portal.people.forms.CodeForm",
+    "reauthenticate": "portal.people.forms.CodeAgainForm",
+    "activate_totp": "portal.people.forms.FirstCodeForm",
+}
+
+
+def _proxy_count() -> int:
+    # Countersign does not speak TLS itself, so an https address means a proxy in front.
+    count = environment.text("COUNTERSIGN_PROXY_COUNT", "1" if _https else "0")
+    if not count.isdecimal():
+        raise ImproperlyConfigured("COUNTERSIGN_PROXY_COUNT must be a whole number, such as 1.")
+    return int(count)
+
+
+def _provider() -> dict[str, Any]:
+    names = [f"COUNTERSIGN_OIDC_{part}" for part in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET")]
+    issuer, client_id, secret = values = [environment.text(name) for name in names]
+    if not any(values):
+        return {}
+    if missing := [name for name, value in zip(names, values, strict=True) if not value]:
+        raise ImproperlyConfigured(f"Single sign-on also needs {' and '.join(missing)}.")
+    # TLS is what vouches for the provider's replies.
+    is_local = issuer.startswith("http://") and urlsplit(issuer).hostname in (
+        "localhost",
+        "127.0.0.1",
+        "::1",
+    )
+    if not (issuer.startswith("https://") or is_local):
+        raise ImproperlyConfigured("COUNTERSIGN_OIDC_ISSUER must start with https://.")
+    scopes = environment.text("COUNTERSIGN_OIDC_SCOPES", "profile email").replace(",", " ").split()
+    app = {
+        "provider_id": "sso",
+        "name": environment.text("COUNTERSIGN_OIDC_NAME", "single sign-on"),
+        "client_id": client_id,
+        "secret": secret,
+        "settings": {
+            "server_url": issuer.partition("/.well-known/")[0].rstrip("/"),
+            "scope": sorted({"openid", *scopes}),
+            "oauth_pkce_enabled": True,
+        },
+    }
+    return {"APPS": [app]}
+
+
+def _mapped_groups() -> list[tuple[str, str]]:
+    """Pairs of the provider's name for a group and ours."""
+    pairs = []
+    for item in environment.items("COUNTERSIGN_OIDC_GROUPS"):
+        theirs, equals, ours = (part.strip() for part in item.rpartition("="))
+        if not 0 < len(ours) <= 150 or (equals and not theirs):
+            raise ImproperlyConfigured(
+                f"COUNTERSIGN_OIDC_GROUPS lists GROUP or CLAIMED=GROUP, not {item!r}."
+            )
+        pairs.append((theirs or ours, ours))
+    return pairs
+
+
+def _creates_accounts() -> bool:
+    value = environment.text("COUNTERSIGN_OIDC_CREATE_ACCOUNTS", "false").lower()
+    if value not in ("true", "false", "1", "0", "yes", "no"):
+        raise ImproperlyConfigured("COUNTERSIGN_OIDC_CREATE_ACCOUNTS must be true or false.")
+    return value in ("true", "1", "yes")
+
+
+ALLAUTH_TRUSTED_PROXY_COUNT = _proxy_count()
+
+SOCIALACCOUNT_ADAPTER = "portal.people.sso.ProviderAdapter"
+SOCIALACCOUNT_PROVIDERS = {
+    "openid_connect": {"provider_class": "portal.people.provider.Provider", **_provider()}
+}
+COUNTERSIGN_OIDC_GROUPS = _mapped_groups()
+COUNTERSIGN_OIDC_GROUPS_CLAIM = environment.text("COUNTERSIGN_OIDC_GROUPS_CLAIM", "groups")
+COUNTERSIGN_OIDC_CREATE_ACCOUNTS = _creates_accounts()

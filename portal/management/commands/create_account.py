@@ -3,6 +3,7 @@ from typing import Any
 
 from approvals import accounts
 from portal.management import base
+from portal.people.invitations import invitation_link
 
 
 class Command(base.Command):
@@ -18,15 +19,22 @@ class Command(base.Command):
         parser.add_argument("--superuser", action="store_true")
         parser.add_argument("--token", action="store_true", help="print an API token, last")
 
-    def handle(self, *args: Any, **options: Any) -> None:
-        account = accounts.create_account(
-            options["name"],
-            actor=self.actor,
-            email=options["email"],
-            groups=options["group"],
-            service=options["service"],
-            superuser=options["superuser"],
-        )
-        self.stdout.write(f"Created {account}.")
+    def handle(self, *args: Any, name: str, **options: Any) -> None:
+        details = {
+            "actor": self.actor,
+            "email": options["email"],
+            "groups": options["group"],
+            "superuser": options["superuser"],
+        }
+        if options["service"]:
+            account = accounts.create_account(name, service=True, **details)
+            self.stdout.write(f"Created the automation {account}.")
+        else:
+            account, key = accounts.invite_person(name, **details)
+            self.stdout.write(
+                f"Created {account}. Send them this invitation, which works once within "
+                f"{accounts.INVITATION_DAYS} days:\n{invitation_link(key)}"
+            )
         if options["token"]:
-            self.stdout.write(accounts.issue_token(account, actor=self.actor))
+            token = accounts.issue_token(account, actor=self.actor)
+            self.stdout.write(f"The account's API token, which is not shown again:\n{token}")

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from approvals import accounts
-from approvals.access import PERMISSIONS
+from approvals.access import PERMISSIONS, Permission
 from portal.management import base
 from workflows.models import Workflow
 from workflows.registry import get_workflow
@@ -17,14 +17,32 @@ class Command(base.Command):
         where = parser.add_mutually_exclusive_group(required=True)
         where.add_argument("--workflow")
         where.add_argument("--all", action="store_true", help="every workflow now known")
+        only = parser.add_mutually_exclusive_group()
+        for kind in ("account", "group"):
+            only.add_argument(
+                f"--{kind}",
+                dest="only",
+                action="store_const",
+                const=kind,
+                help=f"NAME is the {kind}, where an account and a group share it",
+            )
 
     def handle(self, *args: Any, **options: Any) -> None:
-        holder = accounts.get_holder(options["name"])
+        holder = accounts.get_holder(options["name"], options["only"])
         workflows = (
             list(Workflow.objects.all()) if options["all"] else [get_workflow(options["workflow"])]
         )
-        accounts.permit(holder, options["permissions"], workflows, actor=self.actor)
-        names = (
-            ", ".join(workflow.name for workflow in workflows) or "no workflow: none is known yet"
-        )
-        self.stdout.write(f"{holder} has {', '.join(options['permissions'])} on {names}.")
+        if workflows:
+            self.apply(holder, options["permissions"], workflows)
+        else:
+            self.stdout.write("No workflow is known yet, so nothing changed.")
+
+    def apply(
+        self, holder: accounts.Holder, permissions: list[Permission], workflows: list[Workflow]
+    ) -> None:
+        accounts.permit(holder, permissions, workflows, actor=self.actor)
+        self.stdout.write(f"{holder} has {listed(permissions)} on {listed(workflows)}.")
+
+
+def listed(things: list[Any]) -> str:
+    return ", ".join(map(str, things))

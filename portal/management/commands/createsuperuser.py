@@ -1,0 +1,38 @@
+import os
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError, call_command
+from django.db import transaction
+
+from approvals import accounts
+from portal.management import base
+
+
+class Command(base.Command):
+    """Stands in for Django's command, which would leave no audit entry."""
+
+    help = "The same as create_account --superuser, with the options of Django's own command."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        for field in ("username", "email"):
+            default = os.environ.get(f"DJANGO_SUPERUSER_{field.upper()}", "")
+            parser.add_argument(f"--{field}", default=default)
+        parser.add_argument("--noinput", "--no-input", action="store_false", dest="interactive")
+
+    def handle(self, *args: Any, username: str, email: str, **options: Any) -> None:
+        if not username and options["interactive"]:
+            try:
+                username = input("Username: ")
+            except EOFError:
+                raise CommandError("Give a name with --username.") from None
+        if password := os.environ.get("DJANGO_SUPERUSER_PASSWORD"):
+            with transaction.atomic():
+                account = accounts.create_account(
+                    username, actor=self.actor, email=email, superuser=True
+                )
+                accounts.set_password(account, password, actor=self.actor)
+            self.stdout.write(f"Created {account}.")
+        else:
+            arguments = ["--superuser", f"--email={email}", "--", username]
+            call_command("create_account", *arguments, stdout=self.stdout)

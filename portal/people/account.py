@@ -1,0 +1,107 @@
+"""The account page: who I am, what I may do, and my tokens."""
+
+from typing import cast
+from uuid import UUID
+
+from allauth.account import views as allauth
+from allauth.account.decorators import reauthentication_required
+from allauth.mfa.models import Authenticator
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST, require_safe
+
+from approvals import accounts
+from approvals.access import PERMISSIONS, access_of
+from approvals.models import Account, Name, Token
+from workflows.errors import CountersignError
+
+from .forms import TokenForm
+from .sso import provider_name
+
+
+def _me(request: HttpRequest) -> Account:
+    return cast(Account, request.user)
+
+
+@require_safe
+@never_cache
+@login_required
+def page(request: HttpRequest) -> HttpResponse:
+    return _render(request, TokenForm())
+
+
+@require_POST
+@login_required
+def set_mail(request: HttpRequest) -> HttpResponse:
+    me, wants = _me(request), request.POST.get("wants_mail") == "on"
+    accounts.set_wants_mail(me, wants, actor=me.username)
+    messages.success(request, f"Mail about gates is {'on' if wants else 'off'}.")
+    return redirect("account")
+
+
+@never_cache
+@login_required
+@reauthentication_required(allow_get=True)
+def new_token(request: HttpRequest) -> HttpResponse:
+    """The token is in this one reply and nowhere else, so there is no redirect."""
+    if request.method != "POST":
+        return redirect("account")
+    me, form = _me(request), TokenForm(request.POST)
+    if form.is_valid():
+        name = form.cleaned_data["name"]
+        try:
+            secret = accounts.issue_token(me, actor=me.username, name=name, lifetime=form.lifetime)
+        except CountersignError as error:
+            form.add_error("name", str(error))
+        else:
+            context = {"name": name, "secret": secret, "base": settings.COUNTERSIGN_BASE_URL}
+            return render(request, "people/token.html", context)
+    return _render(request, form, status=400)
+
+
+@require_POST
+@login_required
+def revoke_token(request: HttpRequest, public_id: UUID) -> HttpResponse:
+    me = _me(request)
+    token = get_object_or_404(Token, user=me, public_id=public_id)
+    accounts.revoke_token(token, actor=me.username)
+    messages.success(request, f"The token “{token}” is revoked.")
+    return redirect("account")
+
+
+@login_required
+def change_password(request: HttpRequest) -> HttpResponse:
+    if not _me(request).has_usable_password():
+        messages.info(request, "You sign in through your provider, so you have no password here.")
+        return redirect("account")
+    return cast(HttpResponse, allauth.password_change(request))
+
+
+def _render(request: HttpRequest, token_form: TokenForm, status: int = 200) -> HttpResponse:
+    me = _me(request)
+    access = access_of(me)
+    names = list(me.names.order_by("folded"))
+    factors = {factor.type: factor for factor in Authenticator.objects.filter(user=me)}
+    codes = factors.get(Authenticator.Type.RECOVERY_CODES)
+    context = {
+        "me": me,
+        "aliases": [name for name in names if name.kind == Name.Kind.ALIAS],
+        "former": [name for name in names if name.kind == Name.Kind.FORMER],
+        "groups": me.groups.order_by("name"),
+        "workflows": [
+            (workflow, [held for held in PERMISSIONS if access.may(held, workflow.pk)])
+            for workflow in access.workflows().order_by("name")
+        ],
+        "has_totp": Authenticator.Type.TOTP in factors,
+        "codes_left": len(codes.wrap().get_unused_codes()) if codes else 0,
+        "provider": provider_name(),
+        "tokens": Token.objects.filter(user=me).order_by("-created"),
+        "token_form": token_form,
+        "now": timezone.now(),
+    }
+    return render(request, "people/account.html", context, status=status)

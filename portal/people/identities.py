@@ -1,0 +1,96 @@
+"""Which account someone at the single sign-on provider is, and which groups that puts them in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+
+from approvals import accounts
+from approvals.access import find_account
+from approvals.accounts.changing import changing
+from approvals.errors import Forbidden
+from approvals.folding import fold
+from approvals.models import Account
+
+ACTOR = "single sign-on"
+
+
+@dataclass(frozen=True)
+class Identity:
+    uid: str
+    claims: dict[str, Any]
+
+    @property
+    def verified_email(self) -> str:
+        is_verified = str(self.claims.get("email_verified")).lower() == "true"
+        return self._text("email") if is_verified else ""
+
+    @property
+    def username(self) -> str:
+        return self._text("preferred_username") or self.verified_email
+
+    @property
+    def groups(self) -> set[str]:
+        """Our names, folded, for the mapped groups that the provider says they are in."""
+        name = settings.COUNTERSIGN_OIDC_GROUPS_CLAIM
+        value: Any = self.claims
+        for part in [name] if name in self.claims else name.split("."):
+            value = value.get(part) if isinstance(value, dict) else None
+        claimed = value if isinstance(value, list) else [value]
+        return {
+            fold(ours) for theirs, ours in settings.COUNTERSIGN_OIDC_GROUPS if theirs in claimed
+        }
+
+    def _text(self, claim: str) -> str:
+        value = self.claims.get(claim)
+        return value if isinstance(value, str) else ""
+
+
+def admit(identity: Identity, *, signed_in: Account | None, invitation: str) -> Account:
+    """The identity's account, with its groups brought up to date. A refusal changes nothing."""
+    with changing():
+        known = accounts.find_linked(identity.uid)
+        account = signed_in or (accounts.use_invitation(invitation) if invitation else known)
+        account = account or _invited(identity) or _create(identity)
+        if known and known != account:
+            raise Forbidden(f"That identity already signs in as {known}.")
+        if not account.is_active:
+            raise Forbidden("Your account is deactivated.")
+        if not known:
+            if signed_in and not signed_in.has_usable_password():
+                raise Forbidden("Your account already signs in with another identity.")
+            accounts.link_identity(account, identity.uid, str(identity.claims["sub"]), actor=ACTOR)
+        _map_groups(account, identity.groups)
+    return account
+
+
+def _invited(identity: Identity) -> Account | None:
+    """An address opens only an account that was made for it and that nobody has entered yet.
+
+    An operator can change anyone's email, so an address alone must never open a used account.
+    """
+    email = fold(identity.verified_email)
+    account = find_account(email) if email else None
+    invitation = getattr(account, "invitation", None)
+    if account and invitation and email == invitation.first_email == fold(account.email):
+        return account
+    return None
+
+
+def _create(identity: Identity) -> Account:
+    if not (settings.COUNTERSIGN_OIDC_CREATE_ACCOUNTS and identity.groups):
+        raise Forbidden(
+            "No account here is linked to that identity. Open your invitation link, or sign in "
+            "with your password and connect it on your account page, or ask an operator."
+        )
+    if not identity.verified_email:
+        raise Forbidden("Your provider gave no verified email address, so ask for an invitation.")
+    return accounts.create_account(identity.username, actor=ACTOR, email=identity.verified_email)
+
+
+def _map_groups(account: Account, claimed: set[str]) -> None:
+    """The provider decides who is in the mapped groups. Other groups are left as they are."""
+    mapped = {fold(ours): ours for _, ours in settings.COUNTERSIGN_OIDC_GROUPS}
+    kept = [group for group in account.groups.all() if fold(group.name) not in mapped]
+    joined = [accounts.ensure_group(mapped[name], actor=ACTOR) for name in sorted(claimed)]
+    accounts.set_groups(account, kept + joined, actor=ACTOR)

@@ -15,8 +15,8 @@ def issue_token(
 ) -> str:
     """For the account's owner and the command line. The admin console has the next function."""
     if name:
-        what = "A token's name"
-        name = retain_text(clean_name(name, what, Token.NAME_CHARACTERS), what)
+        what, limit = "A token's name", Token.NAME_CHARACTERS
+        name = retain_text(clean_name(name, what, limit), what, limit)
     with changing(account):
         require_active(account)
         if name and Token.objects.filter(user=account, name=name).exists():

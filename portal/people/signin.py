@@ -61,7 +61,7 @@ class AccountAdapter(DefaultAccountAdapter):
 
     def is_reauthentication_required(self, *, app: str, **kwargs: Any) -> bool:
         """Not straight after signing in, nor of someone whom only their provider can check."""
-        records = get_authentication_records(self.request)
+        records = get_authentication_records(self.request, self.request.user)
         is_fresh = any(time.time() - record["at"] < FRESH_SECONDS for record in records)
         return not is_fresh and bool(self.get_reauthentication_methods(self.request.user))
 

@@ -1,0 +1,120 @@
+from collections import defaultdict
+from io import StringIO
+
+import hypothesis
+import schemathesis
+from django.core.management import call_command
+from django.test import Client
+from hypothesis import strategies
+from schemathesis import GenerationMode
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import (
+    content_type_conformance,
+    response_schema_conformance,
+    status_code_conformance,
+)
+
+from approvals import accounts
+from approvals.sdk import Review
+from portal.demo import workflows as demo
+from workflows.sdk import suspend_for
+
+from .support import APPROVE, REJECT, ask, ask_with_plan, gate_path, ok, run_path, suspended
+
+CHECKS = [
+    not_a_server_error,
+    status_code_conformance,
+    content_type_conformance,
+    response_schema_conformance,
+]
+EXAMPLES = 8
+
+
+def test_the_document_is_valid_and_has_no_warnings():
+    call_command("spectacular", validate=True, fail_on_warn=True, stdout=StringIO())
+
+
+def test_the_document_names_every_key_of_a_reply(world, api):
+    shapes = ok(Client().get("/api/v1/openapi.json"))["components"]["schemas"]
+    run = world.start(ask)
+    gate = ok(api("reviewer").post(f"{gate_path(world, run)}/decide", APPROVE))
+    replies = {
+        "Approval": gate,
+        "Review": gate["review"],
+        "Vote": gate["votes"][0],
+        "Summary": ok(api("viewer").get(run_path(run))),
+        "Event": ok(api("viewer").get(f"{run_path(run)}/events"))["results"][0],
+        "AuditEntry": ok(api("viewer").get(f"{run_path(run)}/audit"))["results"][0],
+    }
+    for name, reply in replies.items():
+        assert set(reply) == set(shapes[name]["properties"]), name
+
+
+def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
+    world, api, outside, live_server
+):
+    def urgent():
+        suspend_for([1], connectors=["a"], timeout=3600, review=Review(quorum=2, sla=60))
+
+    world.start(demo.agent_tool_call, ticket="t")
+    world.approve(world.start(urgent))
+    run = world.start(ask_with_plan)
+    gate = ok(api("viewer").get(gate_path(world, run)))
+    ok(api("reviewer").post(f"{gate_path(world, world.start(ask))}/decide", REJECT))
+    ok(api("bot").put("/workflows/deploy/runs/blocked/summary", suspended(requestedBy=None)))
+    accounts.set_superuser(world.second, True, actor="test")
+    headers = {"Authorization": f"Bearer {api('second').token}"}
+    real = {
+        "workflow": run.workflow.name,
+        "runId": run.run_id,
+        "id": gate["id"],
+        "path": "plans/план.html",
+    }
+    schema = schemathesis.openapi.from_url(f"{live_server.url}/api/v1/openapi.json")
+    seen = defaultdict(set)
+
+    def exercise(operation, mode):
+        @hypothesis.settings(max_examples=EXAMPLES, phases=[hypothesis.Phase.generate])
+        @hypothesis.given(operation.as_strategy(generation_mode=mode), strategies.integers(0, 3))
+        def call(case, made_up):
+            if made_up != 3 and case.path_parameters:  # Most calls should get past the lookup.
+                case.path_parameters = {name: real[name] for name in case.path_parameters}
+                if case.method == "PUT":
+                    case.path_parameters["workflow"] = outside.name
+            if case.query and "wait" in case.query:
+                case.query["wait"] = 0
+            response = case.call_and_validate(headers=headers, checks=CHECKS)
+            seen[operation.label].add(response.status_code)
+
+        call()
+
+    operations = [result.ok() for result in schema.get_all_operations()]
+    for operation in sorted(operations, key=lambda found: found.path.endswith("/cancel")):
+        exercise(operation, GenerationMode.POSITIVE)
+        if operation.query or operation.body:
+            exercise(operation, GenerationMode.NEGATIVE)
+    print(dict(seen))
+    assert all(statuses - {401, 404} for statuses in seen.values())
+    assert all(200 in statuses for label, statuses in seen.items() if label.startswith("GET"))
+
+
+def test_the_docs_page_makes_a_call_within_the_content_security_policy(api, live_server, page):
+    complaints, hosts = [], set()
+    page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
+    page.on("request", lambda request: hosts.add(request.url.split("/")[2]))
+    token = api("viewer").token
+    response = page.goto(f"{live_server.url}/api/v1/docs")
+    assert "unsafe" not in response.headers["content-security-policy"]
+
+    page.get_by_role("button", name="Authorize").first.wait_for()
+    page.screenshot(path="/tmp/api-docs1.png", full_page=True)
+    page.get_by_role("button", name="Authorize").first.click()
+    page.locator(".modal-ux input").fill(token)
+    page.get_by_role("button", name="Apply credentials").click()
+    page.get_by_role("button", name="Close").last.click()
+    page.get_by_text("List runs, newest first").click()
+    page.get_by_role("button", name="Try it out").click()
+    page.get_by_role("button", name="Execute").click()
+    assert '"results": []' in page.locator(".live-responses-table").inner_text()
+    page.screenshot(path="/tmp/api-docs2.png", full_page=True)
+    assert (complaints, hosts) == ([], {live_server.url.split("/")[2]})

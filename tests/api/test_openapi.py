@@ -5,7 +5,6 @@ import hypothesis
 import schemathesis
 from django.core.management import call_command
 from django.test import Client
-from hypothesis import strategies
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
@@ -27,7 +26,7 @@ CHECKS = [
     content_type_conformance,
     response_schema_conformance,
 ]
-EXAMPLES = 8
+EXAMPLES = 9
 
 
 def test_the_document_is_valid_and_has_no_warnings():
@@ -73,14 +72,10 @@ def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
     schema = schemathesis.openapi.from_url(f"{live_server.url}/api/v1/openapi.json")
     seen = defaultdict(set)
 
-    def exercise(operation, mode):
-        @hypothesis.settings(max_examples=EXAMPLES, phases=[hypothesis.Phase.generate])
-        @hypothesis.given(operation.as_strategy(generation_mode=mode), strategies.integers(0, 3))
-        def call(case, made_up):
-            if made_up != 3 and case.path_parameters:  # Most calls should get past the lookup.
-                case.path_parameters = {name: real[name] for name in case.path_parameters}
-                if case.method == "PUT":
-                    case.path_parameters["workflow"] = outside.name
+    def exercise(operation, examples, **options):
+        @hypothesis.settings(max_examples=examples, phases=[hypothesis.Phase.generate])
+        @hypothesis.given(operation.as_strategy(**options))
+        def call(case):
             if case.query and "wait" in case.query:
                 case.query["wait"] = 0
             response = case.call_and_validate(headers=headers, checks=CHECKS)
@@ -90,9 +85,14 @@ def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
 
     operations = [result.ok() for result in schema.get_all_operations()]
     for operation in sorted(operations, key=lambda found: found.path.endswith("/cancel")):
-        exercise(operation, GenerationMode.POSITIVE)
+        exercise(operation, EXAMPLES // 3)
+        # With names that exist, calls get past the lookup.
+        names = {parameter.name: real[parameter.name] for parameter in operation.path_parameters}
+        if operation.path.endswith("/summary"):
+            names["workflow"] = outside.name
+        exercise(operation, EXAMPLES, path_parameters=names)
         if operation.query or operation.body:
-            exercise(operation, GenerationMode.NEGATIVE)
+            exercise(operation, EXAMPLES, path_parameters=names, generation_mode=GenerationMode.NEGATIVE)
     print(dict(seen))
     assert all(statuses - {401, 404} for statuses in seen.values())
     assert all(200 in statuses for label, statuses in seen.items() if label.startswith("GET"))
@@ -106,8 +106,6 @@ def test_the_docs_page_makes_a_call_within_the_content_security_policy(api, live
     response = page.goto(f"{live_server.url}/api/v1/docs")
     assert "unsafe" not in response.headers["content-security-policy"]
 
-    page.get_by_role("button", name="Authorize").first.wait_for()
-    page.screenshot(path="/tmp/api-docs1.png", full_page=True)
     page.get_by_role("button", name="Authorize").first.click()
     page.locator(".modal-ux input").fill(token)
     page.get_by_role("button", name="Apply credentials").click()
@@ -116,5 +114,4 @@ def test_the_docs_page_makes_a_call_within_the_content_security_policy(api, live
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()
     assert '"results": []' in page.locator(".live-responses-table").inner_text()
-    page.screenshot(path="/tmp/api-docs2.png", full_page=True)
     assert (complaints, hosts) == ([], {live_server.url.split("/")[2]})

@@ -80,8 +80,19 @@ def resume(run_pk: int, *, actor: str, reason: str = "") -> Run:
     return run
 
 
-def settle(run_pk: int, *, actor: str, done: bool, result: Json = None, comment: str) -> Run:
-    """Say how a call with an unknown outcome ended. The run goes on and never makes it again."""
+def settle(
+    run_pk: int,
+    *,
+    actor: str,
+    done: bool,
+    result: Json = None,
+    comment: str,
+    call_seq: int | None = None,
+) -> Run:
+    """Say how a call with an unknown outcome ended. The run goes on and never makes it again.
+
+    `call_seq` is the `call_started` event that the caller means, should there be another by now.
+    """
     comment = _retain_reason(comment)
     if not comment:
         raise InvalidInput("Say in a comment how you found out what happened.")
@@ -91,6 +102,8 @@ def settle(run_pk: int, *, actor: str, done: bool, result: Json = None, comment:
         call = unsettled_call(run)
         if call is None:
             raise RunConflict("This run is not stalled on a call whose outcome is unknown.")
+        if call_seq not in (None, call.seq):
+            raise RunConflict("That call has been settled. The run has since stalled on another.")
         name = call.data["name"]
         data = {"name": name, "settledBy": actor, "comment": comment}
         if done:
@@ -106,7 +119,7 @@ def settle(run_pk: int, *, actor: str, done: bool, result: Json = None, comment:
 
 def unsettled_call(run: Run) -> Event | None:
     """The `call_started` event that `settle` would end."""
-    if run.status != Status.STALLED:
+    if run.status != Status.STALLED or run.is_outside:
         return None
     ended = run.events.filter(type__in=[Type.CALL_COMPLETED, Type.CALL_FAILED]).values("position")
     calls = list(
@@ -123,9 +136,9 @@ def retry(run_pk: int, *, actor: str, reason: str = "") -> Run:
     reason = _retain_reason(reason)
     with locked(run_pk) as change:
         run = change.run
-        if run.status != Status.FAILED or run.is_outside or run.purged_at:
+        if not _failed_with_journal(run):
             raise RunConflict("Only a failed native run that still has its journal can be retried.")
-        reopened = run.events.filter(type=Type.RUN_ENDED).latest("seq").data.get("retryFrom")
+        reopened = retry_from(run)
         if reopened is None:
             raise RunConflict(
                 "This run failed at a connector call, a gate or a limit, and a retry cannot undo "
@@ -135,6 +148,18 @@ def retry(run_pk: int, *, actor: str, reason: str = "") -> Run:
         _offer_again(change)
         change.announce("run_retried", actor, reason=reason)
     return run
+
+
+def retry_from(run: Run) -> list[str] | None:
+    """The positions that `retry` would set aside, or None if the run cannot be retried."""
+    if not _failed_with_journal(run):
+        return None
+    ending: dict[str, list[str]] = run.events.filter(type=Type.RUN_ENDED).latest("seq").data
+    return ending.get("retryFrom")
+
+
+def _failed_with_journal(run: Run) -> bool:
+    return run.status == Status.FAILED and not run.is_outside and not run.purged_at
 
 
 def _retain_reason(reason: str) -> str:

@@ -80,6 +80,7 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
     (Reason.STALLED, Run.Cause.REFUSED): Remedy(
         _MANAGER, "Meet the policy that refused the wait, then resume the run.", "manage"
     ),
+    (Reason.STALLED, "outside"): Remedy(_ENGINE, "Mend it there. Its next report ends this."),
     (Reason.UNFILED, ""): Remedy(
         _HOST, "Read the worker's log for the error. Each sweep tries to file the gate again."
     ),

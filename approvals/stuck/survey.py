@@ -37,12 +37,15 @@ def patience() -> timedelta:
 class Survey:
     """The stuck runs at one moment. `runs` has their keys; `explain` reads a page of them."""
 
-    def __init__(self, access: Access | None, *, run: Run | None = None) -> None:
+    def __init__(
+        self, access: Access | None, *, run: Run | None = None, among: list[Run] | None = None
+    ) -> None:
+        among = [run] if run else among
         now = timezone.now()
         late = now - patience()
         scope = access.where("view") if access else Q()
-        runs = Run.objects.filter(scope, Q(pk=run.pk) if run else Q())
-        of_run = Q(run=run) if run else Q()
+        runs = Run.objects.filter(scope, Q() if among is None else Q(pk__in=[r.pk for r in among]))
+        of_run = Q() if among is None else Q(run__in=among)
         via_run = of_run & (access.where("view", "run__workflow_id") if access else Q())
 
         gates = Approval.objects.filter(scope, of_run, status=Approval.Status.PENDING)
@@ -139,7 +142,9 @@ class Survey:
     def _stalled(self, runs: dict[int, Run]) -> Iterator[Stuck]:
         for run in runs.values():
             if run.status == Status.STALLED:
-                yield Stuck(run, Reason.STALLED, run.error, run.updated_at, run.cause)
+                why = run.error or "Its engine reports it as stalled."
+                cause = "outside" if run.is_outside else run.cause
+                yield Stuck(run, Reason.STALLED, why, run.updated_at, cause)
 
     def _not_filed(self, runs: dict[int, Run]) -> Iterator[Stuck]:
         waits = self._unfiled.filter(run__in=runs).values_list("run_id")

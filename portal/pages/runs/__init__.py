@@ -1,0 +1,1 @@
+"""The list of runs, the run page, Stuck and the start form."""

@@ -1,0 +1,145 @@
+"""A native run's picture. It reads the journal's positions, and none of the values kept there."""
+
+import json
+import re
+
+from django.db.models import Case, TextField, When
+from django.db.models.functions import Cast
+
+from workflows.models import Event, Run
+from workflows.values import encode
+
+from .shapes import Fork, Lane, Node, Picture, State, state_of_fork, state_of_wait
+
+Type = Event.Type
+
+# What follows a branch's prefix: the call's index, its attempt, and what belongs to the call.
+_CALL = re.compile(r"(\d+)(?:#\d+)?(?:/(backoff|join))?(~*)")
+_SHAPING = (Type.PARALLEL_STARTED, Type.PARALLEL_JOINED, Type.RUN_STALLED)
+_NODES = {
+    "step_completed": ("step", State.DONE),
+    "step_failed": ("step", State.FAILED),
+    "call_started": ("call", State.UNDER_WAY),
+    "call_completed": ("call", State.DONE),
+    "call_failed": ("call", State.FAILED),
+    "grant_denied": ("denial", State.FAILED),
+    "clock_read": ("clock", State.DONE),
+    "suspension_refused": ("refusal", State.FAILED),
+}
+
+
+def split(position: str) -> tuple[str, str]:
+    """A position as its branch's prefix and the rest. Branch names are quoted; the rest is not."""
+    prefix, quote, rest = position.rpartition('"/')
+    return prefix + quote, rest
+
+
+def from_journal(run: Run) -> Picture:
+    reader = _Reader(run)
+    shaping = Case(When(type__in=_SHAPING, then=Cast("data", TextField())))
+    # No further than the run row says, so that its status and its journal agree.
+    events = run.events.filter(seq__lte=run.event_count).order_by("seq")
+    for row in events.values_list("seq", "type", "position", shaping):
+        reader.read(*row)
+    return reader.finish()
+
+
+class _Reader:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.picture = Picture()
+        self.lanes = {"": self.picture.main}
+        self.nodes: dict[str, Node] = {}
+        self.forks: dict[str, Fork] = {}
+        self.joins: dict[Fork, dict[str, list[str]]] = {}
+        self.denials: list[Node] = []
+        self.stalled_at = ""
+        waits = run.suspensions.values_list("position", "id", "state", "is_timer")
+        self.waits = {position: rest for position, *rest in waits}
+
+    def read(self, seq: int, type: str, position: str, text: str) -> None:
+        if not position:
+            if type == "grant_denied":  # Inside a step or a call, whose own event comes next.
+                self.denials.append(Node("denial", State.FAILED, [seq]))
+            elif type == "run_stalled":
+                self.stalled_at = json.loads(text)["at"]
+            elif type == "run_retried":
+                self.joins = {f: ending for f, ending in self.joins.items() if not self._ends(f)}
+            return
+        prefix, rest = split(position)
+        lane, parsed = self.lanes[prefix], _CALL.fullmatch(rest)
+        assert parsed
+        call = prefix + parsed[1]
+        if self.denials:
+            lane.members += self.denials
+            self.denials = []
+
+        if type in _NODES:
+            kind, state = _NODES[type]
+            node = self._node(lane, call + parsed[3], kind)
+            node.state, node.wait_id = state, ""
+            node.events.append(seq)
+        elif type == "suspension_request":
+            self._wait(lane, call, position, seq, is_backoff=bool(parsed[2]))
+        elif type == "parallel_started":
+            fork = self.forks[call] = self.picture.fork(lane, json.loads(text)["branches"])
+            self.lanes.update((f"{call}/{encode(b.name)}/", b) for b in fork.members)
+        elif type == "parallel_joined":
+            self.joins[self.forks[call]] = json.loads(text)
+
+    def finish(self) -> Picture:
+        if self.run.status != Run.Status.RUNNING:
+            for node in self.nodes.values():
+                if node.kind == "call" and node.state == State.UNDER_WAY:
+                    node.state = State.FAILED
+        if self.run.status == Run.Status.STALLED:
+            lane = self.lanes.get(split(self.stalled_at)[0], self.picture.main)
+            lane.members.append(Node("stall", State.FAILED, name="Stalled here"))
+        for fork in reversed(self.picture.forks):
+            self._judge(fork)
+        return self.picture
+
+    def _node(self, lane: Lane, key: str, kind: str) -> Node:
+        if key not in self.nodes:
+            self.nodes[key] = Node(kind)
+            lane.members.append(self.nodes[key])
+        return self.nodes[key]
+
+    def _wait(self, lane: Lane, call: str, position: str, seq: int, is_backoff: bool) -> None:
+        if position not in self.waits:
+            if not is_backoff:
+                self._node(lane, position, "unadmitted").events.append(seq)
+                self.nodes[position].state = State.FAILED
+            return
+        wait_id, ending, is_timer = self.waits[position]
+        state = state_of_wait(ending, is_timer, is_outside=False)
+        if is_backoff:
+            node = self.nodes[call]
+            node.state = State.UNDER_WAY if state == State.DONE else state
+            if node.state == State.UNDER_WAY and self.run.is_final:
+                node.state = State.WITHDRAWN
+        else:
+            node = self._node(lane, position, "timer" if is_timer else "gate")
+            node.state = state
+        node.wait_id = wait_id
+
+    def _ends(self, fork: Fork) -> bool:
+        """Whether the run failed out of this fork, so that a retry opens it again."""
+        while fork.parent.members[-1] is fork and self.joins.get(fork, {}).get("raised"):
+            if fork.parent.parent is None:
+                return True
+            fork = fork.parent.parent
+        return False
+
+    def _judge(self, fork: Fork) -> None:
+        ending = self.joins.get(fork)
+        raised = set(ending["raised"] if ending else ())
+        abandoned = set(ending["abandoned"] if ending else ())
+        for lane in fork.members:
+            last = lane.members[-1].state if lane.members else State.DONE
+            if ending:
+                last = State.WITHDRAWN if lane.name in abandoned else State.DONE
+            elif last == State.DONE and self.run.status in ("pending", "running"):
+                last = State.UNDER_WAY  # The journal does not say when a branch returns.
+            lane.state = State.FAILED if lane.name in raised else last
+        fork.state = state_of_fork(fork)

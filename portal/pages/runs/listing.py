@@ -1,0 +1,95 @@
+"""The list of runs, newest first. Its filters and its place are in the address."""
+
+from django import forms
+from django.db.models import Count, Min, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from approvals.access import Access
+from approvals.models import Approval
+from approvals.stuck import Survey
+from workflows.models import Run
+
+from ..lookup import signed_in
+
+_PAGE = 50
+_UNFINISHED = "unfinished"
+_STATUSES = [("", "Any status"), (_UNFINISHED, "Not finished"), *Run.Status.choices]
+
+
+class _StatusField(forms.ChoiceField):
+    def to_python(self, value: object) -> str:
+        return str(value or "").strip().lower()
+
+
+class Filters(forms.Form):
+    q = forms.CharField(label="Search", required=False, max_length=254)
+    workflow = forms.CharField(label="Workflow", required=False)
+    status = _StatusField(label="Status", required=False, choices=_STATUSES)
+    mine = forms.BooleanField(required=False)
+    # Pages are cut by key, so that runs which start meanwhile do not shift them.
+    before = forms.IntegerField(label="Page", required=False, min_value=0, max_value=2**62)
+    after = forms.IntegerField(label="Page", required=False, min_value=0, max_value=2**62)
+
+    def narrow(self, runs: QuerySet[Run], access: Access) -> QuerySet[Run]:
+        given = self.cleaned_data
+        if text := given["q"]:
+            runs = runs.filter(
+                Q(run_id__icontains=text)
+                | Q(started_by__icontains=text)
+                | Q(on_behalf_of__icontains=text)
+            )
+        if given["workflow"]:
+            runs = runs.filter(workflow__name=given["workflow"])
+        if given["status"] == _UNFINISHED:
+            runs = runs.exclude(status__in=Run.FINAL)
+        elif given["status"]:
+            runs = runs.filter(status=given["status"])
+        if given["mine"]:
+            mine = Q()
+            for name in sorted({access.account.username, *access.names}):
+                mine |= Q(started_by__iexact=name) | Q(on_behalf_of__iexact=name)
+            runs = runs.filter(mine)
+        return runs
+
+
+@require_safe
+@signed_in
+def run_list(request: HttpRequest, access: Access) -> HttpResponse:
+    filters = Filters(request.GET)
+    context = {
+        "filters": filters,
+        "statuses": _STATUSES,
+        "workflows": access.workflows(),
+        "may_start": access.workflows("start").filter(outside=False).exists(),
+    }
+    if not filters.is_valid():
+        return render(request, "runs/list.html", context, status=400)
+
+    runs = filters.narrow(access.runs(), access).select_related("workflow")
+    runs = runs.defer("input", "result")
+    before, after = filters.cleaned_data["before"], filters.cleaned_data["after"]
+    if after is not None:
+        found = list(runs.filter(pk__gt=after).order_by("pk")[: _PAGE + 1])
+        page, has_newer, has_older = found[:_PAGE][::-1], len(found) > _PAGE, True
+    else:
+        older = runs if before is None else runs.filter(pk__lt=before)
+        found = list(older.order_by("-pk")[: _PAGE + 1])
+        page, has_newer, has_older = found[:_PAGE], before is not None, len(found) > _PAGE
+
+    pending = Approval.objects.filter(run__in=page, status=Approval.Status.PENDING)
+    gates = pending.values("run").annotate(count=Count("pk"), first=Min("title"))
+    waiting = {row["run"]: row for row in gates}
+    stuck = Survey(access, among=page).runs
+    rows = [
+        (run, waiting.get(run.pk), [r for r in stuck if run.pk in stuck[r] and r != run.status])
+        for run in page
+    ]
+    context |= {
+        "rows": rows,
+        "newer": page[0].pk if page and has_newer else None,
+        "older": page[-1].pk if page and has_older else None,
+        "is_filtered": filters.has_changed(),
+    }
+    return render(request, "runs/list.html", context)

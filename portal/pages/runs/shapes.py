@@ -1,0 +1,102 @@
+"""What a run's picture is made of: lanes of nodes, where a fork holds further lanes."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+
+class State(StrEnum):
+    """In the order in which they deserve room in a picture that cannot show everything."""
+
+    FAILED = "failed"
+    WAITING = "waiting"
+    UNDER_WAY = "under-way"
+    WITHDRAWN = "withdrawn"
+    DONE = "done"
+
+    @property
+    def words(self) -> str:
+        return "stopped" if self == State.FAILED else self.replace("-", " ")
+
+
+_KIND_WORDS = {"step": "Step", "gate": "Gate", "timer": "Timer", "call": "Call", "denial": "Call"}
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """Built bare for the whole run. Only the nodes that are shown get their words."""
+
+    kind: str
+    state: State = State.DONE
+    # Where its words come from: the journal, a suspension or the audit.
+    events: list[int] = field(default_factory=list)
+    wait_id: str = ""
+    audit_seq: int = 0
+
+    name: str = ""
+    outcome: str = ""
+    note: str = ""
+    value: str = ""
+    at: datetime | None = None
+    due: datetime | None = None
+    due_words: str = ""
+    link: str = ""
+
+    @property
+    def kind_words(self) -> str:
+        return _KIND_WORDS.get(self.kind, "")
+
+
+@dataclass(slots=True, eq=False)
+class Lane:
+    name: str
+    # How the address of its own page names it, and what it lies within.
+    part: str
+    parent: "Fork | None" = None
+    members: "list[Node | Fork]" = field(default_factory=list)
+    state: State = State.DONE
+
+
+@dataclass(slots=True, eq=False)
+class Fork:
+    part: str
+    parent: Lane
+    members: list[Lane] = field(default_factory=list)
+    state: State = State.DONE
+    kind = "fork"
+
+    @property
+    def tally(self) -> list[tuple[State, int]]:
+        counts = Counter(lane.state for lane in self.members)
+        return [(state, counts[state]) for state in State if counts[state]]
+
+
+class Picture:
+    def __init__(self) -> None:
+        self.main = Lane("main", "main")
+        self.forks: list[Fork] = []  # A fork comes after the one that it lies within.
+        self.parts: dict[str, Lane | Fork] = {"main": self.main}
+
+    def fork(self, lane: Lane, names: list[str]) -> Fork:
+        fork = Fork(str(len(self.forks) + 1), lane)
+        fork.members = [Lane(name, f"{fork.part}-{n}", fork) for n, name in enumerate(names, 1)]
+        self.parts[fork.part] = fork
+        self.parts.update((branch.part, branch) for branch in fork.members)
+        self.forks.append(fork)
+        lane.members.append(fork)
+        return fork
+
+
+def state_of_fork(fork: Fork) -> State:
+    """It is not over while any branch waits, whatever became of the others."""
+    states = {lane.state for lane in fork.members}
+    ranked = (State.WAITING, State.UNDER_WAY, State.FAILED, State.WITHDRAWN)
+    return next((state for state in ranked if state in states), State.DONE)
+
+
+def state_of_wait(state: str, is_timer: bool, is_outside: bool) -> State:
+    if state == "withdrawn":  # An outside engine ends a timer by no longer listing it.
+        return State.DONE if is_timer and is_outside else State.WITHDRAWN
+    ended = State.FAILED if state in ("rejected", "expired") else State.DONE
+    return State.WAITING if state == "open" else ended

@@ -1,0 +1,122 @@
+"""Starting a run from a form that is built from its workflow's type hints."""
+
+import inspect
+import logging
+import uuid
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_safe
+
+from approvals.access import Access, get_account
+from approvals.errors import Forbidden, UnknownName
+from approvals.runs import start_run
+from portal.links import run_path
+from portal.schemaform import SchemaForm
+from portal.timezones import zone_of_form
+from workflows import registry
+from workflows.errors import CountersignError, RunConflict, UnknownWorkflow, Unretainable
+from workflows.models import Workflow
+from workflows.schemas import retain_schema
+from workflows.values import Json
+
+from ..lookup import signed_in, workflow_or_404
+
+logger = logging.getLogger(__name__)
+
+
+class StartForm(forms.Form):
+    # Chosen when the form is drawn, so that sending it twice starts one run.
+    run_id = forms.UUIDField(widget=forms.HiddenInput)
+    on_behalf_of = forms.CharField(
+        label="On behalf of (optional)",
+        help_text="A username or email. Like you, that person cannot decide this run's gates.",
+        required=False,
+        max_length=254,
+        widget=forms.TextInput({"autocomplete": "off", "autocapitalize": "none"}),
+    )
+
+    def clean_on_behalf_of(self) -> str | None:
+        name = self.cleaned_data["on_behalf_of"]
+        try:
+            return get_account(name, "That name").username if name else None
+        except UnknownName as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+@require_safe
+@signed_in
+def start_list(request: HttpRequest, access: Access) -> HttpResponse:
+    workflows = access.workflows("start").filter(outside=False, name__in=registry.definitions)
+    choices = [(workflow, _summary(registry.latest(workflow.name))) for workflow in workflows]
+    return render(request, "runs/start_list.html", {"choices": choices})
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@signed_in
+def start_form(request: HttpRequest, access: Access, workflow: str) -> HttpResponse:
+    row = workflow_or_404(access, workflow)
+    try:
+        access.require("start", row)
+        definition, schema = _form_for(row)
+    except Forbidden as refusal:
+        raise PermissionDenied(str(refusal)) from None
+    except UnknownWorkflow as refusal:
+        return render(request, "runs/start.html", {"workflow": row, "refusal": refusal}, status=409)
+
+    data = request.POST if request.method == "POST" else None
+    zone = zone_of_form(request)
+    inputs = SchemaForm(schema, data, prefix="input", time_zone=zone)
+    if inputs.is_editing:  # A row was added or removed, so nothing is checked or started.
+        form = StartForm(initial=request.POST.dict())
+    else:
+        form = StartForm(data, initial={"run_id": uuid.uuid4()})
+
+    context = {"workflow": row, "summary": _summary(definition), "inputs": inputs, "zone": zone}
+    if form.is_valid() and inputs.is_valid():
+        run_id = str(form.cleaned_data["run_id"])
+        try:
+            run, _ = start_run(
+                row,
+                inputs.value,
+                actor=access.account,
+                run_id=run_id,
+                on_behalf_of=form.cleaned_data["on_behalf_of"],
+            )
+        except RunConflict:
+            context["earlier"] = row.runs.filter(run_id=run_id).first()
+            form = StartForm(initial=request.POST.dict() | {"run_id": uuid.uuid4()})
+        except CountersignError as refusal:
+            inputs.add_error((), str(refusal))
+        else:
+            messages.success(request, "The run has started.")
+            return redirect(run_path(run))
+    elif "run_id" in form.errors:
+        context["refusal"] = "The form was incomplete, so nothing was started. Send it again."
+        form = StartForm(initial=request.POST.dict() | {"run_id": uuid.uuid4()})
+    status = 400 if data is not None and not inputs.is_editing else 200
+    return render(request, "runs/start.html", context | {"form": form}, status=status)
+
+
+def _form_for(workflow: Workflow) -> tuple[registry.Definition, dict[str, Json]]:
+    if workflow.outside:
+        raise UnknownWorkflow("Another engine runs this workflow, so its runs are started there.")
+    definition = registry.latest(workflow.name)
+    try:
+        return definition, retain_schema(definition.parameters.schema())
+    except Unretainable:
+        return definition, {}  # JSON entry, which the type hints still judge.
+    except Exception:
+        logger.exception("No form could be built for the workflow %s.", workflow.name)
+        raise UnknownWorkflow(
+            "This workflow's type hints do not describe JSON, so no form can be built from them. "
+            "The server's log has the cause."
+        ) from None
+
+
+def _summary(definition: registry.Definition) -> str:
+    """The first paragraph of the workflow function's docstring."""
+    return " ".join((inspect.getdoc(definition.function) or "").split("\n\n")[0].split())

@@ -1,0 +1,57 @@
+"""The Stuck page."""
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from approvals.access import Access, holders
+from approvals.stuck import Reason, Stuck, Survey
+
+from ..lookup import signed_in
+
+_PAGE = 50
+# On the first view each reason gets a few rows, so that a flood of one hides none of the others.
+_OF_EACH_REASON = 10
+_MENDERS_NAMED = 5
+
+
+@require_safe
+@signed_in
+def stuck_page(request: HttpRequest, access: Access) -> HttpResponse:
+    survey = Survey(access)
+    counts = survey.counts
+    asked = request.GET.get("reason", "").strip().lower()
+    reason = Reason(asked) if asked in Reason.values else None
+    page = None
+    if reason:
+        page = Paginator(sorted(survey.runs[reason]), _PAGE).get_page(request.GET.get("page"))
+        chosen = [(reason, pk) for pk in page]
+    else:
+        chosen = [(r, pk) for r in Reason for pk in sorted(survey.runs[r])[:_OF_EACH_REASON]]
+    rows = with_menders(survey.explain_each(chosen))
+    sections = [
+        {"reason": r, "count": counts[r], "rows": its_rows, "more": counts[r] > len(its_rows)}
+        for r in Reason
+        if (its_rows := [row for row in rows if row[0].reason == r])
+    ]
+    context = {
+        "total": survey.total,
+        "tabs": [(r, count) for r, count in counts.items() if count or r == reason],
+        "reason": reason,
+        "sections": sections,
+        "page": page,
+    }
+    return render(request, "runs/stuck.html", context)
+
+
+def with_menders(found: list[Stuck]) -> list[tuple[Stuck, str]]:
+    """Each with the names of those who manage its workflow, where they are the ones to mend it."""
+    workflows = {stuck.run.workflow_id for stuck in found if stuck.remedy.permission == "manage"}
+    managers = holders("manage", workflows) if workflows else []
+    named = {}
+    for pk in workflows:
+        names = [access.account.username for access in managers if access.may("manage", pk)]
+        more = f" and {len(names) - _MENDERS_NAMED:,} more" if names[_MENDERS_NAMED:] else ""
+        named[pk] = ", ".join(names[:_MENDERS_NAMED]) + more
+    return [(s, named[s.run.workflow_id] if s.remedy.permission else "") for s in found]

@@ -44,6 +44,16 @@ def retry_run(run: Run, *, actor: Account, reason: str = "") -> Run:
     return runs.retry(run.pk, actor=actor.username, reason=reason)
 
 
-def settle_run(run: Run, *, actor: Account, done: bool, result: Json = None, comment: str, call_seq: int | None = None) -> Run:
+def settle_run(
+    run: Run,
+    *,
+    actor: Account,
+    done: bool,
+    result: Json = None,
+    comment: str,
+    call_seq: int | None = None,
+) -> Run:
     access_of(actor).require("manage", run.workflow)
-    return runs.settle(run.pk, actor=actor.username, done=done, result=result, comment=comment, call_seq=call_seq)
+    return runs.settle(
+        run.pk, actor=actor.username, done=done, result=result, comment=comment, call_seq=call_seq
+    )

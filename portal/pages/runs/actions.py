@@ -13,7 +13,8 @@ from approvals import runs
 from approvals.access import Access
 from approvals.models import Approval
 from portal.links import run_path
-from portal.schemaform.typed import Unreadable, read_json
+from portal.schemaform.sheet import Unreadable
+from portal.schemaform.typed import read_json
 from workflows.errors import CountersignError, RunConflict
 from workflows.models import Run
 from workflows.runs import retry_from, unsettled_call

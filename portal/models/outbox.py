@@ -1,0 +1,126 @@
+"""Where notices go, and what is still owed to each place."""
+
+import uuid
+from urllib.parse import urlsplit
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from approvals.models import Account, Approval
+from workflows.models import Run, Workflow
+
+
+class Destination(models.Model):
+    """A workflow's webhook or chat channel, or the one mail server.
+
+    `url` and `secret` are credentials. Show `str(destination)` in their place.
+    """
+
+    class Kind(models.TextChoices):
+        MAIL = "mail"
+        CHAT = "chat"
+        WEBHOOK = "webhook"
+
+    kind = models.CharField(max_length=8, choices=Kind)
+    workflow = models.ForeignKey(Workflow, models.CASCADE, null=True, related_name="destinations")
+    url = models.TextField(default="", editable=False)
+    secret = models.TextField(default="", editable=False)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    # One sender at a time holds all of a destination's deliveries. Its token fences its writes.
+    claim_token = models.CharField(max_length=32, default="", editable=False)
+    claimed_until = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            # Two workers cannot each make a row for the mail server.
+            models.UniqueConstraint(
+                fields=["kind"], condition=Q(kind="mail"), name="one_mail_server"
+            ),
+            # Adding a receiver twice cannot double its events.
+            models.UniqueConstraint(
+                fields=["workflow", "kind", "url"], name="destination_once_a_workflow"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        if self.kind == self.Kind.MAIL:
+            return "mail"
+        if self.kind == self.Kind.CHAT:  # Even the host of an Apprise URL may be a token.
+            return f"channel {self.pk} ({self.url.partition('://')[0]})"
+        return f"webhook {self.pk} ({urlsplit(self.url).netloc.rpartition('@')[2]})"
+
+
+class Delivery(models.Model):
+    """One event for one receiver. A person's or a channel's deliveries leave as one message."""
+
+    class Event(models.TextChoices):
+        FILED = "filed"
+        BLOCKED = "blocked"
+        DECIDED = "decided"
+        EXPIRED = "expired"
+        WITHDRAWN = "withdrawn"
+        DELEGATED = "delegated"
+        ESCALATED = "escalated"
+        STALLED = "stalled"
+        STUCK = "stuck"
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        SENT = "sent"
+        SKIPPED = "skipped"
+        FAILED = "failed"
+
+    destination = models.ForeignKey(Destination, models.CASCADE, related_name="deliveries")
+    recipient = models.ForeignKey(
+        Account, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    event = models.CharField(max_length=16, choices=Event)
+    run = models.ForeignKey(Run, models.PROTECT, related_name="deliveries")
+    approval = models.ForeignKey(
+        Approval, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    message_id = models.UUIDField(default=uuid.uuid4, help_text="The same on every attempt.")
+    payload = models.TextField(default="", help_text="A webhook's body, or why a run is stuck.")
+
+    status = models.CharField(max_length=8, choices=Status, default=Status.PENDING)
+    attempts = models.PositiveIntegerField(default=0)
+    error = models.TextField(default="", help_text="Why it last failed, or was skipped.")
+    queued_at = models.DateTimeField(default=timezone.now, help_text="When written or resent.")
+    due_at = models.DateTimeField(default=timezone.now, help_text="When to try next.")
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        indexes = [
+            # Partial, so that history adds nothing to an idle pass.
+            models.Index(
+                fields=["destination", "due_at", "id"],
+                condition=Q(status="pending"),
+                name="delivery_due",
+            ),
+            models.Index(
+                fields=["recipient", "id"],
+                condition=Q(status="pending", recipient__isnull=False),
+                name="delivery_for_person",
+            ),
+            models.Index(fields=["status", "finished_at"], name="delivery_finished"),
+        ]
+
+    def __str__(self) -> str:
+        return f"delivery {self.pk} ({self.event})"
+
+
+class StuckAlert(models.Model):
+    """People have been told that this run is stuck for this reason."""
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="+", db_index=False)
+    reason = models.CharField(max_length=32)
+
+    class Meta:
+        constraints = [
+            # Two workers cannot both tell them.
+            models.UniqueConstraint(fields=["run", "reason"], name="one_alert_a_run_and_reason")
+        ]

@@ -85,11 +85,16 @@ def awaiting(access: Access) -> Q:
         Q(status=Approval.Status.PENDING, blocked="")
         & (Q(deadline=None) | Q(deadline__gt=timezone.now()))
         & access.where("review")
-        & ~_lists_any("barred", access.names)
+        & ~barred(access)
         & (Q(groups="") | _lists_any("groups", access.groups))
         & ~Q(Exists(voted))
         & (Q(is_distinct=False) | ~Q(Exists(voted_elsewhere)))
     )
+
+
+def barred(access: Access) -> Q:
+    """Approvals that this person may not decide for the part they had in them, or by name."""
+    return _lists_any("barred", access.names)
 
 
 def _lists_any(column: str, names: Iterable[str]) -> Q:

@@ -10,6 +10,7 @@ from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.views.decorators.cache import never_cache
+from django_htmx.http import HttpResponseClientRefresh
 
 from approvals.access import Access, access_of
 from approvals.models import Account, Approval
@@ -28,11 +29,21 @@ def signed_in(view: View) -> View:
             raise Http404
         return view(request, access_of(request.user), **kwargs)
 
-    return never_cache(login_required(with_access))
+    for_people = login_required(with_access)
+
+    @wraps(view)
+    def checked(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
+        if request.headers.get("HX-Request") and not request.user.is_authenticated:
+            return (
+                HttpResponseClientRefresh()
+            )  # Or the sign-in page would be swapped into this one.
+        return for_people(request, **kwargs)
+
+    return never_cache(checked)
 
 
 def approval_or_404(access: Access, id: UUID) -> Approval:
-    related = ("workflow", "run", "claimed_by", "decided_by")
+    related = ("workflow", "run__workflow", "claimed_by", "decided_by")
     approvals = access.approvals().select_related(*related).defer("run__input", "run__result")
     return get_object_or_404(approvals, pk=id)
 

@@ -1,3 +1,14 @@
 from django.urls import include, path
 
-urlpatterns = [path("", include("portal.pages.runs.urls"))]
+from . import batch, files, gate, inbox
+
+urlpatterns = [
+    path("", inbox.inbox, name="inbox"),
+    path("approvals/next", inbox.next_gate, name="next_gate"),
+    path("approvals/<uuid:id>", gate.gate, name="gate"),
+    path("approvals/<uuid:id>/in-full", gate.in_full, name="gate_in_full"),
+    path("approvals/<uuid:id>/files", files.file_list, name="gate_files"),
+    path("approvals/<uuid:id>/files/<path:path>", files.download, name="gate_file"),
+    path("workflows/<str:workflow>/runs/<str:run_id>/gates", batch.run_gates, name="run_gates"),
+    path("", include("portal.pages.runs.urls")),
+]

@@ -1,5 +1,6 @@
 """`{% load countersign %}`: users' text, JSON values, times, badges and links."""
 
+from collections.abc import Iterable
 from datetime import datetime, tzinfo
 
 from django import template
@@ -28,6 +29,12 @@ def visible(text: object) -> SafeString:
 def plain(text: object) -> str:
     """`visible` where markup cannot go: in `<title>`, `<option>` or an attribute."""
     return hidden.reveal("".join(str(text)))  # Joining drops any mark of safety.
+
+
+@register.filter
+def joined(names: Iterable[object], separator: str) -> str:
+    """Django's `join` without the escaping, to go before `visible`."""
+    return separator.join(map(str, names))
 
 
 @register.filter

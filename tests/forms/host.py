@@ -15,7 +15,6 @@ PAGE = """{% load static %}<!doctype html>
 <title>Answer</title>
 <link rel="icon" href="data:,">
 <link rel="stylesheet" href="{% static 'countersign/site.css' %}">
-<link rel="stylesheet" href="{% static 'countersign/schemaform.css' %}">
 <main><h1>Answer</h1>
 {% if stored %}<pre id="stored">{{ stored }}</pre>{% else %}
 <form method="post" action="{{ request.get_full_path }}" novalidate>{% csrf_token %}

@@ -6,3 +6,75 @@
   const secure = location.protocol === "https:" ? "; secure" : "";
   if (zone) document.cookie = `time_zone=${zone}; path=/; max-age=31536000; samesite=lax${secure}`;
 }
+
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+for (const element of all("[data-needs-script]")) element.hidden = false;
+
+// Shortcuts follow links and move the focus. None presses a button, so no single key decides.
+const shortcuts = document.getElementById("use-shortcuts");
+if (shortcuts) {
+  shortcuts.checked = !document.cookie.split("; ").includes("shortcuts=off");
+  shortcuts.addEventListener("change", () => {
+    document.cookie = `shortcuts=off; path=/; samesite=lax; max-age=${shortcuts.checked ? 0 : 31536000}`;
+  });
+  document.addEventListener("keydown", (event) => {
+    if (!shortcuts.checked || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.target.matches("input, select, textarea")) return;
+    let target = all("[data-key]").find((it) => it.dataset.key === event.key && it.offsetParent);
+    const step = { j: 1, k: -1 }[event.key];
+    if (step) {
+      const lines = all("[data-line]");
+      target = lines[Math.max(0, lines.indexOf(document.activeElement) + step)];
+    }
+    if (!target) return;
+    event.preventDefault();
+    target.focus();
+    if (!step && target.matches("a, summary")) target.click();
+    if (target.matches("details[open] > summary")) target.parentNode.querySelector("textarea")?.focus();
+  });
+}
+
+// A double click would otherwise be answered with "already decided".
+for (const form of all("form[data-once]")) {
+  let sentAt = -Infinity;
+  form.addEventListener("submit", (event) => {
+    if (event.timeStamp - sentAt < 5000) event.preventDefault();
+    else sentAt = event.timeStamp;
+  });
+}
+
+for (const form of all("form[data-batch]:has([data-tick-all])")) {
+  const boxes = all("[name=item]", form);
+  const toggle = form.querySelector("[data-tick-all]");
+  const everyTicked = () => boxes.every((box) => box.checked);
+  const count = () => {
+    const ticked = boxes.filter((box) => box.checked).length;
+    for (const label of all("[data-ticked]", form)) label.textContent = ticked || "ticked";
+    toggle.textContent = everyTicked() ? "Untick all" : `Tick all ${boxes.length}`;
+  };
+  toggle.addEventListener("click", (event) => {
+    event.preventDefault();
+    const checked = !everyTicked();
+    for (const box of boxes) box.checked = checked;
+    count();
+  });
+  form.addEventListener("change", count);
+  addEventListener("pageshow", count);
+}
+
+// The inbox asks for news only while it is in view, and at once on coming back into view.
+document.addEventListener("htmx:beforeRequest", (event) => {
+  if (document.hidden && event.target.id === "lines") event.preventDefault();
+});
+document.addEventListener("visibilitychange", () => {
+  document.getElementById("lines")?.dispatchEvent(new Event("refresh"));
+});
+
+// htmx is silent about a failure, and nobody should think that a claim or comment went through.
+document.addEventListener("htmx:afterRequest", (event) => {
+  if (event.detail.successful || !event.target.matches("form")) return;
+  event.target.querySelector(".unsent")?.remove();
+  const notice = Object.assign(document.createElement("p"), { className: "error unsent", role: "alert" });
+  notice.textContent = "That did not go through. Reload the page and try again.";
+  event.target.append(notice);
+});

@@ -1,0 +1,191 @@
+"""The inbox."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_safe
+
+from approvals.access import Access
+from approvals.models import Approval
+from approvals.terms import PRIORITIES, calls_of
+from portal.hidden import reveal
+from portal.schemaform import MISSING
+from portal.schemaform.wording import spell
+from portal.templatetags.countersign import relative
+from workflows.values import Json, digest
+
+from . import listing
+from .answers import standing_votes
+from .excerpts import small, with_small
+from .gate_context import shown_status
+from .lookup import signed_in
+from .readable import labels
+
+VIEWS = {"mine": "I can decide", "asked": "I asked", "open": "All open", "history": "History"}
+_EXCERPT = 2_000
+_FLAGS = {
+    "claimed": "Claimed by me",
+    "unclaimed": "Not claimed",
+    "escalated": "Escalated",
+    "blocked": "Blocked",
+}
+_OUTCOMES = [status for status in Approval.Status.choices if status[0] != Approval.Status.PENDING]
+_PARTS = {"decided": "Decided by me", "asked": "Asked by me"}
+
+
+class Filters(forms.Form):
+    """What the address says to list."""
+
+    q = forms.CharField(label="Search", required=False, max_length=200)
+    workflow = forms.ChoiceField(required=False)
+    priority = forms.ChoiceField(
+        required=False, choices=[("", "Any priority"), *((p, p.capitalize()) for p in PRIORITIES)]
+    )
+    state = forms.ChoiceField(required=False, choices=[("", "Any state"), *_FLAGS.items()])
+    status = forms.ChoiceField(
+        label="Outcome", required=False, choices=[("", "Any outcome"), *_OUTCOMES]
+    )
+    part = forms.ChoiceField(
+        label="My part", required=False, choices=[("", "Anyone's"), *_PARTS.items()]
+    )
+    start = forms.IntegerField(required=False, min_value=0, max_value=10**9)
+
+    def __init__(self, access: Access, view: str, data: QueryDict) -> None:
+        super().__init__(data)
+        self.access = access
+        self.workflows = dict(access.workflows().values_list("name", "pk"))
+        names = [(name, reveal(name)) for name in self.workflows]
+        self.fields["workflow"] = forms.ChoiceField(
+            required=False, choices=[("", "Any workflow"), *names]
+        )
+        for name in ("priority", "state") if view == "history" else ("status", "part"):
+            del self.fields[name]
+
+    @property
+    def menus(self) -> list[forms.BoundField]:
+        return [field for field in self if isinstance(field.field, forms.ChoiceField)]
+
+    @property
+    def in_use(self) -> bool:
+        return any(self.data.get(name) for name in self.fields if name != "start")
+
+    def condition(self) -> Q:
+        given, me = self.cleaned_data, self.access.account
+        found = listing.matching(given["q"])
+        if given["workflow"]:
+            found &= Q(workflow=self.workflows[given["workflow"]])
+        if given.get("priority"):
+            found &= Q(priority=PRIORITIES[given["priority"]])
+        if given.get("status"):
+            found &= Q(status=given["status"])
+        return found & {
+            "claimed": Q(claimed_by=me),
+            "unclaimed": Q(claimed_by=None),
+            "escalated": Q(escalated_at__isnull=False),
+            "blocked": ~Q(blocked=""),
+            "decided": Q(decided_by=me),
+            "asked": listing.asked_by(self.access),
+        }.get(given.get("state") or given.get("part") or "", Q())
+
+
+@dataclass
+class Line:
+    approval: Approval
+    status: str
+    crowd: int
+    votes: int
+    facts: list[tuple[str, str]]
+    connectors: list[str]
+
+    @property
+    def state(self) -> str:
+        """Changes whenever the line would read differently."""
+        gate = self.approval
+        attention = (gate.claimed_by_id, gate.escalated_at, gate.blocked)
+        times = (relative(gate.created_at), relative(gate.deadline))
+        return str((gate.pk, self.status, self.crowd, self.votes, attention, times))
+
+
+@require_safe
+@signed_in
+def inbox(request: HttpRequest, access: Access) -> HttpResponse:
+    view = request.GET.get("view", "")
+    view = view if view in VIEWS else "mine"
+    filters = Filters(access, view, request.GET)
+    page, start = listing.Listing([], {}, None), 0
+    if filters.is_valid():
+        start = filters.cleaned_data["start"] or 0
+        approvals = listing.in_view(access, view).filter(filters.condition())
+        page = (listing.closed_page if view == "history" else listing.open_page)(approvals, start)
+    counts = {v: listing.count(listing.in_view(access, v)) for v in VIEWS if v != "history"}
+    lines = _lines(page)
+    context: dict[str, Any] = {
+        "view": view,
+        "view_name": VIEWS[view],
+        "tabs": [(key, name, counts.get(key)) for key, name in VIEWS.items()],
+        "counts": counts,
+        "filters": filters,
+        "lines": lines,
+        "start": start,
+        "next_start": page.next_start,
+        "reviews_nothing": not access.held["review"],
+        "version": digest([counts, [line.state for line in lines]])[:16],
+    }
+    if not request.headers.get("HX-Request"):
+        return render(request, "pages/inbox.html", context)
+    if request.headers.get("X-Version") == context["version"]:
+        return HttpResponse(status=204)
+    return render(request, "pages/_inbox_update.html", context)
+
+
+@require_safe
+@signed_in
+def next_gate(request: HttpRequest, access: Access) -> HttpResponse:
+    """The most urgent gate that this person can decide and no colleague has claimed."""
+    free = Q(claimed_by=None) | Q(claimed_by=access.account)
+    waiting = listing.in_view(access, "mine").filter(free).order_by(*listing.URGENT_FIRST)
+    if pk := waiting.values_list("pk", flat=True).first():
+        return redirect("gate", id=pk)
+    messages.info(request, "No unclaimed gate is waiting for you.")
+    return redirect("inbox")
+
+
+def _lines(page: listing.Listing) -> list[Line]:
+    rows = Approval.objects.select_related("run__workflow", "claimed_by", "decided_by")
+    rows = with_small(rows, request=_EXCERPT, connectors=_EXCERPT)
+    found = rows.defer("run__input", "run__result", "run__error").in_bulk(page.ids)
+    votes = standing_votes(found.values())
+    lines = []
+    for approval in (found[pk] for pk in page.ids):
+        terms = small(approval, "connectors", _EXCERPT)
+        names = [] if terms is MISSING else [call.connector for call in calls_of(terms)]
+        lines.append(
+            Line(
+                approval,
+                shown_status(approval),
+                page.crowds.get(approval.run_id, 0),
+                len(votes[approval.pk]),
+                _facts(small(approval, "request", _EXCERPT)),
+                list(dict.fromkeys(names)),
+            )
+        )
+    return lines
+
+
+def _facts(request: Json) -> list[tuple[str, str]]:
+    """The first few short fields, to tell gates apart by. Nothing is decided from these."""
+    if not isinstance(request, dict):
+        return [("", request[:120])] if isinstance(request, str) else []
+    short = {
+        key: text
+        for key, value in request.items()
+        if not isinstance(value, dict | list) and value not in (None, "")
+        if len(key) + len(text := spell(value)) <= 70
+    }
+    keys = list(short)[:4]
+    return [(label, short[key]) for key, label in zip(keys, labels(keys), strict=True)]

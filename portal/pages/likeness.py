@@ -1,0 +1,138 @@
+"""A run's open gates as the rows of tables, one table for each kind of gate."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import cache
+from json import loads
+
+from django.db.models import QuerySet
+from django.utils.safestring import SafeString
+
+from approvals import eligibility
+from approvals.access import Access
+from approvals.models import Approval, Vote
+from approvals.terms import Call, calls_of
+from portal.schemaform import MISSING
+from workflows.errors import InvalidAnswer
+from workflows.models import EMPTY_WORKSPACE
+from workflows.values import Json, digest, encode
+
+from .answers import default_answer, standing_votes, without_flag
+from .calls import ShownCalls, show_calls
+from .excerpts import small, with_small
+from .gate_context import shown_status
+from .readable import labels, readable
+
+# Characters of JSON, and then of HTML, that one part of one row may take.
+_READ = {"request": 4_000, "connectors": 4_000, "answer": 4_000, "response_schema": 20_000}
+_ROOM = 6_000
+_MOST_COLUMNS = 5
+
+
+@dataclass
+class Row:
+    """`seal` is a digest of all that the row shows. Without one, it cannot be decided from here."""
+
+    approval: Approval
+    votes: list[Vote]
+    keys: tuple[str, ...] = ()
+    cells: list[SafeString] = field(default_factory=list)
+    calls: ShownCalls = field(default_factory=ShownCalls)
+    answer: Json = MISSING
+    shown_answer: SafeString | None = None
+    seal: str = ""
+    why_not: str = ""
+
+    @property
+    def token(self) -> str:
+        return f"{self.approval.pk}:{self.seal}"
+
+    @property
+    def needs_answer(self) -> bool:
+        return bool(self.seal) and self.answer is MISSING
+
+    @property
+    def has_files(self) -> bool:
+        return self.approval.workspace_root != EMPTY_WORKSPACE
+
+    @property
+    def labelled_cells(self) -> list[tuple[str, SafeString]]:
+        return list(zip(labels(list(self.keys)) or ["Request"], self.cells, strict=False))
+
+
+@dataclass
+class Table:
+    columns: list[str]
+    rows: list[Row] = field(default_factory=list)
+
+    @property
+    def has_calls(self) -> bool:
+        return any(row.calls.calls for row in self.rows)
+
+    @property
+    def has_answers(self) -> bool:
+        return any(row.shown_answer or row.needs_answer for row in self.rows)
+
+
+def readable_in_bulk(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
+    return with_small(approvals.select_related("claimed_by", "decided_by"), **_READ)
+
+
+def rows_of(access: Access, approvals: Collection[Approval]) -> list[Row]:
+    """Rows for approvals that came through `readable_in_bulk`."""
+    votes = standing_votes(approvals)
+    elsewhere = eligibility.voters_elsewhere(approvals)
+
+    @cache
+    def default(schema: str, sets_arguments: bool) -> Json:
+        return default_answer(loads(schema), [Call("", answered=sets_arguments)])
+
+    rows = [Row(approval, votes[approval.pk]) for approval in approvals]
+    for row in rows:
+        _draw(row, default)
+        approval = row.approval
+        if shown_status(approval) != Approval.Status.PENDING:
+            row.why_not = "It is no longer open."
+        elif approval.blocked:
+            row.why_not = f"Blocked. {approval.blocked}"
+        elif refused := eligibility.refusal(access, approval, elsewhere[approval]):
+            row.why_not = str(refused)
+        elif any(vote.voter_id == access.account.pk for vote in row.votes):
+            row.why_not = "You have approved this."
+        elif not row.seal:
+            row.why_not = "Too long to show in a table. Open it to read and decide it."
+    return rows
+
+
+def tables_of(rows: list[Row]) -> list[Table]:
+    tables: dict[tuple[str, ...], Table] = {}
+    for row in rows:
+        columns = labels(list(row.keys)) or ["Request"]
+        tables.setdefault(row.keys, Table(columns)).rows.append(row)
+    return list(tables.values())
+
+
+def _draw(row: Row, default: Callable[[str, bool], Json]) -> None:
+    request, terms, standing, schema = (small(row.approval, *part) for part in _READ.items())
+    if any(part is MISSING for part in (request, terms, standing, schema)):
+        return
+    calls = calls_of(terms)
+    answer = standing if row.votes else default(encode(schema), any(c.answered for c in calls))
+    try:
+        for call in calls:
+            call.arguments_given(answer)
+    except InvalidAnswer:
+        answer = MISSING
+
+    has_columns = isinstance(request, dict) and 0 < len(request) <= _MOST_COLUMNS
+    has_columns = has_columns and all(0 < len(key) <= 40 for key in request)
+    cells = [readable(value, _ROOM) for value in (request.values() if has_columns else [request])]
+    told = without_flag(schema, answer)
+    shown_answer = None if told is MISSING else readable(told, _ROOM)
+    shown_calls = show_calls(calls, schema, answer, _ROOM)
+    if all(part.whole for part in (*cells, shown_calls, shown_answer) if part):
+        row.keys = tuple(request) if has_columns else ()
+        row.cells = [cell.html for cell in cells]
+        row.calls, row.answer = shown_calls, answer
+        row.shown_answer = shown_answer.html if shown_answer else None
+        row.seal = digest([request, terms, [] if answer is MISSING else [answer]])[:32]

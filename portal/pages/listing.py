@@ -1,0 +1,95 @@
+"""Which gates the inbox lists, and in which order. No query here reads more than a page needs."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from uuid import UUID
+
+from django.db.models import Count, F, Q, QuerySet
+
+from approvals import eligibility
+from approvals.access import Access
+from approvals.models import Approval
+from workflows import limits
+
+PAGE = 30
+COUNTED = 500
+# This many open gates of one run are listed as one line, which leads to their table.
+CROWD = 5
+URGENT_FIRST = ("priority", F("deadline").asc(nulls_last=True), "id")
+_OPEN = Q(status=Approval.Status.PENDING)
+_SEARCHED = ("title", "requested_by", "request", "run__run_id", "workflow__name")
+_MOST_WORDS = 8
+
+
+@dataclass
+class Listing:
+    """`crowds` counts the gates of each run that one of `ids` stands for."""
+
+    ids: list[UUID]
+    crowds: dict[int, int]
+    next_start: int | None
+
+
+def in_view(access: Access, view: str) -> QuerySet[Approval]:
+    if view == "mine":
+        return Approval.objects.filter(eligibility.awaiting(access))
+    if view == "asked":
+        return access.approvals().filter(_OPEN, asked_by(access))
+    return access.approvals().filter(_OPEN if view == "open" else ~_OPEN)
+
+
+def asked_by(access: Access) -> Q:
+    """The gates that this person requested, or whose run they started or had started for them."""
+    part = Q(requester=access.account)
+    for name in sorted(access.names):
+        part |= Q(run__started_by__iexact=name) | Q(run__on_behalf_of__iexact=name)
+    # All of these are barred from deciding, and that test spares most rows the join.
+    return eligibility.barred(access) & part
+
+
+def matching(search: str) -> Q:
+    """Every word occurs somewhere. A pattern, since SQLite's LIKE knows only ASCII's cases."""
+    found = Q()
+    for word in search.split()[:_MOST_WORDS]:
+        found &= reduce(or_, (Q(**{f"{name}__iregex": re.escape(word)}) for name in _SEARCHED))
+    return found
+
+
+def count(approvals: QuerySet[Approval]) -> str:
+    """Such as "12" or "500+". The order makes the database walk an index of open gates."""
+    found = approvals.order_by(*URGENT_FIRST).values("pk")[: COUNTED + 1].count()
+    return f"{COUNTED}+" if found > COUNTED else str(found)
+
+
+def closed_page(approvals: QuerySet[Approval], start: int) -> Listing:
+    latest_first = approvals.order_by("-closed_at", "-id").values_list("pk", flat=True)
+    ids = list(latest_first[start : start + PAGE + 1])
+    return Listing(ids[:PAGE], {}, start + PAGE if len(ids) > PAGE else None)
+
+
+def open_page(approvals: QuerySet[Approval], start: int) -> Listing:
+    """A page of lines, most urgent first. One crowded run cannot push the others off it."""
+    ordered = approvals.order_by(*URGENT_FIRST).values_list("pk", "run_id")
+    # Most pages hold no crowd. One that does is read again, far enough to see past a whole run.
+    for size in (PAGE + CROWD, PAGE + limits.OPEN_WAITS):
+        window = list(ordered[start : start + size + 1])
+        crowded = {run for run, n in Counter(run for _, run in window).items() if n >= CROWD}
+        if not crowded or len(window) <= size:
+            break
+
+    ids: list[UUID] = []
+    listed: set[int] = set()
+    next_start = None
+    for index, (pk, run) in enumerate(window):
+        is_new_line = not (run in crowded and run in listed)
+        if index == size or (is_new_line and len(ids) == PAGE):
+            next_start = start + index
+            break
+        if is_new_line:
+            ids.append(pk)
+            listed.add(run)
+    crowds = approvals.filter(run__in=crowded & listed).values_list("run").annotate(Count("pk"))
+    return Listing(ids, dict(crowds), next_start)

@@ -28,7 +28,14 @@ from .groups import (
     set_groups,
     set_members,
 )
-from .identity import create_account, rename_account, set_email, set_superuser, set_wants_mail
+from .identity import (
+    create_account,
+    rename_account,
+    set_email,
+    set_staff,
+    set_superuser,
+    set_wants_mail,
+)
 from .leaving import deactivate_account, reactivate_account
 from .permissions import Holder, get_holder, permit, unpermit
 from .tokens import issue_service_token, issue_token, revoke_token
@@ -64,6 +71,7 @@ __all__ = [
     "set_groups",
     "set_members",
     "set_password",
+    "set_staff",
     "set_superuser",
     "set_wants_mail",
     "unpermit",

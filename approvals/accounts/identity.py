@@ -81,6 +81,13 @@ def set_superuser(account: Account, superuser: bool, *, actor: str) -> None:
         account.save(update_fields=["is_staff"])
 
 
+def set_staff(account: Account, staff: bool, *, actor: str) -> None:
+    """Staff have the admin console, for the workflows that they may view."""
+    if account.is_service and staff:
+        raise InvalidInput("An automation cannot have the admin console.")
+    set_field(account, "is_staff", staff, "staff_changed", actor)
+
+
 def _clean_username(name: str) -> str:
     return clean_name(name, "A username", _USERNAME_CHARACTERS)
 

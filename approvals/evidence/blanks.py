@@ -9,7 +9,12 @@ from workflows.values import Json, digest
 
 from ..models import Approval, Comment, Grant, Vote
 
-_GATE = {"title": "(content removed)", "request": None, "response_schema": {}, "connectors": []}
+_GATE: dict[str, Json] = {
+    "title": "(content removed)",
+    "request": None,
+    "response_schema": {},
+    "connectors": [],
+}
 
 BLANKS: dict[type[Model], dict[str, Json]] = {
     Run: {"input": {}, "result": None, "error": ""},

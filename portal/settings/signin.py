@@ -12,6 +12,8 @@ _https = COUNTERSIGN_BASE_URL.lower().startswith("https:")
 
 AUTH_USER_MODEL = "approvals.Account"
 KNOX_TOKEN_MODEL = "approvals.Token"
+# Its migrations would make the table that ours replaces, whose foreign key then blocks a flush.
+MIGRATION_MODULES = {"knox": None}
 AUTHENTICATION_BACKENDS = [
     "portal.people.backend.PasswordBackend",
     "guardian.backends.ObjectPermissionBackend",

@@ -28,7 +28,7 @@ CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_TASK_IGNORE_RESULT = True
 
-CELERY_IMPORTS = ["portal.tasks"]
+CELERY_IMPORTS = ["portal.tasks", "portal.outbox.tasks"]
 # Workers take from the queues in turn, so a backlog of runs does not starve the sweep.
 _prefix = environment.text("COUNTERSIGN_QUEUE_PREFIX", "countersign")
 CELERY_TASK_DEFAULT_QUEUE = f"{_prefix}.runs"
@@ -48,9 +48,14 @@ CELERY_DB_REUSE_MAX = 100_000  # Celery would otherwise reconnect for each task.
 
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # In memory: there is no state worth a file.
 CELERY_BEAT_SCHEDULE = {
-    "reconcile": {
-        "task": "countersign.reconcile",
-        "schedule": COUNTERSIGN_RECONCILE_SECONDS,
-        "options": {"expires": max(60, 2 * COUNTERSIGN_RECONCILE_SECONDS)},
+    task: {
+        "task": f"countersign.{task}",
+        "schedule": seconds,
+        "options": {"expires": max(60, 2 * seconds)},
     }
+    for task, seconds in {
+        "reconcile": COUNTERSIGN_RECONCILE_SECONDS,
+        "outbox.deliver": COUNTERSIGN_RECONCILE_SECONDS,
+        "outbox.prune": 600,
+    }.items()
 }

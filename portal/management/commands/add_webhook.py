@@ -1,0 +1,19 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from portal.management import base
+from portal.outbox import destinations
+from workflows.registry import get_workflow
+
+
+class Command(base.Command):
+    help = "Send a workflow's events to a URL. Prints the signing secret as its last line."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("workflow")
+        parser.add_argument("url")
+
+    def handle(self, *args: Any, workflow: str, url: str, **options: Any) -> None:
+        webhook = destinations.add_webhook(get_workflow(workflow), url, actor=self.actor)
+        self.stdout.write(f"Added {webhook} to {workflow}. Its signing secret, shown only now:")
+        self.stdout.write(webhook.secret)

@@ -1,0 +1,29 @@
+import pytest
+
+from portal.outbox import senders
+
+from .servers import http_server, mail_server
+
+
+@pytest.fixture
+def world(transactional_db, world, settings):
+    """Senders are threads, so rows are really committed."""
+    settings.COUNTERSIGN_GATHER_SECONDS = 0
+    settings.COUNTERSIGN_SEND_SECONDS = 60
+    yield world
+    senders.wait(90)
+
+
+@pytest.fixture
+def mailbox(settings):
+    with mail_server() as mailbox:
+        settings.COUNTERSIGN_SENDS_MAIL = True
+        settings.EMAIL_BACKEND = "portal.outbox.smtp.Backend"
+        settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", mailbox.port
+        yield mailbox
+
+
+@pytest.fixture
+def receiver():
+    with http_server() as receiver:
+        yield receiver

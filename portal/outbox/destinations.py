@@ -2,6 +2,7 @@
 
 import base64
 import secrets
+from urllib.parse import urlsplit
 
 import httpx
 from django.db import transaction
@@ -20,15 +21,14 @@ def add_webhook(workflow: Workflow, url: str, *, actor: str) -> Destination:
     """The result's `secret` is what the receiver verifies with."""
     url = _trimmed(url)
     try:
-        parts = httpx.URL(url)
-        is_usable = parts.scheme in ("http", "https") and parts.host and parts.port != 0
-        is_usable = is_usable and 0 <= (parts.port or 0) < 2**16
+        parts = urlsplit(url)
+        is_usable = parts.scheme in ("http", "https") and parts.port != 0 and httpx.URL(url).host
     except (httpx.InvalidURL, ValueError):
         is_usable = False
     if not is_usable:
         raise InvalidInput("A webhook's URL must look like https://HOST/PATH or http://HOST/PATH.")
     secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
-    return _add(workflow, Kind.WEBHOOK, str(parts), secret, actor)
+    return _add(workflow, Kind.WEBHOOK, url, secret, actor)
 
 
 def add_channel(workflow: Workflow, url: str, *, actor: str) -> Destination:

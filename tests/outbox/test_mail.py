@@ -152,7 +152,10 @@ def test_mail_follows_once_a_dead_or_trickling_server_is_back(world, mailbox, se
 
 
 def test_a_refused_address_holds_up_nobody_else(world, mailbox):
-    mailbox.refusals = {"reviewer@example.com": "550 No such user", "second@example.com": "450 Wait"}
+    mailbox.refusals = {
+        "reviewer@example.com": "550 No such user",
+        "second@example.com": "450 Wait",
+    }
     world.start(asking())
     deliver()
     assert dict(Delivery.objects.values_list("recipient__username", "status")) == {

@@ -104,7 +104,7 @@ def test_it_gives_up_visibly_and_an_operator_can_resend(world, receiver, clock):
     deliver()
     assert Delivery.objects.get().status == "sent"
     assert len({request.headers["webhook-id"] for request in receiver.requests}) == 1
-    assert run.audit_entries.get(kind="delivery_resent").actor == "operator"
+    assert run.audit.get(kind="delivery_resent").actor == "operator"
 
 
 def test_a_dead_receivers_whole_queue_is_given_up_in_the_end(world, clock):

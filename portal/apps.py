@@ -11,6 +11,7 @@ class PortalConfig(AppConfig):
         from workflows import signals
 
         import_module("portal.people.receivers")
+        import_module("portal.ops.receivers")
         signals.run_due.connect(_hint_run)
         post_migrate.connect(_store_workflows, sender=self.apps.get_app_config("workflows"))
 

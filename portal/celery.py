@@ -1,10 +1,44 @@
 """The Celery app: `celery -A portal worker` and `celery -A portal beat`."""
 
-import os
+import signal
 
-from celery import Celery
+from celery import Celery, signals
+from django.apps import apps
 
-os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+from . import startup
 
+
+@signals.import_modules.connect
+def load_django(**_: object) -> None:
+    """Connected before the app exists, so that it runs ahead of Celery's own Django set-up."""
+    if not apps.ready:
+        startup.load_one_of_several()
+
+
+@signals.setup_logging.connect
+def keep_our_logging(**_: object) -> None:
+    """With a receiver here, Celery adds no handlers of its own, which would log error texts."""
+
+
+@signals.worker_process_init.connect
+def outlive_sigterm(**_: object) -> None:
+    """A SIGTERM to the whole group must not kill a pool process in the middle of a step.
+
+    The main process gets the same signal, and ends the pool once its steps have finished.
+    """
+    if signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        return  # The solo pool: this is the main process, and the handler is Celery's.
+    # The pool is about to replace any handler but this one.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signals.task_prerun.connect(_let_subprocesses_hear_sigterm)
+
+
+def _let_subprocesses_hear_sigterm(**_: object) -> None:
+    """A program that a step starts would inherit SIG_IGN, but does not inherit a handler."""
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    signals.task_prerun.disconnect(_let_subprocesses_hear_sigterm)
+
+
+startup.read_settings()
 app = Celery("countersign")
 app.config_from_object("django.conf:settings", namespace="CELERY")

@@ -1,38 +1,18 @@
-"""Web, worker and beat in one process."""
+"""A worker and beat on threads, for `serve`."""
 
-import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import waitress
 from celery.beat import EmbeddedService
 from django.conf import settings
-from django.core.wsgi import get_wsgi_application
-from waitress.server import BaseWSGIServer
 
 from workflows import shutdown
 
 from . import hints
 from .celery import app
 
-WEB_THREADS = 16
 WORKER_THREADS = 8
-
-
-def listen(port: int, host: str = "127.0.0.1") -> BaseWSGIServer:
-    """Bind the port. Requests are answered once `run` is called."""
-    server = waitress.create_server(
-        get_wsgi_application(),
-        host=host,
-        port=port,
-        threads=WEB_THREADS,
-        ident="Countersign",
-        # COUNTERSIGN_PROXY_COUNT says how much of X-Forwarded-For to believe.
-        clear_untrusted_proxy_headers=False,
-    )
-    assert isinstance(server, BaseWSGIServer)
-    return server
 
 
 @contextmanager
@@ -58,11 +38,3 @@ def background_work() -> Iterator[None]:
         shutdown.request()
         beat.stop()
         worker.pool.stop()
-
-
-def run(server: BaseWSGIServer) -> None:
-    """Serve until Ctrl-C or SIGTERM."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    with background_work():
-        server.run()

@@ -1,10 +1,82 @@
-"""Getting a process ready before it takes work."""
+"""Getting a process ready before it takes work, or stopping it with a line that says why not.
 
-from workflows import registry, values
+This is imported before Django is set up, so models are imported where they are used.
+"""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import django
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connection
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def refusing_bad_settings() -> Iterator[None]:
+    try:
+        yield
+    except ImproperlyConfigured as error:
+        sys.exit(f"Countersign cannot start: {' '.join(str(error).split())}")
+
+
+def read_settings() -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
+    with refusing_bad_settings():
+        settings.INSTALLED_APPS  # noqa: B018
+
+
+def load() -> None:
+    """Set Django up, which imports the workflows."""
+    sys.path.append(os.getcwd())  # COUNTERSIGN_WORKFLOWS may name modules in this folder.
+    read_settings()
+    with refusing_bad_settings():
+        django.setup()
+
+
+def load_one_of_several() -> None:
+    """Start a web, worker or beat process, which needs a broker and a migrated database."""
+    load()
+    from .ops import database
+
+    with refusing_bad_settings():
+        require_broker()
+        database.require_current()
+    warn_of_unknown_key()
+    connection.close()  # The process may fork, and a connection cannot be shared.
+
+
+def require_broker() -> None:
+    if settings.COUNTERSIGN_EMBEDDED:
+        raise ImproperlyConfigured(
+            "CELERY_BROKER_URL must name Redis or RabbitMQ when web, worker and beat are separate "
+            "processes. To run all three in one with no broker, use the serve command."
+        )
+
+
+def warn_of_unknown_key() -> None:
+    """Only a warning, since an installation that has lost its key must still be able to start."""
+    from approvals.audit import key_from
+    from approvals.models import AuditEntry
+
+    latest = AuditEntry.objects.order_by("-pk").values_list("key_id", flat=True).first()
+    keys = [settings.SECRET_KEY, *settings.COUNTERSIGN_RETIRED_KEYS]
+    if latest and latest not in [key_from(key).id for key in keys]:
+        logger.warning(
+            "SECRET_KEY is not the key that signed the latest audit entry. Give every process the "
+            "same key, and list earlier ones in COUNTERSIGN_RETIRED_KEYS."
+        )
 
 
 def warm_up() -> None:
     """Do the slow first-time work now, so that no run or page waits for it."""
+    from workflows import registry, values
+
     values.retain("warm up", "The secret scanner")
     for versions in registry.definitions.values():
         for definition in versions.values():

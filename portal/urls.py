@@ -1,8 +1,9 @@
 from django.urls import include, path
 
+handler500 = "portal.ops.refusals.server_error"
+
 urlpatterns = [
     path("", include("portal.pages.urls")),
-    path("", include("portal.ops.urls")),
     path("accounts/", include("portal.people.urls")),
     path("admin/", include("portal.console.urls")),
     path("api/v1/", include("portal.api.urls")),

@@ -1,6 +1,9 @@
-import os
+"""The web process, for a WSGI server of your choice. The `web` command needs none."""
 
-from django.core.wsgi import get_wsgi_application
+from . import startup
 
-os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
-application = get_wsgi_application()
+startup.load_one_of_several()
+
+from .ops.webserver import warm_application  # noqa: E402
+
+application = warm_application()

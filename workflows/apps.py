@@ -1,8 +1,11 @@
+import traceback
+from collections.abc import Callable
 from importlib import import_module
 
 from django.apps import AppConfig
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
+from django.utils.module_loading import import_string
 
 
 class WorkflowsConfig(AppConfig):
@@ -10,9 +13,26 @@ class WorkflowsConfig(AppConfig):
 
     def ready(self) -> None:
         for module in settings.COUNTERSIGN_WORKFLOWS:
-            try:
-                import_module(module)
-            except ImportError as error:
+            if module in ("workflows", "approvals", "portal"):
                 raise ImproperlyConfigured(
-                    f"COUNTERSIGN_WORKFLOWS names {module!r}, which cannot be imported: {error}"
-                ) from error
+                    f"COUNTERSIGN_WORKFLOWS names {module!r}, which is one of Countersign's own "
+                    "packages. Give your module another name."
+                )
+            _load("COUNTERSIGN_WORKFLOWS", module, import_module)
+        setting = "COUNTERSIGN_SUSPENSION_MIDDLEWARE"
+        for path in settings.COUNTERSIGN_SUSPENSION_MIDDLEWARE:
+            if not callable(_load(setting, path, import_string)):
+                raise ImproperlyConfigured(f"{setting} names {path!r}, which is not a function.")
+
+
+def _load(setting: str, name: str, importer: Callable[[str], object]) -> object:
+    try:
+        return importer(name)
+    except Exception as error:
+        # The innermost top-level statement is the user's line, wherever the error was raised.
+        lines = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
+        where = f" ({lines[-1].filename}, line {lines[-1].lineno})" if lines else ""
+        raise ImproperlyConfigured(
+            f"{setting} names {name!r}, which cannot be imported: "
+            f"{type(error).__name__}: {error}{where}"
+        ) from error

@@ -1,13 +1,13 @@
 """What Countersign's commands share."""
 
 import getpass
+import os
 from typing import Any
 
-from django.conf import settings
-from django.core.management import BaseCommand, CommandError, call_command
+from django.core.management import BaseCommand, CommandError
 from django.db import OperationalError, connection
-from django.db.migrations.executor import MigrationExecutor
 
+from portal.ops import database
 from workflows.errors import CountersignError
 from workflows.registry import store_workflows
 
@@ -23,26 +23,25 @@ class Command(BaseCommand):
     @property
     def actor(self) -> str:
         """Who the audit says acted."""
-        return f"command line ({getpass.getuser()})"
+        try:
+            return f"command line ({getpass.getuser()})"
+        except (KeyError, OSError):  # A container may run as a user that has no name.
+            return f"command line (uid {os.getuid()})"
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
             self._prepare_database()
-        except OperationalError as error:
-            raise CommandError(
-                f"The database cannot be reached. Check DATABASE_URL. {error}"
-            ) from None
-        try:
             return super().execute(*args, **options)
         except CountersignError as error:
             raise CommandError(str(error)) from None
+        except OperationalError as error:
+            raise CommandError(f"The database failed: {' '.join(str(error).split())}") from None
 
     def _prepare_database(self) -> None:
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            is_shared = settings.DATABASES["default"]["ENGINE"].endswith("postgresql")
-            if self.read_only or (is_shared and not self.always_migrates):
-                raise CommandError("The database is not up to date. Run the migrate command first.")
-            call_command("migrate", verbosity=0, skip_checks=True)
+        # Others may be using PostgreSQL, so its migration is the operator's decision.
+        if self.read_only or not (self.always_migrates or connection.vendor == "sqlite"):
+            database.require_current()
+        else:
+            database.migrate()
         if not self.read_only:
             store_workflows()

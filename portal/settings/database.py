@@ -1,5 +1,6 @@
 """The database, and the secret key that has to travel with it."""
 
+from pathlib import Path
 from typing import Any
 
 import environ
@@ -8,42 +9,68 @@ from django.core.exceptions import ImproperlyConfigured
 from . import environment
 
 SQLITE = "django.db.backends.sqlite3"
-POSTGRESQL = "django.db.backends.postgresql"
+MOVED_SUFFIX = ".moved"  # Added to an SQLite file's name once PostgreSQL holds its data.
 
 
 def _database() -> dict[str, Any]:
-    if url := environment.text("DATABASE_URL"):
-        database: dict[str, Any] = environ.Env.db_url_config(url) if "://" in url else {}
+    if environment.text("DATABASE_URL"):
+        url = environment.url("DATABASE_URL", ["postgresql", "postgres", "sqlite"])
+        rest = environment.text("DATABASE_URL").partition("://")[2]
+        database: dict[str, Any] = environ.Env.db_url_config(f"{url.scheme}://{rest}")
+        if database.get("NAME") in (None, "", ":memory:"):
+            raise ImproperlyConfigured("DATABASE_URL must end with the database's name or file.")
     else:
-        path = environment.data_dir() / "db.sqlite3"
-        if not path.exists():
-            path.touch(mode=0o600)
-        database = {"ENGINE": SQLITE, "NAME": str(path)}
+        database = {"ENGINE": SQLITE, "NAME": str(_own_file())}
 
-    if database.get("ENGINE") == SQLITE:
+    options: dict[str, Any]
+    if database["ENGINE"] == SQLITE:
         options = {
             # Taking the write lock at BEGIN makes writers queue instead of failing midway.
             "transaction_mode": "IMMEDIATE",
             "timeout": 60,
             "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
         }
-    elif database.get("ENGINE") == POSTGRESQL:
-        # Only workflows.sql prepares statements; the ORM keeps client-side binding.
-        options = {"prepare_threshold": 2, "connect_timeout": 5}
     else:
-        raise ImproperlyConfigured("DATABASE_URL must start with postgresql:// or sqlite://.")
+        options = {
+            # Only workflows.sql prepares statements; the ORM keeps client-side binding.
+            "prepare_threshold": 2,
+            "connect_timeout": 5,
+            # A server that vanishes without closing its sockets is noticed in half a minute.
+            "keepalives_idle": 15,
+            "keepalives_interval": 5,
+            "tcp_user_timeout": 30_000,
+        }
     database["OPTIONS"] = options | database.get("OPTIONS", {})
     return database | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
 
 
+@environment.using_data_dir()
+def _own_file() -> Path:
+    path = environment.data_dir() / "db.sqlite3"
+    if not path.exists():
+        if path.with_name(path.name + MOVED_SUFFIX).exists():
+            raise ImproperlyConfigured(
+                f"DATABASE_URL is required: the data in {path.parent} was moved to PostgreSQL."
+            )
+        path.touch(mode=0o600)
+    return path
+
+
 def _secret_key() -> str:
-    if key := environment.text("SECRET_KEY"):
-        return key
-    if environment.text("DATABASE_URL"):
+    key, source = environment.text("SECRET_KEY"), "SECRET_KEY"
+    if not key and environment.text("DATABASE_URL"):
         raise ImproperlyConfigured(
             "SECRET_KEY is required with DATABASE_URL: every process must sign with the same key."
         )
-    return environment.generated_secret_key()
+    if not key:
+        key, source = environment.generated_secret_key(), "secret_key in COUNTERSIGN_DATA_DIR"
+    # Whoever guesses it can forge a reviewer's session and the audit.
+    if len(key) < 32 or len(set(key)) < 5 or key.startswith("django-insecure-"):
+        raise ImproperlyConfigured(
+            f"{source} is too weak: it needs at least 32 random characters. "
+            "`openssl rand -hex 32` makes a good one."
+        )
+    return key
 
 
 DATABASES = {"default": _database()}

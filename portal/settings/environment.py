@@ -4,7 +4,10 @@ import math
 import os
 import secrets
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import SplitResult, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -34,15 +37,50 @@ def count(name: str, default: int) -> int:
     return int(value)
 
 
-def data_dir() -> Path:
-    path = Path(text("COUNTERSIGN_DATA_DIR", ".countersign")).expanduser().resolve()
+def choice(name: str, choices: list[str], default: str) -> str:
+    value = text(name, default).lower()
+    if value not in choices:
+        raise ImproperlyConfigured(f"{name} must be one of {', '.join(choices)}.")
+    return value
+
+
+def flag(name: str) -> bool:
+    return choice(name, ["true", "false", "yes", "no", "1", "0"], "false") in ("true", "yes", "1")
+
+
+def url(name: str, schemes: list[str], default: str = "") -> SplitResult:
+    """The message never quotes the value, which may hold a password."""
+    value = text(name, default)
+    scheme, separator, _ = value.partition("://")
+    if not separator or scheme.lower() not in schemes:
+        starts = " or ".join(f"{scheme}://" for scheme in schemes)
+        raise ImproperlyConfigured(f"{name} must start with {starts}.")
     try:
+        parts = urlsplit(value)
+        parts.port  # noqa: B018
+    except ValueError:
+        raise ImproperlyConfigured(
+            f"{name} has a bad host or port. Percent-encode any of / ? # [ ] in a password."
+        ) from None
+    return parts
+
+
+def data_dir() -> Path:
+    with using_data_dir():
+        path = Path(text("COUNTERSIGN_DATA_DIR", ".countersign")).expanduser().resolve()
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise ImproperlyConfigured(f"COUNTERSIGN_DATA_DIR cannot be used: {error}") from None
     return path
 
 
+@contextmanager
+def using_data_dir() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ImproperlyConfigured(f"COUNTERSIGN_DATA_DIR cannot be used: {error}") from None
+
+
+@using_data_dir()
 def generated_secret_key() -> str:
     """The key in the data folder, made on first use."""
     path = data_dir() / "secret_key"
@@ -52,8 +90,6 @@ def generated_secret_key() -> str:
             draft.write(secrets.token_urlsafe(50))
             draft.flush()
             os.fsync(draft.fileno())
-            try:
+            with suppress(FileExistsError):
                 os.link(draft.name, path)
-            except FileExistsError:
-                return path.read_text().strip()
     return path.read_text().strip()

@@ -2,15 +2,14 @@ from argparse import ArgumentParser
 from typing import Any
 
 from django.conf import settings
-from django.core.management import CommandError
 
 from portal import serving
-from portal.management import base
+from portal.management.commands import web
 from portal.settings import environment
-from portal.startup import warm_up
+from workflows import shutdown
 
 
-class Command(base.Command):
+class Command(web.Command):
     help = "Migrate, then run the web server, a worker and beat in this one process."
     always_migrates = True
 
@@ -18,21 +17,23 @@ class Command(base.Command):
         parser.add_argument("--port", type=int, default=8000)
 
     def handle(self, *args: Any, port: int, **options: Any) -> None:
-        warm_up()
-        try:
-            server = serving.listen(port)
-        except (OSError, ValueError, OverflowError) as error:
-            raise CommandError(
-                f"Port {port} cannot be used: {error}. Try another --port."
-            ) from None
-        address = f"http://127.0.0.1:{server.effective_port}"
+        server = self.listen("127.0.0.1", port)
+        address = f"http://127.0.0.1:{server.port}"
         if not environment.text("COUNTERSIGN_BASE_URL"):
             settings.COUNTERSIGN_BASE_URL = address
+        elif address != settings.COUNTERSIGN_BASE_URL:
+            self._say(f"Listening on {address}/")
         self.prepare()
-        self.stdout.write(f"Countersign is at {address}/ (Ctrl-C stops it)")
-        self.stdout.flush()
-        serving.run(server)
-        self.stdout.write("Stopped.")
+        server.stop_on_signals(also=shutdown.request)
+        with serving.background_work():
+            self._say(f"Countersign is at {settings.COUNTERSIGN_BASE_URL}/ (Ctrl-C stops it)")
+            server.run()
+            self._say("Stopping once the steps under way have finished. Ctrl-C again stops now.")
+        self._say("Stopped.")
 
     def prepare(self) -> None:
         """The demo adds its samples here."""
+
+    def _say(self, line: str) -> None:
+        self.stdout.write(line)
+        self.stdout.flush()

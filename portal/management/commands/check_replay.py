@@ -1,0 +1,36 @@
+from typing import Any
+
+from django.core.management import CommandError
+
+from portal.management import base
+from portal.ops.replay import check_live_runs
+from workflows import registry
+
+
+class Command(base.Command):
+    help = "Replay live runs against the code on disk, running no step. Exits 1 on a finding."
+    read_only = True
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        report = check_live_runs()
+        on_disk = {(name, v) for name, versions in registry.definitions.items() for v in versions}
+        for name, version in sorted(on_disk | set(report.live)):
+            count = report.live[name, version]
+            line = f"{name} version {version}: {count} live run{'s' * (count != 1)}"
+            if (name, version) in report.missing:
+                line += ". MISSING: no module in COUNTERSIGN_WORKFLOWS defines this version."
+            elif not count and version < registry.latest(name).version:
+                line += ". Its code can be removed."
+            self.stdout.write(line)
+        for run, reason in report.diverged:
+            self.stdout.write(
+                f"DIVERGED: {run.workflow.name} version {run.version}, run {run.run_id}. {reason}"
+            )
+
+        stranded = sum(report.live[version] for version in report.missing)
+        if stranded or report.diverged:
+            raise CommandError(
+                f"Live runs that this code cannot continue: {stranded + len(report.diverged)}. "
+                "Keep the old function, and put the change in a new version."
+            )
+        self.stdout.write(f"Every live run replays. Checked: {report.live.total()}.")

@@ -1,0 +1,69 @@
+"""Whether the database can be used, and bringing it up to date."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command
+from django.core.management.commands import migrate as django_migrate
+from django.db import Error, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from portal.settings import environment
+
+_MIGRATION_LOCK = 0x436F756E746572  # Any number that other users of the database will not pick.
+
+
+def is_current() -> bool:
+    with _naming_the_setting():
+        executor = MigrationExecutor(connection)
+    return not executor.migration_plan(executor.loader.graph.leaf_nodes())
+
+
+def require_current() -> None:
+    if not is_current():
+        raise ImproperlyConfigured("The database is not up to date. Run the migrate command first.")
+
+
+def migrate() -> None:
+    with turn_to_migrate():
+        if not is_current():
+            call_command(django_migrate.Command(), verbosity=0, skip_checks=True)
+
+
+@contextmanager
+def turn_to_migrate() -> Iterator[None]:
+    """Processes that start together take turns, and all but the first find nothing to do."""
+    with ExitStack() as held:
+        with _naming_the_setting():
+            held.enter_context(_migration_lock())
+            connection.ensure_connection()
+        yield
+
+
+@contextmanager
+def _migration_lock() -> Iterator[None]:
+    if connection.vendor == "sqlite":
+        with open(f"{connection.settings_dict['NAME']}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
+    try:
+        yield
+    finally:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
+
+
+@contextmanager
+def _naming_the_setting() -> Iterator[None]:
+    try:
+        yield
+    except (Error, OSError) as error:
+        setting = "DATABASE_URL" if environment.text("DATABASE_URL") else "COUNTERSIGN_DATA_DIR"
+        raise ImproperlyConfigured(
+            f"The database cannot be used. Check {setting}. {error}"
+        ) from None

@@ -1,0 +1,26 @@
+"""Replies for a request that is too large and for a database that is away."""
+
+import sys
+
+from django.conf import settings
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.views import defaults
+
+from portal.api import problems
+
+
+def too_large(path: str) -> HttpResponse:
+    detail = f"The body is larger than the limit of {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MiB."
+    if path.startswith(f"{problems.ROOT}/"):
+        return problems.Problem(413, "too_large", detail).response()
+    return HttpResponse(render_to_string("413.html", {"detail": detail}), status=413)
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    """Django calls this while it handles the exception, wherever in the request that came from."""
+    if isinstance(sys.exception(), OperationalError | InterfaceError):
+        # Rendered without the request, since finding out who is signed in needs the database.
+        return HttpResponse(render_to_string("503.html"), status=503, headers={"Retry-After": "2"})
+    return defaults.server_error(request)

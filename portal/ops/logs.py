@@ -115,7 +115,9 @@ class Formatter(logging.Formatter):
 def _clue(error: Any) -> str:
     """What an exception says of itself in fields that hold no values."""
     if state := getattr(error, "sqlstate", None):
-        return f"{type(error).__name__}, SQLSTATE {state} {error.diag.constraint_name or ''}".strip()
+        return (
+            f"{type(error).__name__}, SQLSTATE {state} {error.diag.constraint_name or ''}".strip()
+        )
     if isinstance(error, OSError) and isinstance(error.errno, int) and error.errno > 0:
         return os.strerror(error.errno)
     return getattr(error, "sqlite_errorname", "")

@@ -12,7 +12,9 @@ from portal.api import problems
 
 
 def too_large(path: str) -> HttpResponse:
-    detail = f"The body is larger than the limit of {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MiB."
+    detail = (
+        f"The body is larger than the limit of {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MiB."
+    )
     if path.startswith(f"{problems.ROOT}/"):
         return problems.Problem(413, "too_large", detail).response()
     return HttpResponse(render_to_string("413.html", {"detail": detail}), status=413)

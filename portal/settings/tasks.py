@@ -5,7 +5,7 @@ from .engine import COUNTERSIGN_RECONCILE_SECONDS
 
 _schemes = ["redis", "rediss", "redis+socket", "amqp", "amqps", "pyamqp", "memory"]
 environment.url("CELERY_BROKER_URL", _schemes, "memory://")
-CELERY_BROKER_URL = environment.text("CELERY_BROKER_URL", "memory://")
+CELERY_BROKER_URL = environment.text("CELERY_BROKER_URL", "memory://localhost")
 # With no broker, `serve` runs the worker and beat in its own process.
 COUNTERSIGN_EMBEDDED = CELERY_BROKER_URL.startswith("memory://")
 

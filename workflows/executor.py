@@ -17,11 +17,14 @@ logger = logging.getLogger(__name__)
 Status = Run.Status
 
 
-def execute(run_pk: int) -> None:
-    """Advance a run as far as it goes. Safe to call at any time, from any number of workers."""
+def execute(run_pk: int) -> Run | None:
+    """Advance a run as far as it goes, and return it if this call settled it.
+
+    Safe to call at any time, from any number of workers.
+    """
     claimed = leases.claim(run_pk)
     if not claimed:
-        return
+        return None
     run, lease = claimed
     with leases.holding(lease):
         while run.status == Status.RUNNING:
@@ -32,7 +35,8 @@ def execute(run_pk: int) -> None:
                 if interruption.__cause__:
                     raise interruption.__cause__ from None
                 logger.info("Run %s was cancelled or taken over.", run_pk)
-                return
+                return None
+    return run
 
 
 def divergence(run: Run) -> str | None:

@@ -1,7 +1,6 @@
 """Routing attention: claims, delegation, comments and escalation. None changes who may decide."""
 
-from workflows import limits
-from workflows import sql as rows
+from workflows import limits, rows
 from workflows.changes import Change, locked
 from workflows.errors import InvalidInput
 from workflows.values import digest, retain_text

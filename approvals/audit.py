@@ -14,7 +14,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from workflows import sql
+from workflows import rows
 from workflows.changes import Change
 from workflows.models import Run
 from workflows.values import Json, digest, encode
@@ -71,9 +71,8 @@ def record_account_change(kind: str, *, actor: str, subject: str, **detail: Json
 
 def notify(change: Change, kind: Notice.Kind, approval: Approval | None = None) -> None:
     """Put a notice in the outbox, to commit or fail with the change that it is about."""
-    sql.insert(
-        Notice(None, kind.value, change.run.pk, approval.pk if approval else None, change.now)
-    )
+    about = {"run_id": change.run.pk, "approval_id": approval.pk if approval else None}
+    rows.insert(rows.new(Notice, kind=kind.value, at=change.now, **about))
 
 
 def shown(approval: Approval) -> dict[str, str]:
@@ -110,7 +109,8 @@ def _append(
 ) -> None:
     key = key_from(settings.SECRET_KEY)
     chain.audit_length += 1
-    entry = AuditEntry(
+    entry = rows.new(
+        AuditEntry,
         run_id=run.pk if run else None,
         seq=chain.audit_length,
         at=at,
@@ -122,4 +122,4 @@ def _append(
     )
     entry.hash = entry_hash(key, chain.audit_head, run, entry)
     chain.audit_head = seal(key, entry.hash)
-    sql.insert(entry)
+    rows.insert(entry)

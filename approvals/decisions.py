@@ -1,7 +1,6 @@
 """Deciding a gate. Pages, the API and batches all come through `decide`."""
 
-from workflows import limits, schemas
-from workflows import sql as rows
+from workflows import limits, rows, schemas
 from workflows.changes import Change
 from workflows.endings import end_wait
 from workflows.errors import InvalidAnswer
@@ -160,7 +159,8 @@ def _reject(
 
 def _vote(change: Change, approval: Approval, actor: Account, kind: str, comment: str) -> None:
     rows.insert(
-        Vote(
+        rows.new(
+            Vote,
             approval_id=approval.pk,
             voter_id=actor.pk,
             approves=kind != "rejected",

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from workflows import sql as rows
 from workflows.changes import Change, locked
 from workflows.endings import end_if_due
 from workflows.models import Suspension
+from workflows.sql import suspension
 
 from . import sql
 from .errors import AlreadyClosed
@@ -23,7 +23,7 @@ def open_gate(approval: Approval) -> Iterator[tuple[Change, Approval, Suspension
     with locked(approval.run_id) as change:
         current = sql.approval(approval.pk)
         if current.is_pending:
-            wait = rows.suspension(current.suspension_id)
+            wait = suspension(current.suspension_id)
             end_if_due(change, wait)
             if wait.state == Suspension.State.OPEN:
                 yield change, current, wait

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from workflows import limits
-from workflows import sql as rows
+from workflows import limits, rows
 from workflows.changes import Change, locked
 from workflows.errors import GrantDenied, InvalidInput
+from workflows.sql import suspension
 from workflows.values import Json, digest, retain, retain_text
 
 from . import audit, sql
@@ -22,7 +22,8 @@ def mint(approval: Approval) -> None:
     for entry, call in enumerate(calls_of(approval.connectors)):
         arguments = call.arguments_given(approval.answer)
         whole = call.answered is True
-        grant = Grant(
+        grant = rows.new(
+            Grant,
             approval_id=approval.pk,
             entry=entry,
             connector=call.connector,
@@ -73,7 +74,7 @@ def redeem(
         try:
             current = _in_force(change, sql.approval_of(approval.suspension_id), name)
             # A gate first reported with no time may have been given one since.
-            reported = rows.suspension(current.suspension_id).reported
+            reported = suspension(current.suspension_id).reported
             times = (current.suspended_at, reported["suspendedAt"])
             if suspended_at not in times or resume_count != current.resume_count:
                 raise GrantDenied(
@@ -105,7 +106,7 @@ def _in_force(change: Change, approval: Approval | None, name: str) -> Approval:
     if approval is None or approval.status != Approval.Status.APPROVED:
         status = approval.status if approval else "not approved"
         raise GrantDenied(f"{name} has no grant: its gate is {status}.")
-    wait = rows.suspension(approval.suspension_id)
+    wait = suspension(approval.suspension_id)
     approved = (approval.run_id, approval.step_path, approval.suspended_at, approval.resume_count)
     if approved != (change.run.pk, wait.step_path, wait.suspended_at, wait.resume_count):
         raise GrantDenied(f"{name} has no grant: the approval is for another suspension.")

@@ -1,12 +1,15 @@
 """Bringing a run's approvals in line with its open suspensions, native or reported."""
 
+from collections.abc import Callable
 from datetime import timedelta
+from functools import cache
 
 from django.conf import settings
 
-from workflows import sql as rows
+from workflows import rows
 from workflows.changes import Change, locked
 from workflows.models import Run, Suspension
+from workflows.sql import suspension
 from workflows.values import Json
 
 from . import audit, sql
@@ -16,6 +19,7 @@ from .models import Approval, Notice
 from .terms import PRIORITIES, Review, calls_of
 
 Status = Approval.Status
+FindAccount = Callable[[str], int | None]
 
 _CAPTURED = tuple(
     field.attname for field in Approval._meta.concrete_fields if not field.primary_key
@@ -25,10 +29,16 @@ _CAPTURED = tuple(
 def reconcile(change: Change) -> None:
     """File each open gate once, and close what no longer waits. Safe to repeat."""
     run = change.run
-    for approval in sql.outlived_approvals(run.pk):
-        _close(change, approval)
-    for gate in sql.gates_to_file(run.pk):
-        _file(change, gate)
+    gates = {gate.pk: gate for gate in sql.gates_to_file(run.pk)}
+    blocked = {}
+    for approval in sql.approvals_to_revisit(run.pk):
+        if approval.suspension_id in gates:
+            blocked[approval.suspension_id] = approval
+        else:
+            _close(change, approval)
+    account_id = cache(lambda name: sql.account_id_named(fold(name)))
+    for gate in gates.values():
+        _file(change, _capture(run, gate, account_id), blocked.get(gate.pk))
     run.unreconciled = False
 
 
@@ -42,7 +52,7 @@ def reconcile_run(run_pk: int, *, actor: str = "", reason: str = "") -> None:
 
 def _close(change: Change, approval: Approval) -> None:
     run = change.run
-    if rows.suspension(approval.suspension_id).state == Suspension.State.EXPIRED:
+    if suspension(approval.suspension_id).state == Suspension.State.EXPIRED:
         approval.status = Status.EXPIRED.value
     else:
         approval.status = Status.WITHDRAWN.value
@@ -55,15 +65,12 @@ def _close(change: Change, approval: Approval) -> None:
     audit.notify(change, Notice.Kind(approval.status), approval)
 
 
-def _file(change: Change, gate: Suspension) -> None:
-    """File the gate or, if it was filed as blocked, look at it afresh."""
-    run = change.run
-    approval = _capture(run, gate)
+def _file(change: Change, approval: Approval, earlier: Approval | None) -> None:
+    """File the approval or, if an `earlier` one is blocked, put it in that one's place."""
     approval.created_at = change.now
     if approval.review["sla"] is not None and not approval.blocked:
         approval.escalate_at = change.now + timedelta(seconds=approval.review["sla"])
 
-    earlier = sql.approval_of(gate.pk)
     if earlier is None:
         rows.insert(approval)
     elif earlier.blocked == approval.blocked:
@@ -86,7 +93,7 @@ def _file(change: Change, gate: Suspension) -> None:
     audit.notify(change, Notice.Kind.BLOCKED if approval.blocked else Notice.Kind.FILED, approval)
 
 
-def _capture(run: Run, gate: Suspension) -> Approval:
+def _capture(run: Run, gate: Suspension, account_id: FindAccount) -> Approval:
     """The approval that `gate` calls for. Who asked is copied, never guessed."""
     blocked = gate.refusal
     try:
@@ -96,13 +103,14 @@ def _capture(run: Run, gate: Suspension) -> Approval:
         review, connectors = Review(), []
         blocked = blocked or f"Its terms cannot be understood: {error}"
 
-    requester_id = sql.account_id_named(fold(gate.requested_by)) if gate.requested_by else None
+    requester_id = account_id(gate.requested_by) if gate.requested_by else None
     awaited = ""
     if not blocked:
-        blocked, awaited = _unknown_person(gate, requester_id, review)
+        blocked, awaited = _unknown_person(gate, review, account_id)
 
     starters = run.starters if run.is_outside else [run.started_by, run.on_behalf_of]
-    return Approval(
+    return rows.new(
+        Approval,
         workflow_id=run.workflow_id,
         run_id=run.pk,
         suspension_id=gate.pk,
@@ -130,17 +138,17 @@ def _capture(run: Run, gate: Suspension) -> Approval:
     )
 
 
-def _unknown_person(gate: Suspension, requester_id: int | None, review: Review) -> tuple[str, str]:
+def _unknown_person(gate: Suspension, review: Review, account_id: FindAccount) -> tuple[str, str]:
     """Why the gate is blocked and on which name. An unknown person could not be kept from it."""
     if not gate.requested_by:
         return "Nobody is named as its requester. The engine must report requestedBy.", ""
     if is_system(gate.requested_by):
         return "The system principal cannot be a requester. The engine must name who asked.", ""
     mend = "matches no account. Create the account, or give an existing one that alias."
-    if requester_id is None and gate.requested_by_kind == "human":
+    if account_id(gate.requested_by) is None and gate.requested_by_kind == "human":
         return f"Its requester, {gate.requested_by}, {mend}", gate.requested_by
     for name in review.exclude:
-        if sql.account_id_named(fold(name)) is None:
+        if account_id(name) is None:
             return f"It excludes {name}, which {mend}", name
     return "", ""
 

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from uuid import UUID
 
+from workflows.database import query
 from workflows.models import Suspension
-from workflows.sql import first, query, select, uuid_value
+from workflows.rows import first, select, uuid_value
 
 from .models import Approval, Grant
 
@@ -53,12 +54,12 @@ def approval_of(suspension_id: str) -> Approval | None:
     return first(select(Approval, "suspension_id = %s", [suspension_id], without=without))
 
 
-def outlived_approvals(run_pk: int) -> list[Approval]:
-    """Pending approvals whose wait has ended."""
+def approvals_to_revisit(run_pk: int) -> list[Approval]:
+    """Pending approvals that are blocked, or whose wait has ended."""
     return select(
         Approval,
-        "run_id = %s AND status = 'pending' AND 'open' <> "
-        "(SELECT state FROM workflows_suspension s WHERE s.id = suspension_id)",
+        "run_id = %s AND status = 'pending' AND (blocked <> '' OR 'open' <> "
+        "(SELECT state FROM workflows_suspension s WHERE s.id = suspension_id))",
         [run_pk],
     )
 

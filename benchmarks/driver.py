@@ -2,10 +2,10 @@
 
 import time
 
+import harness
 from django.core.management import call_command
 from django.utils import timezone
 
-import harness
 from approvals import accounts
 from approvals.access import find_account
 from approvals.decisions import decide
@@ -13,7 +13,7 @@ from approvals.models import Approval, Sweep
 from approvals.runs import start_run
 from approvals.sweep import sweep
 from portal.startup import warm_up
-from workflows import sql
+from workflows import rows
 from workflows.executor import execute
 from workflows.models import Workflow
 from workflows.registry import get_workflow
@@ -39,7 +39,7 @@ class Driver:
     def gate(self, run_id: str) -> Approval:
         """The harness names a run where a reviewer would name an approval, so this is timed too."""
         run = "(SELECT id FROM workflows_run WHERE workflow_id = %s AND run_id = %s)"
-        return sql.select(Approval, f"run_id = {run}", [self.release.pk, run_id])[0]
+        return rows.select(Approval, f"run_id = {run}", [self.release.pk, run_id])[0]
 
     def approve(self, run_id: str) -> int:
         gate = self.gate(run_id)

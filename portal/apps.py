@@ -1,6 +1,6 @@
 from importlib import import_module
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.db.models.signals import post_migrate
 
 
@@ -13,7 +13,7 @@ class PortalConfig(AppConfig):
         import_module("portal.people.receivers")
         import_module("portal.ops.receivers")
         signals.run_due.connect(_hint_run)
-        post_migrate.connect(_store_workflows, sender=self.apps.get_app_config("workflows"))
+        post_migrate.connect(_store_workflows, sender=apps.get_app_config("workflows"))
 
 
 def _hint_run(run_pk: int, **_: object) -> None:

@@ -8,7 +8,7 @@ from functools import partial
 from django.db import transaction
 from django.utils import timezone
 
-from . import signals, sql
+from . import database, rows, signals, sql
 from .models import Event, Run
 from .values import Json
 
@@ -37,18 +37,18 @@ class Change:
         """Append to the journal. Whatever users supplied in `data` must have crossed `values`."""
         run = self.run
         run.event_count += 1
-        event = Event(
-            None,
-            run.pk,
-            run.event_count,
-            type.value,
-            position,
-            step_path,
-            data,
-            run.workspace_root,
-            self.now,
+        event = rows.new(
+            Event,
+            run_id=run.pk,
+            seq=run.event_count,
+            type=type.value,
+            position=position,
+            step_path=step_path,
+            data=data,
+            workspace_root=run.workspace_root,
+            at=self.now,
         )
-        sql.insert(event)
+        rows.insert(event)
 
     def announce(self, kind: str, actor: str = "", **detail: Json) -> None:
         signals.run_changed.send(Run, change=self, kind=kind, actor=actor, detail=detail)
@@ -72,9 +72,10 @@ class Change:
         state, saved = self.run.__dict__, self._saved
         changed = [name for name in _COLUMNS if state.get(name, _UNSET) != saved.get(name, _UNSET)]
         if changed:
-            sql.update(self.run, *changed)
+            rows.update(self.run, *changed)
 
     def _announce_waits(self) -> None:
+        database.flush()  # A failure of the run's own writes is not for the savepoint to absorb.
         before = dict(self.run.__dict__)
         try:
             with transaction.atomic():
@@ -87,7 +88,7 @@ class Change:
 @contextmanager
 def locked(run_pk: int) -> Iterator[Change]:
     """Lock a run before anything that belongs to it. Do not nest this for one run."""
-    with transaction.atomic():
+    with database.transaction():
         change = Change(sql.lock_run(run_pk))
         yield change
         change._finish()
@@ -96,8 +97,8 @@ def locked(run_pk: int) -> Iterator[Change]:
 @contextmanager
 def creating(run: Run) -> Iterator[Change | None]:
     """Insert `run` and hold it locked. Yields None if its workflow has that run ID already."""
-    with transaction.atomic():
-        if sql.insert_run(run):
+    with database.transaction():
+        if rows.insert_unless_present(run, "workflow_id, run_id"):
             change = Change(run)
             yield change
             change._finish()

@@ -1,6 +1,6 @@
 """How waits and runs end. Each function works on a run that the caller has locked."""
 
-from . import sql
+from . import rows
 from .changes import Change
 from .models import Event, Run, Suspension
 from .values import Json
@@ -13,7 +13,7 @@ def end_wait(change: Change, wait: Suspension, state: State, **outcome: Json) ->
     assert wait.state == State.OPEN
     run = change.run
     wait.state, wait.ended_at = state.value, change.now
-    sql.update(wait, "state", "ended_at")
+    rows.update(wait, "state", "ended_at")
     if state in (State.EXPIRED, State.WITHDRAWN) and not wait.is_timer:
         change.note_waits_changed()
     if run.is_outside:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, NoReturn
 
-from . import limits, middleware, sql
+from . import limits, middleware, rows, sql
 from .changes import Change
 from .controller import Branch, Resumed, current_branch
 from .durations import Duration, to_seconds
@@ -193,7 +193,8 @@ def _open(
     change: Change,
 ) -> None:
     seconds = published["seconds"]
-    wait = Suspension(
+    wait = rows.new(
+        Suspension,
         id=published["suspensionId"],
         run_id=change.run.pk,
         position=position,
@@ -217,4 +218,4 @@ def _open(
         if follows:
             sql.supersede(follows.suspension_id)
         change.note_waits_changed()
-    sql.insert(wait)
+    rows.insert(wait)

@@ -1,6 +1,6 @@
 """Aliases: an outside engine's name for a person, such as a GitHub login."""
 
-from workflows import sql as rows
+from workflows import rows
 from workflows.changes import locked
 from workflows.errors import InvalidInput
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
 
-from workflows import files, limits
-from workflows import sql as rows
+from workflows import files, limits, rows
 from workflows.changes import Change
 from workflows.endings import end_wait
 from workflows.errors import InvalidInput
 from workflows.models import Run, Suspension
+from workflows.sql import supersede
 
 from ..models import Approval
 from .payloads import Content
@@ -138,7 +138,7 @@ class ReportedWaits:
             end_wait(self.change, wait, State.WITHDRAWN)
         if not wait.superseded:
             wait.superseded = True
-            rows.supersede(wait.pk)
+            supersede(wait.pk)
 
     def _set_content(self, wait: Suspension, content: Content) -> None:
         wait.request, wait.response_schema = content.request, content.response_schema

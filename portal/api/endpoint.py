@@ -16,7 +16,7 @@ from rest_framework.views import APIView
 
 from approvals.access import Access, access_of
 from approvals.models import Account, Approval
-from workflows import sql
+from workflows import rows
 from workflows.errors import UnknownWorkflow
 from workflows.models import Run, Workflow
 from workflows.registry import get_workflow
@@ -56,7 +56,7 @@ class Endpoint(APIView):
     def find_run(self, workflow_name: str, run_id: str) -> Run:
         workflow = self.find_workflow(workflow_name)
         where, values = "workflow_id = %s AND run_id = %s", [workflow.pk, run_id]
-        found = sql.select(Run, where, values, without=("input",)) if run_id.isprintable() else []
+        found = rows.select(Run, where, values, without=("input",)) if run_id.isprintable() else []
         if not found:
             raise not_found("run")
         found[0].workflow = workflow
@@ -64,10 +64,10 @@ class Endpoint(APIView):
 
     def find_approval(self, id: str) -> Approval:
         try:
-            key = sql.uuid_value(UUID(id.strip()))
+            key = rows.uuid_value(UUID(id.strip()))
         except ValueError:
             raise not_found("approval") from None
-        approval = sql.first(sql.select(Approval, "id = %s", [key]))
+        approval = rows.first(rows.select(Approval, "id = %s", [key]))
         if approval is None or not self.access.may("view", approval.workflow_id):
             raise not_found("approval")
         return approval

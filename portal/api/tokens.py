@@ -15,7 +15,7 @@ from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
 from approvals.models import Account
-from workflows import sql
+from workflows import rows
 
 if TYPE_CHECKING:  # APIView imports this module to build its defaults.
     from rest_framework.views import APIView
@@ -34,7 +34,7 @@ class BearerToken(TokenAuthentication):
             "WHERE digest = %s AND (expiry IS NULL OR expiry > %s))"
         )
         now = connection.ops.adapt_datetimefield_value(timezone.now())
-        if account := sql.first(sql.select(Account, holder, [digest, now])):
+        if account := rows.first(rows.select(Account, holder, [digest, now])):
             return account, digest
         raise AuthenticationFailed
 

@@ -32,8 +32,6 @@ def _database() -> dict[str, Any]:
         }
     else:
         options = {
-            # Only workflows.sql prepares statements; the ORM keeps client-side binding.
-            "prepare_threshold": 2,
             "connect_timeout": 5,
             # A server that vanishes without closing its sockets is noticed in half a minute.
             "keepalives_idle": 15,

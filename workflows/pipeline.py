@@ -1,0 +1,98 @@
+"""Prepared statements for PostgreSQL, sent several to a round trip in libpq's pipeline mode.
+
+This works on Django's own connection, beneath psycopg's cursors, whose bookkeeping costs more
+than the small statements that a run makes.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import psycopg
+from psycopg import errors
+from psycopg.abc import PQGen
+from psycopg.adapt import PyFormat, Transformer
+from psycopg.pq import ConnStatus, ExecStatus, TransactionStatus
+from psycopg.pq.abc import PGresult
+from psycopg.waiting import Wait
+
+Statement = tuple[str, Sequence[object]]
+
+# A statement first seen after this many is planned each time, so the server's memory is bounded.
+_MOST_PREPARED = 300
+
+
+class Pipeline:
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self.connection = connection
+        self._names: dict[str, bytes] = {}
+        self._transformer = Transformer(connection)
+
+    def run(self, statements: list[Statement]) -> list[Any]:
+        """Run them in order, stopping at the first error, and return the last one's rows."""
+        connection, pgconn = self.connection, self.connection.pgconn
+        if not connection.autocommit and pgconn.transaction_status == TransactionStatus.IDLE:
+            statements = [("BEGIN", ()), *statements]
+        dump = self._transformer.dump_sequence
+        encoded = [
+            (text, self._name(text), dump(values, [PyFormat.TEXT] * len(values)))
+            for text, values in statements
+        ]
+        try:
+            pgconn.enter_pipeline_mode()
+            for text, name, values in encoded:
+                if name:
+                    pgconn.send_query_prepared(name, values)
+                else:
+                    pgconn.send_query_params(_numbered(text), values)
+            pgconn.pipeline_sync()
+            result = connection.wait(self._decisive_result())
+            pgconn.exit_pipeline_mode()
+        except BaseException:
+            pgconn.finish()  # Midway through a pipeline, the connection is of no further use.
+            raise
+        self._check(result)
+        if not result.ntuples:
+            return []
+        self._transformer.set_pgresult(result)
+        return self._transformer.load_rows(0, result.ntuples, tuple)
+
+    def _name(self, text: str) -> bytes | None:
+        name = self._names.get(text)
+        if name is None and len(self._names) < _MOST_PREPARED:
+            name = b"countersign_%d" % len(self._names)
+            self._check(self.connection.pgconn.prepare(name, _numbered(text)))
+            self._names[text] = name
+        return name
+
+    def _decisive_result(self) -> PQGen[PGresult]:
+        """The first error, or else the last result."""
+        pgconn = self.connection.pgconn
+        while pgconn.flush():
+            if (yield Wait.RW):
+                pgconn.consume_input()
+        decisive = None
+        while True:
+            while pgconn.is_busy():
+                if (yield Wait.R):
+                    pgconn.consume_input()
+            result = pgconn.get_result()
+            if result is None:
+                if pgconn.status == ConnStatus.BAD:
+                    raise errors.OperationalError("The database connection was lost.")
+            elif result.status == ExecStatus.PIPELINE_SYNC:
+                assert decisive
+                return decisive
+            elif decisive is None or decisive.status != ExecStatus.FATAL_ERROR:
+                decisive = result
+
+    def _check(self, result: PGresult) -> None:
+        if result.status == ExecStatus.FATAL_ERROR:
+            if self.connection.pgconn.status == ConnStatus.BAD:
+                raise errors.OperationalError("The database connection was lost.")
+            raise errors.error_from_result(result)
+        if result.command_status == b"ROLLBACK":  # How the server answers a doomed COMMIT.
+            raise errors.InFailedSqlTransaction("The transaction had failed, and was rolled back.")
+
+
+def _numbered(text: str) -> bytes:
+    return (text % tuple(f"${n + 1}" for n in range(text.count("%s")))).encode()

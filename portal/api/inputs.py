@@ -48,8 +48,14 @@ Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
 Int64 = Annotated[int, Field(ge=-(2**63), le=2**63 - 1)]
 
 
-class Body(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid", alias_generator=to_camel)
+class CamelCase(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel, field_title_generator=lambda name, _: to_camel(name)
+    )
+
+
+class Body(CamelCase):
+    model_config = ConfigDict(strict=True, extra="forbid")
 
 
 class Empty(Body):
@@ -105,8 +111,8 @@ class Redemption(Body):
     idempotency_key: str
 
 
-class Query(BaseModel):
-    model_config = ConfigDict(extra="forbid", alias_generator=to_camel)
+class Query(CamelCase):
+    model_config = ConfigDict(extra="forbid")
 
 
 class Page(Query):

@@ -17,6 +17,7 @@ from workflows.values import Json
 
 from . import problems, shapes
 from .endpoint import reply
+from .inputs import Page
 from .tokens import BearerToken
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -26,7 +27,7 @@ _ALWAYS = {
     429: "`throttled`. See `Retry-After`.",
     503: "`unavailable`: the database cannot be reached. See `Retry-After`.",
 }
-_WITH_A_BODY = {413: "`too_large`", 415: "`unsupported_media_type`"}
+_WITH_A_BODY = {411: "`length_required`", 413: "`too_large`", 415: "`unsupported_media_type`"}
 
 
 class BearerScheme(OpenApiAuthenticationExtension):
@@ -71,7 +72,8 @@ def operation(
 
 
 def _parameters(query: type[BaseModel]) -> Iterator[OpenApiParameter]:
-    for name, field in reversed(query.model_json_schema()["properties"].items()):
+    fields = query.model_json_schema()["properties"].items()
+    for name, field in sorted(fields, key=lambda item: item[0] in Page.model_fields):
         schema = field["anyOf"][0] if "anyOf" in field else field  # In a query, null is absence.
         yield OpenApiParameter(name, schema, description=field.pop("description", ""))
 

@@ -39,6 +39,8 @@ def read_json(request: Request) -> Json:
         detail = f"The body is larger than the limit of {limit} MiB."
         raise Problem(413, "too_large", detail) from None
     if not data:
+        if "Transfer-Encoding" in request.headers:  # Some WSGI servers hand Django no such body.
+            raise Problem(411, "length_required", "Send the body with a Content-Length header.")
         return {}
     media_type = request.content_type.partition(";")[0].strip().lower()
     if media_type not in ("", "application/json") and not media_type.endswith("+json"):

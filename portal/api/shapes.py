@@ -4,18 +4,15 @@ from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
-from pydantic.alias_generators import to_camel
+from pydantic import Field, create_model
 
 from approvals import models
+from approvals.reporting.summaries import STATUSES
 from workflows.models import Event as EventRow
 from workflows.models import Run
 
 from . import inputs
-
-
-class Shape(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel)
+from .inputs import CamelCase as Shape
 
 
 def _one_of(values: list[str]) -> Any:
@@ -165,7 +162,7 @@ class Attachment(Shape):
 class Report(Shape):
     """A run summary. Maps are keyed by the dot-joined step path. Unknown fields are ignored."""
 
-    status: str = Field(examples=["suspended", "running", "completed", "failed", "cancelled"])
+    status: str = _one_of(list(STATUSES))
     suspended: list[list[str]] = []
     suspension_timers: list[str] = []
     suspend_payload: dict[str, Any] = {}

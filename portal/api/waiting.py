@@ -2,7 +2,6 @@
 
 import threading
 import time
-from functools import cache
 
 from django.conf import settings
 
@@ -11,16 +10,12 @@ from approvals.models import Approval
 RETRY_SECONDS = 2
 _LOOK_EVERY_SECONDS = 0.2
 
-
-@cache
-def _places(count: int) -> threading.BoundedSemaphore:
-    return threading.BoundedSemaphore(count)
+_places = threading.BoundedSemaphore(settings.COUNTERSIGN_API_WAITERS)
 
 
 def wait_for_outcome(approval: Approval, seconds: float) -> bool:
     """Wait until it is closed or blocked, or time is up. False if there was no place to wait."""
-    places = _places(settings.COUNTERSIGN_API_WAITERS)
-    if not places.acquire(blocking=False):
+    if not _places.acquire(blocking=False):
         return False
     try:
         undecided = Approval.objects.filter(
@@ -30,5 +25,5 @@ def wait_for_outcome(approval: Approval, seconds: float) -> bool:
         while (left := give_up - time.monotonic()) > 0 and undecided.exists():
             time.sleep(min(left, _LOOK_EVERY_SECONDS))
     finally:
-        places.release()
+        _places.release()
     return True

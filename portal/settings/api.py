@@ -29,6 +29,7 @@ SPECTACULAR_SETTINGS = {
         "Send `Authorization: Bearer TOKEN`. Every error is an RFC 9457 problem with a `code`, "
         "and what you may not view is a 404."
     ),
+    "TAGS": [{"name": name} for name in ("Runs", "Approvals", "Decisions", "Outside engines")],
     "SORT_OPERATIONS": False,
     "SORT_OPERATION_PARAMETERS": False,
     "POSTPROCESSING_HOOKS": [],

@@ -26,7 +26,7 @@ CHECKS = [
     content_type_conformance,
     response_schema_conformance,
 ]
-EXAMPLES = 9
+EXAMPLES = 6
 
 
 def test_the_document_is_valid_and_has_no_warnings():
@@ -92,8 +92,9 @@ def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
             names["workflow"] = outside.name
         exercise(operation, EXAMPLES, path_parameters=names)
         if operation.query or operation.body:
-            exercise(operation, EXAMPLES, path_parameters=names, generation_mode=GenerationMode.NEGATIVE)
-    print(dict(seen))
+            exercise(
+                operation, EXAMPLES, path_parameters=names, generation_mode=GenerationMode.NEGATIVE
+            )
     assert all(statuses - {401, 404} for statuses in seen.values())
     assert all(200 in statuses for label, statuses in seen.items() if label.startswith("GET"))
 

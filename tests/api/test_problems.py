@@ -144,6 +144,13 @@ def test_a_body_must_be_json_of_at_most_8_mib(world, api):
     ok(api("reviewer").post(decide, full, content_type="Application/JSON; charset=utf-8"))
 
 
+def test_a_chunked_body_that_never_arrived_is_not_taken_for_an_empty_one(world, api):
+    world.define(ask)
+    chunked = {"Transfer-Encoding": "chunked"}
+    response = api("bot").client.generic("POST", "/api/v1/workflows/ask/runs", headers=chunked)
+    assert refusal(response) == (411, "length_required")
+
+
 AWKWARD = [
     r'"\u0000"',
     r'"a\ud800"',

@@ -76,11 +76,12 @@ def test_a_wrong_method_or_host_is_a_problem_too(world, api):
     ("failure", "expected"),
     [(OperationalError, (503, "unavailable")), (ZeroDivisionError, (500, "server_error"))],
 )
-def test_a_failure_underneath_is_a_problem_that_reveals_nothing(api, failure, expected):
+def test_a_failure_underneath_is_a_problem_that_reveals_nothing(world, api, failure, expected):
     def fail(*_):
         raise failure("private detail")
 
     viewer = api("viewer")
+    world.define(ask)
     viewer.client.raise_request_exception = False
     with connection.execute_wrapper(fail):
         response = viewer.get("/runs")

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from copy import copy
 from datetime import UTC, datetime
 
-from django.db.models import Q, prefetch_related_objects
+from django.db.models import FilteredRelation, Q, prefetch_related_objects
 
 from approvals.models import Account, Approval, AuditEntry, Comment, Vote
 from workflows.models import Event, Run, Suspension, WorkspaceFile
@@ -14,8 +15,9 @@ from . import links
 
 Object = dict[str, Json]
 
-_SUMMARISED = (
-    "run_id",
+APPROVAL_RELATED = ("workflow", "run", "decided_by", "claimed_by")
+_RUN_STATE = ("status", "result", "error", "updated_at", "reported_at")
+_WAIT = (
     "step_path",
     "step_key",
     "is_timer",
@@ -54,9 +56,6 @@ def approvals_json(approvals: Iterable[Approval]) -> list[Object]:
                 {"by": voter, "decision": decision, "comment": comment, "at": moment(at)}
             )
     return [_approval(approval, votes[approval.pk]) for approval in approvals]
-
-
-APPROVAL_RELATED = ("workflow", "run", "decided_by", "claimed_by")
 
 
 def _approval(approval: Approval, votes: list[Object]) -> Object:
@@ -102,18 +101,33 @@ def summary(run: Run) -> Object:
 def summaries(runs: Iterable[Run]) -> list[Object]:
     """At most two queries for any number.
 
-    An outside run waits until its engine reports otherwise, even on a gate that is decided.
+    A run may have moved on since the caller read it, so its status is read again in the same
+    statement as its waits, and the two always agree.
     """
     runs = list(runs)
     prefetch_related_objects(runs, "workflow")
+    current = {run.pk: copy(run) for run in runs}
     waits: dict[int, list[Suspension]] = defaultdict(list)
-    if unfinished := [run for run in runs if not run.is_final]:
-        native = Q(run__in=[r.pk for r in unfinished if not r.is_outside], state="open")
-        outside = Q(run__in=[r.pk for r in unfinished if r.is_outside], superseded=False)
-        current = Suspension.objects.filter(native | outside).only(*_SUMMARISED)
-        for wait in current.order_by("created_at", "step_key"):
-            waits[wait.run_id].append(wait)
-    return [_summary(run, waits[run.pk]) for run in runs]
+    # A native run with only its first event has yet to wait for anything.
+    may_wait = [r.pk for r in runs if not r.is_final and (r.is_outside or r.event_count > 1)]
+    for row in _with_waits(may_wait) if may_wait else ():
+        run = current[row["pk"]]
+        run.__dict__.update({name: row[name] for name in _RUN_STATE})
+        if row["wait__step_key"] is not None and not run.is_final:
+            waits[run.pk].append(Suspension(**{name: row[f"wait__{name}"] for name in _WAIT}))
+    return [_summary(current[run.pk], waits[run.pk]) for run in runs]
+
+
+def _with_waits(run_pks: list[int]) -> Iterable[Object]:
+    """An outside run waits until its engine reports otherwise, even on a gate that is decided."""
+    native = Q(version__isnull=False, suspensions__state=Suspension.State.OPEN)
+    outside = Q(version__isnull=True, suspensions__superseded=False)
+    return (
+        Run.objects.filter(pk__in=run_pks)
+        .annotate(wait=FilteredRelation("suspensions", condition=native | outside))
+        .order_by("wait__created_at", "wait__step_key")
+        .values("pk", *_RUN_STATE, *(f"wait__{name}" for name in _WAIT))
+    )
 
 
 def _summary(run: Run, waits: list[Suspension]) -> Object:
@@ -132,7 +146,7 @@ def _summary(run: Run, waits: list[Suspension]) -> Object:
         "suspendedAt": {w.step_key: w.suspended_at for w in waits if w.suspended_at is not None},
         "resumeCount": {wait.step_key: wait.resume_count for wait in waits},
         "requestedBy": latest.requested_by if latest else None,
-        "requestedByKind": latest.requested_by_kind if latest else None,
+        "requestedByKind": latest.requested_by_kind if latest and run.is_outside else None,
         "startedBy": run.started_by or None,
         "onBehalfOf": run.on_behalf_of or None,
         "createdAt": moment(run.created_at),

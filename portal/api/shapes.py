@@ -112,7 +112,7 @@ class Summary(Shape):
     suspended_at: dict[str, int]
     resume_count: dict[str, int]
     requested_by: str | None = Field(description="Of the latest wait.")
-    requested_by_kind: str | None
+    requested_by_kind: str | None = Field(description="As reported. Null for a native run.")
     started_by: str | None
     on_behalf_of: str | None
     created_at: datetime

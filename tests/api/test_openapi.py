@@ -4,6 +4,7 @@ from io import StringIO
 import hypothesis
 import schemathesis
 from django.core.management import call_command
+from django.core.wsgi import get_wsgi_application
 from django.test import Client
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
@@ -50,7 +51,7 @@ def test_the_document_names_every_key_of_a_reply(world, api):
 
 
 def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
-    world, api, outside, live_server
+    world, api, outside, transactional_db
 ):
     def urgent():
         suspend_for([1], connectors=["a"], timeout=3600, review=Review(quorum=2, sla=60))
@@ -69,7 +70,7 @@ def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
         "id": gate["id"],
         "path": "plans/план.html",
     }
-    schema = schemathesis.openapi.from_url(f"{live_server.url}/api/v1/openapi.json")
+    schema = schemathesis.openapi.from_wsgi("/api/v1/openapi.json", get_wsgi_application())
     seen = defaultdict(set)
 
     def exercise(operation, examples, **options):

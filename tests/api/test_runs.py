@@ -1,6 +1,7 @@
 import pytest
 
 from approvals.sdk import connector
+from portal import representations
 from portal.demo import workflows as demo
 from tests.support.world import SECRET
 from workflows.models import Run
@@ -72,6 +73,14 @@ def test_a_summary_lists_open_gates_and_timers(world, api):
 
     world.approve(run)
     assert ok(api("viewer").get(run_path(run)))["suspended"] == [["nap"]]
+
+
+def test_a_summarys_status_and_waits_agree_though_the_run_has_moved_on(world):
+    read_earlier = world.start(ask)
+    world.approve(Run.objects.get())
+    summary = representations.summary(read_earlier)
+    assert (summary["status"], summary["suspended"]) == ("completed", [])
+    assert summary["result"] == {"approved": True}
 
 
 def test_the_journal_and_audit_read_oldest_first(world, api):

@@ -72,7 +72,7 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
         _MANAGER, "Have the code that it started with restored, then resume the run.", "manage"
     ),
     (Reason.STALLED, Run.Cause.OUTCOME_UNKNOWN): Remedy(
-        _MANAGER, "Check in the other system whether the call took effect, then settle.", "manage"
+        _MANAGER, "Check in the other system, then settle the call on the run's page.", "manage"
     ),
     (Reason.STALLED, Run.Cause.CRASHING): Remedy(
         _MANAGER, "Have what stops the worker mended, then resume the run.", "manage"
@@ -101,7 +101,7 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
     ),
     (Reason.GRANT_DENIED, ""): Remedy(
         _MANAGER,
-        "The call was not made. If it is still wanted, start a new run that asks for exactly it.",
+        "Compare the call with what was approved. If it is still wanted, it takes a new approval.",
         "manage",
     ),
     (Reason.OVERDUE, ""): Remedy(

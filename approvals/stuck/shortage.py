@@ -18,6 +18,9 @@ from .. import eligibility
 from ..access import Access, holders
 from ..models import Approval, Vote
 
+# Past this it is quicker to read a workflow's open gates than to name the kinds wanted.
+_KINDS_IN_A_FILTER = 200
+
 
 class _Kind(NamedTuple):
     workflow_id: int
@@ -47,6 +50,11 @@ def shortages(gates: QuerySet[Approval]) -> dict[int, Shortage]:
 
     if lacking := {k: few for k in kinds if (few := judge.too_few(k)) is not None}:
         suspects = gates.filter(workflow__in={kind.workflow_id for kind in lacking})
+        if len(lacking) <= _KINDS_IN_A_FILTER:
+            suspects = suspects.filter(
+                barred__in={kind.barred for kind in lacking},
+                terms__in={kind.terms for kind in lacking},
+            )
         for pk, run_pk, *kind in suspects.values_list("pk", "run_id", *_Kind._fields):
             if (few := lacking.get(_Kind(*kind))) is not None:
                 short[pk] = run_pk, few

@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any
 
 import pydantic_core
 from django.db.models import Count, Q, QuerySet, TextField
 from django.db.models.functions import Cast, Left
+from django.urls import reverse
+from django.utils import timezone
 
 from approvals.models import AuditEntry
 from portal import links
@@ -39,6 +42,7 @@ def caption(run: Run, nodes: list[Node]) -> None:
     audited = run.audit.filter(seq__in=[node.audit_seq for node in nodes if node.audit_seq])
     entries = {entry.seq: entry for entry in audited}
     address = links.run_path(run)
+    soon = timezone.now() + timedelta(seconds=2)
 
     for node in nodes:
         if node.events:
@@ -48,6 +52,8 @@ def caption(run: Run, nodes: list[Node]) -> None:
             _from_audit(node, entries[node.audit_seq])
         if wait := waits.get(node.wait_id):
             (_timer if wait["is_timer"] else _gate)(node, wait, run)
+        if node.due and node.due <= soon:
+            node.due, node.due_words = None, f"{node.due_words} at any moment"
         node.note = _clipped(node.note, _NOTE_CHARACTERS)
 
 
@@ -100,10 +106,10 @@ def _from_audit(node: Node, entry: AuditEntry) -> None:
 
 
 def _timer(node: Node, wait: Row, run: Run) -> None:
-    if node.state == State.WAITING:
-        node.due, node.due_words = wait["due_at"], "Ends"
+    if node.state == State.WAITING and wait["due_at"]:
+        node.due = wait["due_at"]
+        node.due_words = "Tries again" if node.kind == "step" else "Ends"
     if node.kind == "step":
-        node.due_words = "Tries again"
         return
     node.at = wait["ended_at"] or wait["created_at"]
     node.outcome = {State.WAITING: "Waiting", State.DONE: "Ended"}.get(node.state, "Withdrawn")
@@ -118,9 +124,10 @@ def _gate(node: Node, wait: Row, run: Run) -> None:
     node.name = approval["title"] or wait["title"] or " > ".join(wait["step_path"] or ["Gate"])
     node.at = wait["ended_at"] or wait["created_at"]
     if approval["id"]:
-        node.link = f"/approvals/{approval['id']}"
+        node.link = reverse("gate", args=[approval["id"]])
     if node.state == State.WAITING:
-        node.due, node.due_words = wait["due_at"], "Expires"
+        if wait["due_at"]:
+            node.due, node.due_words = wait["due_at"], "Expires"
         if not approval["id"]:
             node.outcome = "Not filed yet"
         elif approval["blocked"]:
@@ -159,8 +166,7 @@ def _clipped(text: str, most: int) -> str:
 
 
 def _span(seconds: float) -> str:
-    for unit, size in (("day", 86_400), ("hour", 3_600), ("minute", 60), ("second", 1)):
-        if seconds >= size or size == 1:
-            count = round(seconds / size, 1)
-            return f"{count:,g} {unit}{'' if count == 1 else 's'}"
-    raise AssertionError
+    units = (("day", 86_400), ("hour", 3_600), ("minute", 60))
+    unit, size = next((unit for unit in units if seconds >= unit[1]), ("second", 1))
+    count = round(seconds / size, 1)
+    return f"{count:,g} {unit}{'' if count == 1 else 's'}"

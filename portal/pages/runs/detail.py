@@ -125,11 +125,13 @@ def history_page(request: HttpRequest, access: Access, workflow: str, run_id: st
 def _context(access: Access, run: Run) -> dict[str, Any]:
     frame = framing.overview(_picture(run).main)
     caption(run, frame.nodes())
+    stuck = find_stuck(access, run=run)
     return {
         "run": run,
         "frame": frame,
+        "is_error_told": any(run.error.endswith(found.why) for found in stuck),
         "standing": None if run.is_final else _standing(access, run),
-        "stuck": with_menders(find_stuck(access, run=run)),
+        "stuck": with_menders(stuck),
         "actions": offered(access, run),
         "history": history(run, run.audit_length, _HISTORY_SHOWN),
         "has_more_history": run.audit_length > _HISTORY_SHOWN,

@@ -41,7 +41,8 @@ class Filters(forms.Form):
                 | Q(on_behalf_of__icontains=text)
             )
         if given["workflow"]:
-            runs = runs.filter(workflow__name=given["workflow"])
+            # By key, so that the database knows beforehand whether the workflow has few runs.
+            runs = runs.filter(workflow=access.workflows().filter(name=given["workflow"]).first())
         if given["status"] == _UNFINISHED:
             runs = runs.exclude(status__in=Run.FINAL)
         elif given["status"]:

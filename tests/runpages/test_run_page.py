@@ -1,3 +1,4 @@
+import json
 import re
 
 import pytest
@@ -6,6 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 from django.utils import timezone
 
+from approvals.evidence.retention import purge_run
 from approvals.reporting import report
 from approvals.runs import cancel_run, retry_run, start_run
 from approvals.sdk import Review
@@ -14,8 +16,9 @@ from portal.links import gate_path, run_path
 from portal.pages.runs.from_journal import from_journal
 from portal.pages.runs.from_waits import from_waits
 from portal.pages.runs.shapes import Fork
+from tests.outside.conftest import SAMPLES
 from tests.support.world import SECRET
-from workflows.models import Run
+from workflows.middleware import RefuseWait
 from workflows.sdk import Unretainable, parallel, sleep, step, suspend_for
 
 from . import scenes
@@ -166,6 +169,26 @@ def test_a_stalled_run_says_who_can_mend_it_and_that_its_worker_stopped(world, r
     assert "Its worker stopped, and the run was taken back" in text
 
 
+def freeze(wait):
+    raise RefuseWait("There is a change freeze.")
+
+
+def test_a_wait_that_middleware_refused_is_drawn_where_the_run_stalled(world, settings, read):
+    settings.COUNTERSIGN_SUSPENSION_MIDDLEWARE = [f"{__name__}.freeze"]
+    run = world.start(lambda: parallel(a=lambda: echo(1), b=gate("Deploy")))
+    assert outline(from_journal(run).main)[0]["b failed"] == ["unadmitted failed", "stall failed"]
+    assert "There is a change freeze." in read(run)
+
+
+def test_every_sample_summary_is_drawn(world, read):
+    workflow = scenes.outside(world).workflow
+    for path in sorted(SAMPLES.glob("*.json")):
+        summary = json.loads(path.read_text()) | {"runId": path.stem}
+        gates = report(workflow, path.stem, summary, actor=world.bot)
+        text = read(workflow.runs.get(run_id=path.stem))
+        assert all(f"Gate {gate.title}" in text for gate in gates)
+
+
 def test_users_text_stays_text(world, visit):
     nasty = '<img src=x>"/1\u202e'
     run = world.start(
@@ -251,8 +274,7 @@ def test_a_stalled_outside_run_points_to_its_engine(world, read):
 
 def test_a_purged_run_keeps_who_decided(world, visit, read):
     run = scenes.paid(world)
-    run.events.all().delete()
-    Run.objects.update(purged_at=timezone.now(), input={}, result=None)
+    assert purge_run(run.pk, before=timezone.now(), actor="operator", forget=lambda run: None)
     text = read(run, by=world.operator)
     assert "content was removed" in text
     assert "Approved by reviewer" in text

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.db import connection
@@ -226,3 +227,8 @@ def test_more_stuck_runs_take_no_more_queries(world, clock):
             find_stuck(None)
         counted.append(len(queries))
     assert len(set(counted)) == 1
+
+
+def test_the_runbook_has_an_entry_for_each_reason():
+    runbook = (Path(__file__).parents[2] / "docs" / "runbook.md").read_text(encoding="utf-8")
+    assert [reason for reason in Reason if f"\n## {reason.label}\n" not in runbook] == []

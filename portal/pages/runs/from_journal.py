@@ -55,7 +55,7 @@ class _Reader:
         self.denials: list[Node] = []
         self.stalled_at = ""
         waits = run.suspensions.values_list("position", "id", "state", "is_timer")
-        self.waits = {position: rest for position, *rest in waits}
+        self.waits = {row[0]: row[1:] for row in waits}
 
     def read(self, seq: int, type: str, position: str, text: str) -> None:
         if not position:

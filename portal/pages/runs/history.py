@@ -31,7 +31,7 @@ _WORDS = {
     "escalated": ("", "Overdue:"),
     "expired": ("", "Expired:"),
     "withdrawn": ("", "Withdrawn:"),
-    "bar_kept": ("", "Someone stays barred from"),
+    "bar_kept": ("removed an alias of {on}, who stays barred from", ""),
     "voted": ("voted to approve", ""),
     "vote_voided": ("cleared {voter}'s vote on", "{voter}'s vote stopped counting on"),
     "released": ("released the claim on", "The claim was freed on"),

@@ -3,6 +3,7 @@
 from workflows import rows
 from workflows.changes import locked
 from workflows.errors import InvalidInput
+from workflows.models import Run
 
 from .. import audit
 from ..errors import UnknownName
@@ -33,7 +34,8 @@ def set_alias(account: Account, alias: str, *, actor: str) -> None:
 def move_alias(alias: str, to: Account | None, *, actor: str, reason: str = "") -> None:
     """Correct an alias that was given to the wrong account. With no `to`, nobody has it.
 
-    The account that loses it stays barred from the open gates that it was barred from.
+    The account that loses it stays barred from the open gates that it was barred from, and from
+    the later gates of runs that were started under the alias.
     """
     alias, reason = _clean(alias), clean_reason(reason)
     with changing():
@@ -64,8 +66,13 @@ def move_alias(alias: str, to: Account | None, *, actor: str, reason: str = "") 
 def _keep_barred(account: Account, alias: str, actor: str) -> None:
     """Bar the account by its username, which is permanent, wherever `alias` is barred."""
     gates = Approval.objects.filter(status=Approval.Status.PENDING, barred__contains=pack([alias]))
-    for run_pk in sorted(set(gates.values_list("run_id", flat=True))):
+    live = Run.objects.filter(workflow__outside=True).exclude(status__in=Run.FINAL)
+    started = {pk for pk, names in live.values_list("pk", "starters") if alias in map(fold, names)}
+    for run_pk in sorted(started | set(gates.values_list("run_id", flat=True))):
         with locked(run_pk) as change:
+            if run_pk in started:
+                change.run.starters = [*change.run.starters, account.username]
+                audit.record(change, "bar_kept", actor=actor, on=account.username)
             for approval in gates.filter(run_id=run_pk):
                 approval.barred = pack([*unpack(approval.barred), account.username])
                 rows.update(approval, "barred")

@@ -64,8 +64,8 @@ def test_a_newcomer_goes_from_invitation_to_two_factor_on_accessible_pages(
 
     for route, heading in {
         "password/change": "Change your password",
-        "2fa/recovery-codes/generate": "Recovery Codes",
-        "2fa/totp/deactivate": "Deactivate Authenticator App",
+        "2fa/recovery-codes/generate": "Replace your recovery codes?",
+        "2fa/totp/deactivate": "Turn off two-factor?",
         "2fa/reauthenticate": "Confirm Access",
         "logout": "Sign out?",
     }.items():

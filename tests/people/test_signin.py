@@ -1,5 +1,6 @@
 import httpx
 import pytest
+from allauth.account.models import EmailAddress
 from django.test import Client
 
 from approvals import accounts
@@ -107,6 +108,13 @@ def test_there_is_no_sign_up_reset_or_email_page(world, route):
     for client in (Client(), signed_in(world.reviewer)):
         assert client.get(f"/accounts/{route}/").status_code == 404
         assert client.post(f"/accounts/{route}/", {"email": "a@example.com"}).status_code == 404
+
+
+def test_allauths_own_table_of_addresses_is_neither_written_nor_believed(world, client):
+    signed_in(world.reviewer)
+    assert not EmailAddress.objects.exists()
+    EmailAddress.objects.create(user=world.reviewer, email="stray@example.com", verified=True)
+    assert "is not right" in try_password(client, "stray@example.com").text
 
 
 def test_changing_a_password_needs_the_old_one_and_ends_other_sessions(world):

@@ -33,7 +33,8 @@ def test_two_factor_is_turned_on_used_and_turned_off(world, django_capture_on_co
 
     assert gets_in(first) and not gets_in(first)
     assert "9 recovery codes left" in client.get("/accounts/").text
-    client.post("/accounts/2fa/recovery-codes/generate/")
+    with django_capture_on_commit_callbacks(execute=True):
+        client.post("/accounts/2fa/recovery-codes/generate/")
     assert not gets_in(second)
 
     assert client.post("/accounts/2fa/totp/deactivate/").url == "/accounts/"

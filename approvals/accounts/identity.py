@@ -75,7 +75,9 @@ def set_superuser(account: Account, superuser: bool, *, actor: str) -> None:
     """A superuser has the admin console and every permission except `review`."""
     if account.is_service and superuser:
         raise InvalidInput("An automation cannot be a superuser.")
-    with changing():
+    with changing(account):
+        if account.is_superuser == superuser:
+            return
         set_field(account, "is_superuser", superuser, "superuser_changed", actor)
         account.is_staff = superuser
         account.save(update_fields=["is_staff"])

@@ -12,7 +12,8 @@ from ..errors import NameTaken
 from ..folding import fold, is_system
 
 
-class Account(AbstractUser):
+# django-rest-knox has no type hints, so the checker cannot see the manager of an account's tokens.
+class Account(AbstractUser):  # type: ignore[django-manager-missing]
     """A person or an automation. Accounts are deactivated, never deleted."""
 
     is_service = models.BooleanField("automation", default=False, help_text="Never decides.")

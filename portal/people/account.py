@@ -99,6 +99,7 @@ def _render(request: HttpRequest, token_form: TokenForm, status: int = 200) -> H
         ],
         "has_totp": Authenticator.Type.TOTP in factors,
         "codes_left": len(codes.wrap().get_unused_codes()) if codes else 0,
+        "sends_mail": settings.COUNTERSIGN_SENDS_MAIL,
         "provider": provider_name(),
         "tokens": Token.objects.filter(user=me).order_by("-created"),
         "token_form": token_form,

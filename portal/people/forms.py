@@ -89,9 +89,9 @@ class TokenForm(forms.Form):
         coerce=int,
         initial=90,
         required=False,
-        empty_value=90,
     )
 
     @property
     def lifetime(self) -> timedelta | None:
-        return timedelta(days=self.cleaned_data["days"]) or None
+        days = self.cleaned_data["days"]
+        return timedelta(days=self.fields["days"].initial if days == "" else days) or None

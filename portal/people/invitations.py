@@ -1,10 +1,13 @@
-"""The page behind an invitation link."""
+"""An invitation's link, its mail and the page behind it."""
 
 from allauth.account.utils import perform_login
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import logout
+from django.core.mail import send_mail
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.template.loader import render_to_string
 from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
@@ -12,6 +15,7 @@ from django.views.decorators.http import require_http_methods
 
 from approvals import accounts
 from approvals.errors import InvitationGone
+from approvals.models import Account
 from portal import links
 
 from .forms import NewPasswordForm
@@ -21,6 +25,22 @@ from .sso import provider_name
 def invitation_link(key: str) -> str:
     """The key goes in the query, since logs record a request's path."""
     return links.absolute(f"{reverse('invitation')}?key={key}")
+
+
+def mail_invitation(account: Account, key: str) -> str:
+    """Mail a new account its link, if mail is on, and say what happened.
+
+    Never use this for a later invitation: an operator may have changed the address by then.
+    """
+    if not (settings.COUNTERSIGN_SENDS_MAIL and account.email):
+        return "Send it to them."
+    context = {"account": account, "link": invitation_link(key), "days": accounts.INVITATION_DAYS}
+    body = render_to_string("people/invitation.txt", context)
+    try:
+        send_mail("[Countersign] Your invitation", body, None, [account.email])
+    except (OSError, ValueError) as error:
+        return f"It could not be mailed ({type(error).__name__}), so send it to them."
+    return f"It was mailed to {account.email}."
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

@@ -33,7 +33,7 @@ _FAILED = "Single sign-on did not complete. Try again, and tell an operator if i
 
 def provider_name() -> str:
     """What pages call the provider. Empty when single sign-on is not set up."""
-    apps = cast(dict[str, Any], settings.SOCIALACCOUNT_PROVIDERS["openid_connect"]).get("APPS")
+    apps = settings.SOCIALACCOUNT_PROVIDERS["openid_connect"].get("APPS")
     return str(apps[0]["name"]) if apps else ""
 
 

@@ -1,4 +1,7 @@
+import email
+
 import pytest
+from aiosmtpd.controller import Controller
 from django.core.management import CommandError
 from django.test import Client
 
@@ -6,6 +9,7 @@ from approvals import accounts
 from approvals.access import get_account
 from approvals.errors import NameTaken
 from approvals.models import Invitation
+from tests.support.processes import free_port
 
 from .support import (
     NEW_PASSWORD,
@@ -112,3 +116,36 @@ def test_inviting_a_new_person_never_opens_an_existing_account(world, name):
     with pytest.raises(NameTaken):
         accounts.invite_person(name, actor="operator")
     assert not Invitation.objects.exists()
+
+
+@pytest.fixture
+def mail_port(db, settings):
+    settings.COUNTERSIGN_SENDS_MAIL = True
+    settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+    settings.EMAIL_HOST, settings.EMAIL_PORT = "127.0.0.1", free_port()
+    return settings.EMAIL_PORT
+
+
+def test_only_the_first_invitation_is_mailed(mail_port):
+    received = []
+
+    class Mailbox:
+        async def handle_DATA(self, server, session, envelope):
+            received.append(email.message_from_bytes(envelope.content))
+            return "250 OK"
+
+    server = Controller(Mailbox(), hostname="127.0.0.1", port=mail_port, ready_timeout=60)
+    server.start()
+    try:
+        said, link = manage("create_account", "newcomer", "--email", "new@example.com")
+        manage("invite", "newcomer")
+    finally:
+        server.stop()
+    (message,) = received
+    assert "was mailed" in said and message["To"] == "new@example.com"
+    assert link in message.get_payload(decode=True).decode()
+
+
+def test_the_link_is_still_printed_when_the_mail_server_is_down(mail_port, client):
+    said, link = manage("create_account", "newcomer", "--email", "new@example.com")
+    assert "could not be mailed" in said and client.get(link).status_code == 200

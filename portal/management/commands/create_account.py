@@ -3,7 +3,7 @@ from typing import Any
 
 from approvals import accounts
 from portal.management import base
-from portal.people.invitations import invitation_link
+from portal.people.invitations import invitation_link, mail_invitation
 
 
 class Command(base.Command):
@@ -32,8 +32,8 @@ class Command(base.Command):
         else:
             account, key = accounts.invite_person(name, **details)
             self.stdout.write(
-                f"Created {account}. Send them this invitation, which works once within "
-                f"{accounts.INVITATION_DAYS} days:\n{invitation_link(key)}"
+                f"Created {account}. This invitation works once within {accounts.INVITATION_DAYS} "
+                f"days. {mail_invitation(account, key)}\n{invitation_link(key)}"
             )
         if options["token"]:
             token = accounts.issue_token(account, actor=self.actor)

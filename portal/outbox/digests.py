@@ -51,7 +51,10 @@ def why_stale(delivery: Delivery) -> str:
     """Why this is no longer worth telling anyone, if it is not."""
     gate = delivery.approval
     if gate is None:
-        return "The run ended first." if delivery.run.is_final else ""
+        run = delivery.run  # One that failed for a denied grant was over when it became news.
+        return (
+            "The run ended first." if run.is_final and run.updated_at > delivery.queued_at else ""
+        )
     if delivery.event in (Event.FILED, Event.DELEGATED, Event.ESCALATED) and not gate.is_pending:
         return "The gate closed first."
     if delivery.event == Event.DELEGATED and gate.claimed_by_id != delivery.recipient_id:

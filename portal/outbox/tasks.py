@@ -7,7 +7,7 @@ from celery import signals
 from portal import hints
 from portal.celery import app
 
-from . import fanout, senders, upkeep
+from . import alerts, fanout, senders, upkeep
 
 _GRACE_SECONDS = 3
 
@@ -19,6 +19,12 @@ def deliver() -> None:
             hints.send("countersign.outbox.deliver")
     finally:
         senders.start()
+
+
+@app.task(name="countersign.outbox.alert")
+def alert() -> None:
+    if alerts.alert_on_stuck_runs():
+        hints.send("countersign.outbox.alert")
 
 
 @app.task(name="countersign.outbox.prune")

@@ -58,6 +58,7 @@ CELERY_BEAT_SCHEDULE = {
     for task, seconds in {
         "reconcile": COUNTERSIGN_RECONCILE_SECONDS,
         "outbox.deliver": COUNTERSIGN_RECONCILE_SECONDS,
+        "outbox.alert": min(60, 30 * COUNTERSIGN_RECONCILE_SECONDS),
         "outbox.prune": 600,
     }.items()
 }

@@ -1,3 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+from django.db import connection
+
 from portal.outbox import senders, tasks
 from tests.support.world import YES_OR_NO
 from workflows.sdk import suspend_for
@@ -22,3 +27,17 @@ def stall(world, run):
     """Deploy code that no longer matches the run's journal, and let the run meet it."""
     world.define(lambda: suspend_for({"other": 1}), name=run.workflow.name)
     assert world.approve(run).status == "stalled"
+
+
+def together(action, times=4):
+    line = Barrier(times)
+
+    def racer():
+        try:
+            line.wait()
+            return action()
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(times) as pool:
+        return [racing.result() for racing in [pool.submit(racer) for _ in range(times)]]

@@ -1,8 +1,4 @@
-from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from threading import Barrier
-
-from django.db import connection
 
 from approvals.models import Notice
 from portal.models import Delivery
@@ -12,21 +8,7 @@ from portal.outbox.fanout import fan_out
 from portal.outbox.turns import take_turn
 from portal.outbox.upkeep import forget_run
 
-from .support import asking, deliver
-
-
-def together(action, times=4):
-    line = Barrier(times)
-
-    def racer():
-        try:
-            line.wait()
-            return action()
-        finally:
-            connection.close()
-
-    with ThreadPoolExecutor(times) as pool:
-        return [racing.result() for racing in [pool.submit(racer) for _ in range(times)]]
+from .support import asking, deliver, together
 
 
 def test_with_nothing_configured_notices_are_dropped_unread(world, django_assert_max_num_queries):

@@ -59,7 +59,9 @@ def test_each_message_arrives_once_while_other_receivers_hang(request, installat
         site.manage("migrate")
         urls = [f"{slow.url}/{n}" for n in range(9)] + [receiver.url]
         printed = site.manage("shell", "-v0", "-c", SETUP % urls).stdout.splitlines()
-        requester, reviewer, *_, secret = [line for line in printed if " " not in line]
+        requester, reviewer, *_, secret = [
+            line for line in printed if " " not in line and "://" not in line
+        ]
         start(site)
 
         site.api(requester).post("/workflows/payout/runs", json={"input": {}}).raise_for_status()

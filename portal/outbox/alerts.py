@@ -1,0 +1,54 @@
+"""Telling those who manage a run that it is stuck: once for each reason, until that is mended."""
+
+from collections import defaultdict
+from functools import cache
+
+from django.conf import settings
+from django.db import transaction
+
+from approvals.stuck import Stuck, Survey
+from portal.models import Delivery, Destination, StuckAlert
+
+from . import audiences
+from .fanout import gathered, mail_server
+
+_ALERTS_AT_ONCE = 500
+
+
+def alert_on_stuck_runs() -> bool:
+    """Safe to run from several processes at once. True if there are more to tell of."""
+    channels = list(Destination.objects.filter(kind=Destination.Kind.CHAT))
+    if not settings.COUNTERSIGN_SENDS_MAIL and not channels:
+        return False
+    # Read before the survey, so that an alert raised meanwhile is not taken for a mended one.
+    rows = StuckAlert.objects.values_list("pk", "reason", "run_id")
+    told = {(reason, run_pk): pk for pk, reason, run_pk in rows}
+    survey = Survey(None)
+    current = {(reason, run_pk) for reason, pks in survey.runs.items() for run_pk in pks}
+    mended = [told[pair] for pair in told.keys() - current][:_ALERTS_AT_ONCE]
+    if mended:
+        StuckAlert.objects.filter(pk__in=mended).delete()
+    new = sorted(pair for pair in current if pair not in told)  # One order, so no deadlock.
+    if news := survey.explain_each(new[:_ALERTS_AT_ONCE]):
+        _alert(news, channels)
+    return (bool(news) and len(new) > _ALERTS_AT_ONCE) or len(mended) == _ALERTS_AT_ONCE
+
+
+@transaction.atomic
+def _alert(news: list[Stuck], channels: list[Destination]) -> None:
+    by_workflow = defaultdict(list)
+    for channel in channels:
+        by_workflow[channel.workflow_id].append(channel)
+    managers, server = cache(audiences.managers), cache(mail_server)
+    deliveries = []
+    for stuck in news:
+        run = stuck.run
+        if StuckAlert.objects.get_or_create(run=run, reason=stuck.reason.value)[1]:
+            # Fixed words only: `stuck.why` may quote an error, and through that a request.
+            about = {"event": Delivery.Event.STUCK, "run": run, "payload": stuck.reason.label}
+            deliveries += [gathered(channel, **about) for channel in by_workflow[run.workflow_id]]
+            deliveries += [
+                gathered(server(), recipient=person, **about)
+                for person in managers(run.workflow_id)
+            ]
+    Delivery.objects.bulk_create(deliveries, batch_size=1_000)

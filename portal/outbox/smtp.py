@@ -11,9 +11,9 @@ from django.core.mail.backends.smtp import EmailBackend
 
 
 class _Limited(smtplib.SMTP):
-    def __init__(self, *args: Any, timeout: float, **options: Any) -> None:
+    def __init__(self, host: str, port: int, *, timeout: float, **options: Any) -> None:
         self._ends = time.monotonic() + timeout
-        super().__init__(*args, timeout=timeout, **options)
+        super().__init__(host, port, timeout=timeout, **options)
 
     def getreply(self) -> tuple[int, bytes]:
         """A server that trickles its reply never trips the socket's timeout, so hang up on it."""

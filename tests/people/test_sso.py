@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 from django.core.exceptions import ImproperlyConfigured
 from django.test import Client
 from oidc_provider_mock import run_server_in_thread
@@ -101,6 +102,22 @@ def test_the_sign_in_page_offers_the_provider_and_the_trip_uses_pkce(client, con
     query = parse_qs(urlsplit(client.post("/accounts/sso/").url).query)
     assert query["code_challenge_method"] == ["S256"]
     assert query["redirect_uri"] == ["http://testserver/accounts/sso/callback/"]
+
+
+def test_a_browser_makes_the_trip_under_our_content_security_policy(key, live_server, page):
+    # The provider's own page asks for a stylesheet from the internet.
+    page.route(lambda url: urlsplit(url).hostname != "localhost", lambda route: route.abort())
+    for path, button in (
+        (f"invitation/?key={key}", "Use single sign-on instead"),
+        ("login/", "Continue with single sign-on"),
+    ):
+        page.context.clear_cookies()
+        page.goto(f"{live_server.url}/accounts/{path}")
+        assert Axe().run(page).violations_count == 0
+        page.get_by_role("button", name=button).click()
+        page.locator("input[name=sub]").first.fill("browser")
+        page.keyboard.press("Enter")
+        page.get_by_role("link", name="Account: new").wait_for()
 
 
 def test_without_a_provider_its_routes_do_not_exist(client, configure):

@@ -15,7 +15,6 @@ from . import links
 
 Object = dict[str, Json]
 
-APPROVAL_RELATED = ("workflow", "run", "decided_by", "claimed_by")
 _RUN_STATE = ("status", "result", "error", "updated_at", "reported_at")
 _WAIT = (
     "step_path",
@@ -41,9 +40,18 @@ def approval_json(approval: Approval) -> Object:
 
 
 def approvals_json(approvals: Iterable[Approval]) -> list[Object]:
-    """At most five queries for any number. One, if they came with `APPROVAL_RELATED`."""
+    """At most three queries for any number, and none loads a run's input or result."""
     approvals = list(approvals)
-    prefetch_related_objects(approvals, *APPROVAL_RELATED)
+    runs = Run.objects.filter(pk__in={approval.run_id for approval in approvals})
+    names = {pk: rest for pk, *rest in runs.values_list("pk", "workflow__name", "run_id")}
+    people: dict[int | None, str] = {}
+    if named := {pk for a in approvals for pk in (a.decided_by_id, a.claimed_by_id) if pk}:
+        people.update(Account.objects.filter(pk__in=named).values_list("pk", "username"))
+    votes = _votes(approvals)
+    return [_approval(a, names[a.run_id], people, votes[a.pk]) for a in approvals]
+
+
+def _votes(approvals: list[Approval]) -> dict[object, list[Object]]:
     votes: dict[object, list[Object]] = defaultdict(list)
     # A gate that needs one person has a vote only once it is decided.
     if voted_on := [a.pk for a in approvals if a.decided_by_id or a.quorum > 1]:
@@ -55,15 +63,18 @@ def approvals_json(approvals: Iterable[Approval]) -> list[Object]:
             votes[gate].append(
                 {"by": voter, "decision": decision, "comment": comment, "at": moment(at)}
             )
-    return [_approval(approval, votes[approval.pk]) for approval in approvals]
+    return votes
 
 
-def _approval(approval: Approval, votes: list[Object]) -> Object:
+def _approval(
+    approval: Approval, names: list[str], people: dict[int | None, str], votes: list[Object]
+) -> Object:
+    workflow, run_id = names
     return {
         "id": str(approval.pk),
         "url": links.absolute(links.gate_path(approval)),
-        "workflow": approval.workflow.name,
-        "runId": approval.run.run_id,
+        "workflow": workflow,
+        "runId": run_id,
         "status": str(approval.status),
         "blocked": (approval.is_pending and approval.blocked) or None,
         "title": approval.title,
@@ -79,19 +90,15 @@ def _approval(approval: Approval, votes: list[Object]) -> Object:
         "createdBy": approval.created_by,
         "createdAt": moment(approval.created_at),
         "deadline": moment(approval.deadline),
-        "claimedBy": _name(approval.claimed_by),
+        "claimedBy": people.get(approval.claimed_by_id),
         "escalatedAt": moment(approval.escalated_at),
-        "decidedBy": _name(approval.decided_by),
+        "decidedBy": people.get(approval.decided_by_id),
         "decidedAt": moment(approval.closed_at) if approval.decided_by_id else None,
         "withdrawnBecause": approval.withdrawn_because or None,
         "answer": approval.answer,
         "comment": approval.comment,
         "votes": votes,
     }
-
-
-def _name(account: Account | None) -> str | None:
-    return account.username if account else None
 
 
 def summary(run: Run) -> Object:

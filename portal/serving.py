@@ -29,7 +29,7 @@ def background_work() -> Iterator[None]:
         without_mingle=True,
     )
     threading.Thread(target=worker.start, name="worker", daemon=True).start()
-    beat = EmbeddedService(app, thread=True, max_interval=1)
+    beat = EmbeddedService(app, thread=True, max_interval=1, scheduler_cls=app.conf.beat_scheduler)
     beat.start()
     hints.send("countersign.reconcile")
     try:

@@ -14,6 +14,8 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 
+from .ops import logs
+
 logger = logging.getLogger(__name__)
 
 
@@ -37,6 +39,7 @@ def load() -> None:
     read_settings()
     with refusing_bad_settings():
         django.setup()
+    logs.capture_strays()
 
 
 def load_one_of_several() -> None:

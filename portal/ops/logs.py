@@ -7,18 +7,19 @@ line gives an exception's type and stack, and a request's route, and leaves out 
 import json
 import logging
 import os
+import re
+import threading
 import traceback
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
-from uuid import UUID
 
 from django.http import HttpRequest
 
 # These speak of connections, code and settings, and never quote what users sent.
 _QUOTABLE = (
     "amqp.",
-    "billiard.",
+    "billiard.exceptions.",
     "kombu.exceptions.OperationalError",
     "redis.exceptions.",
     "sqlite3.OperationalError",
@@ -29,18 +30,29 @@ _QUOTABLE = (
     "builtins.ModuleNotFoundError",
     "builtins.NameError",
 )
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _CELERY_PAYLOADS = ("exc", "traceback", "args", "kwargs", "return_value")
 
 
+def capture_strays() -> None:
+    """Python would print warnings and a thread's last exception by itself, text and all."""
+
+    def log_thread_failure(failure: threading.ExceptHookArgs) -> None:
+        if not isinstance(failure.exc_value, SystemExit):
+            logging.getLogger("portal").error("A thread failed.", exc_info=failure.exc_value)
+
+    logging.captureWarnings(True)
+    threading.excepthook = log_thread_failure
+
+
 def route_of(request: HttpRequest) -> str:
-    """The method and URL pattern, with only those parts filled in that are our own IDs."""
+    """The method and URL pattern. An approval's ID is the only part that is filled in."""
     match = request.resolver_match
     if not match:
         return f"{request.method} (no route)"
-    route = match.route
-    for name, value in match.kwargs.items():
-        if isinstance(value, UUID):
-            route = route.replace(f"<uuid:{name}>", str(value))
+    route, given = match.route, str(match.kwargs.get("id"))
+    if _UUID.fullmatch(given):
+        route = re.sub(r"<\w+:id>", given, route)
     return f"{request.method} /{route}"
 
 

@@ -11,6 +11,7 @@ from prometheus_client.registry import Collector
 
 from approvals.models import Approval, Sweep
 from approvals.stuck import count_stuck
+from portal.outbox.upkeep import backlog
 from workflows.models import Run, Workflow
 
 _LIVE = [status for status in Run.Status.values if status not in Run.FINAL]
@@ -56,6 +57,21 @@ class Metrics(Collector):
             "When reconciliation last finished, or 0 if it never has.",
             [],
             {(): swept.timestamp() if swept else 0},
+        )
+
+        outbox = backlog()
+        waiting = {("new",): outbox.notices, ("pending",): outbox.pending}
+        yield _gauge(
+            "outbox_messages",
+            "Mail, chat and webhooks that have not been delivered.",
+            ["state"],
+            waiting | {("failed",): outbox.failed},
+        )
+        yield _gauge(
+            "outbox_oldest_age_seconds",
+            "How long the oldest new or pending message has waited.",
+            [],
+            {(): _age(outbox.oldest)},
         )
 
 

@@ -1,0 +1,78 @@
+import pytest
+from django.utils import timezone
+from prometheus_client.parser import text_string_to_metric_families
+
+from approvals.sdk import Review
+from workflows.sdk import suspend_for
+
+TOKEN = "sample-" + "metrics-token-0123"
+
+
+@pytest.fixture
+def scrape(client, settings):
+    settings.COUNTERSIGN_METRICS_TOKEN = TOKEN
+
+    def scrape():
+        reply = client.get("/metrics", headers={"Authorization": f"Bearer {TOKEN}", "Host": "pod"})
+        return {
+            (sample.name.removeprefix("countersign_"), *sorted(sample.labels.values())): sample.value
+            for family in text_string_to_metric_families(reply.text)
+            for sample in family.samples
+        }
+
+    return scrape
+
+
+@pytest.mark.parametrize("host", ["10.1.2.3:8000", "under_score", ""])
+def test_healthz_needs_no_database_and_no_known_host(client, host):
+    # This test asks for no database, so a query would fail it.
+    assert client.get("/healthz", headers={"Host": host}).text == "ok"
+
+
+def test_pages_still_need_a_known_host(client, db):
+    assert client.get("/accounts/login/", headers={"Host": "elsewhere.test"}).status_code == 400
+
+
+def test_readyz_asks_the_database(client, db, django_assert_num_queries):
+    with django_assert_num_queries(1):
+        assert client.get("/readyz").text == "ready"
+
+
+@pytest.mark.parametrize("header", ["", "Bearer", "Bearer ", f"Bearer {TOKEN}"])
+def test_metrics_are_off_until_a_token_is_set(client, header):
+    assert client.get("/metrics", headers={"Authorization": header}).status_code == 404
+
+
+@pytest.mark.parametrize("header", ["", "Bearer ", "Bearer é", f"Basic {TOKEN}", f"Bearer {TOKEN}x"])
+def test_metrics_refuse_any_other_token(client, scrape, header):
+    assert client.get("/metrics", headers={"Authorization": header}).status_code == 401
+
+
+def test_metrics_follow_the_state_of_runs(world, clock, scrape):
+    def ask():
+        suspend_for({}, review=Review(sla=60))
+
+    first, second = world.start(ask), world.start(ask)
+    assert scrape()["last_sweep_timestamp_seconds",] == 0
+    clock.shift(600)
+    found = scrape()
+    assert found["runs", "ask", "suspended"] == found["open_gates", "ask"] == 2
+    assert found["stuck_runs", "overdue"] == found["outbox_messages", "new"] == 2
+    assert 600 <= found["oldest_gate_age_seconds", "ask"] < 700
+    assert 600 <= found["outbox_oldest_age_seconds",] < 700
+
+    world.approve(first)
+    world.approve(second)
+    world.sweep()
+    found = scrape()
+    assert found["runs", "ask", "suspended"] == found["open_gates", "ask"] == 0
+    assert found["stuck_runs", "overdue"] == found["oldest_gate_age_seconds", "ask"] == 0
+    swept = found["last_sweep_timestamp_seconds",]
+    assert swept == pytest.approx(timezone.now().timestamp(), abs=100)
+
+
+@pytest.mark.parametrize("path", ["/accounts/login/", "/api/v1/runs"])
+def test_a_body_past_the_limit_is_refused_unread_on_every_route(client, path):
+    reply = client.post(path, CONTENT_LENGTH=str(8 * 2**20 + 1))
+    assert reply.status_code == 413
+    assert "limit of 8 MiB" in reply.text

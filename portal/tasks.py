@@ -1,5 +1,7 @@
 """Celery tasks and the worker's life cycle. Each task is a few lines around one plain function."""
 
+import logging
+
 from celery import signals
 from django.db import connection
 
@@ -29,6 +31,7 @@ def prepare_worker(**_: object) -> None:
 @signals.worker_shutting_down.connect
 def finish_current_steps(**_: object) -> None:
     shutdown.request()
+    logging.getLogger(__name__).info("Stopping once the steps under way have finished.")
 
 
 @signals.task_failure.connect

@@ -3,6 +3,7 @@
 import fcntl
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
@@ -45,7 +46,9 @@ def turn_to_migrate() -> Iterator[None]:
 @contextmanager
 def _migration_lock() -> Iterator[None]:
     if connection.vendor == "sqlite":
-        with open(f"{connection.settings_dict['NAME']}.lock", "w") as lock:
+        path = Path(f"{connection.settings_dict['NAME']}.lock")
+        path.touch(mode=0o600)
+        with path.open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
         return

@@ -1,10 +1,14 @@
 """Celery. A message is only a hint, so nothing here tries hard to deliver one."""
 
+from django.core.exceptions import ImproperlyConfigured
+
 from . import environment
 from .engine import COUNTERSIGN_RECONCILE_SECONDS
 
 _schemes = ["redis", "rediss", "redis+socket", "amqp", "amqps", "pyamqp", "memory"]
-environment.url("CELERY_BROKER_URL", _schemes, "memory://")
+_broker = environment.url("CELERY_BROKER_URL", _schemes, "memory://")
+if _broker.scheme in ("redis", "rediss") and not (_broker.path.strip("/") or "0").isdecimal():
+    raise ImproperlyConfigured("CELERY_BROKER_URL must end with a Redis database's number: /0.")
 CELERY_BROKER_URL = environment.text("CELERY_BROKER_URL", "memory://localhost")
 # With no broker, `serve` runs the worker and beat in its own process.
 COUNTERSIGN_EMBEDDED = CELERY_BROKER_URL.startswith("memory://")

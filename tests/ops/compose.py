@@ -40,6 +40,7 @@ def deployment(folder, broker, **environment):
     """Migrated and with accounts. It leaves no database and no queue behind."""
     with scratch_database(needs.postgresql_url()) as url:
         site = Deployment(folder, DATABASE_URL=url, CELERY_BROKER_URL=broker, **environment)
+        site.environment["COUNTERSIGN_RECONCILE_SECONDS"] = "1"
         try:
             with site:
                 site.run(*on_loopback(SERVICES["migrate"]["command"]))

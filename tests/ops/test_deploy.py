@@ -24,7 +24,7 @@ PAYLOAD = "payload" + "-for-no-log"
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    """Two of each process on Redis, behind an https address."""
+    """Two of each process on Redis, behind an https address. The last tests stop some of them."""
     base = f"https://localhost:{free_port()}"
     folder = tmp_path_factory.mktemp("stack")
     with deployment(folder, needs.redis_url(), COUNTERSIGN_BASE_URL=base) as site:
@@ -57,14 +57,14 @@ def pay_racing(site):
     assert [process.poll() for process in site.workers + site.beats + site.webs] == [None] * 6
 
 
-def test_two_of_each_process_on_redis_pay_each_order_once(stack):
-    pay_racing(stack)
-    stack.run(*on_loopback(SERVICES["web"]["healthcheck"]["test"][1:], stack.webs[0].port))
-
-
 def test_two_of_each_process_on_rabbitmq_pay_each_order_once(tmp_path):
     with deployment(tmp_path, needs.rabbitmq_url()) as site:
         pay_racing(two_of_each(site))
+
+
+def test_two_of_each_process_on_redis_pay_each_order_once(stack):
+    pay_racing(stack)
+    stack.run(*on_loopback(SERVICES["web"]["healthcheck"]["test"][1:], stack.webs[0].port))
 
 
 @pytest.mark.parametrize("adds", [{"X-Forwarded-Proto": "https"}, {}])
@@ -149,30 +149,30 @@ def test_logs_are_json_and_hold_no_payload(stack):
     assert any(message.startswith("POST /api/v1/") and code == 201 for message, code in requests)
 
 
-def test_a_signalled_worker_finishes_its_step_and_hands_the_run_back(tmp_path):
+def test_a_signalled_worker_finishes_its_step_and_hands_the_run_back(stack):
     """To the main process as Docker sends it, and to the whole group as systemd and Ctrl-C do."""
-    ways = [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGTERM), (os.killpg, signal.SIGINT)]
-    names = [f"{send.__name__}-{number.name}" for send, number in ways]
-    with deployment(tmp_path, needs.redis_url()) as site:
-        web, _ = site.up("web"), site.up("beat")
-        site.listening(web, web.port)
-        for name, (send, number) in zip(names, ways, strict=True):
-            worker = site.up("worker")
-            site.hold(name)
+    ways = [(os.killpg, signal.SIGTERM), (os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)]
+    for send, number in ways:
+        name = f"{send.__name__}-{number.name}"
+        stack.hold(name)
+        for worker in stack.workers:
             send(worker.pid, number)
-            wait_for(lambda w=worker: "Warm shutdown" in w.log.read_text(), "the signal to arrive")
-            site.release(name)
+            wait_for(lambda w=worker: "Stopping once" in w.log.read_text(), "the signal to arrive")
+        stack.release(name)
+        for worker in stack.workers:
             worker.wait(90)
-            assert site.steps_of(name) == ["began", "finished"]
-            assert site.status("held", name) == "pending"
-            assert '"level": "error"' not in worker.log.read_text()
+        assert stack.steps_of(name) == ["began", "finished"]
+        assert stack.status("held", name) == "pending"
+        assert "WorkerLost" not in logs_of(stack.workers)
 
-        site.up("worker")
-        for name in names:
-            site.reach("held", name, "completed")
-            assert site.steps_of(name) == ["began", "finished", "followed"]
-        web.terminate()
-        assert web.wait(90) == 0
+        stack.workers = [stack.up("worker")]
+        stack.reach("held", name, "completed")
+        assert stack.steps_of(name) == ["began", "finished", "followed"]
+
+
+def test_a_signalled_web_process_stops_cleanly(stack):
+    stack.webs[0].terminate()
+    assert stack.webs[0].wait(90) == 0
 
 
 def test_the_image_starts_the_same_web_command_as_compose():

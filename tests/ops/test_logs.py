@@ -80,7 +80,11 @@ def test_a_failed_run_is_named_but_its_error_is_not_quoted(
         run = world.start(parse, run_id="parse-1", text=PAYLOAD)
     assert PAYLOAD in run.error
     (line,) = lines()
-    assert (line["message"], line["workflow"], line["runId"]) == ("A run failed.", "parse", "parse-1")
+    assert (line["message"], line["workflow"], line["runId"]) == (
+        "A run failed.",
+        "parse",
+        "parse-1",
+    )
 
 
 def test_error_text_can_be_asked_for(caplog):

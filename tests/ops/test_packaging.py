@@ -54,7 +54,9 @@ def install(wheel, folder):
     """
     venv.create(folder, symlinks=True)
     python = folder / "bin" / "python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-index", wheel)
+    run(
+        sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-index", wheel
+    )
     packages = next(folder.glob("lib/python*/site-packages"))
     wanted, seen = [(PathDistribution(next(packages.glob("*.dist-info"))), "")], set()
     while wanted:
@@ -116,7 +118,9 @@ def test_installed_serve_runs_a_workflow_from_the_working_folder(countersign, tm
     with elsewhere(tmp_path, COUNTERSIGN_WORKFLOWS="flows") as site:
         shutil.copy(ROOT / "tests/ops/flows.py", tmp_path)
         python = countersign.removesuffix("countersign") + "python"
-        site.tokens = json.loads(site.run(python, shutil.copy(ROOT / "tests/ops/seed.py", tmp_path)))
+        site.tokens = json.loads(
+            site.run(python, shutil.copy(ROOT / "tests/ops/seed.py", tmp_path))
+        )
         start(site, countersign, "serve")
         site.start("payment", "installed", order="installed")
         assert site.approve(site.gate("installed"), by="requester").status_code == 403
@@ -137,7 +141,8 @@ def test_installed_demo_lets_a_reviewer_approve_the_refund_by_its_pages(counters
             inbox = submit(browser.get("/"), login="sample-reviewer-1", password=password)
             for asset in re.findall(r'"(/static/[^"]+)"', inbox.text):
                 browser.get(asset).raise_for_status()
-            gate = re.search(r'href="(/approvals/[^"]+)"[^>]*>[^<]*Refund', inbox.text)[1]
+            found = browser.get("/workflows/refund/runs/sample-refund")
+            gate = re.search(r'href="(/approvals/[0-9a-f-]{36})', found.text)[1]
             submit(browser.get(gate), action="approve")
 
         effects = tmp_path / ".countersign/demo/effects.log"

@@ -15,7 +15,10 @@ def scrape(client, settings):
     def scrape():
         reply = client.get("/metrics", headers={"Authorization": f"Bearer {TOKEN}", "Host": "pod"})
         return {
-            (sample.name.removeprefix("countersign_"), *sorted(sample.labels.values())): sample.value
+            (
+                sample.name.removeprefix("countersign_"),
+                *sorted(sample.labels.values()),
+            ): sample.value
             for family in text_string_to_metric_families(reply.text)
             for sample in family.samples
         }
@@ -43,7 +46,9 @@ def test_metrics_are_off_until_a_token_is_set(client, header):
     assert client.get("/metrics", headers={"Authorization": header}).status_code == 404
 
 
-@pytest.mark.parametrize("header", ["", "Bearer ", "Bearer é", f"Basic {TOKEN}", f"Bearer {TOKEN}x"])
+@pytest.mark.parametrize(
+    "header", ["", "Bearer ", "Bearer é", f"Basic {TOKEN}", f"Bearer {TOKEN}x"]
+)
 def test_metrics_refuse_any_other_token(client, scrape, header):
     assert client.get("/metrics", headers={"Authorization": header}).status_code == 401
 

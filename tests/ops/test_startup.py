@@ -43,6 +43,7 @@ def refusal(site, command, **environment):
         ("COUNTERSIGN_BASE_URL", "https://"),
         ("CELERY_BROKER_URL", "localhost:6379"),
         ("CELERY_BROKER_URL", f"redis://:{PASSWORD}/x@localhost"),
+        ("CELERY_BROKER_URL", "redis://localhost/countersign"),
         ("DATABASE_URL", f"mysql://me:{PASSWORD}@localhost/countersign"),
         ("DATABASE_URL", "sqlite://:memory:"),
         ("DATABASE_URL", "postgresql://localhost"),
@@ -83,7 +84,7 @@ def test_a_database_that_does_not_answer_is_named(site):
     assert "Check DATABASE_URL" in refusal(site, migrate, DATABASE_URL=url, SECRET_KEY=KEY)
 
 
-def test_a_worker_waits_for_the_operator_to_migrate(site):
+def test_a_worker_does_not_start_on_a_database_that_is_not_migrated(site):
     others = {"SECRET_KEY": KEY, "CELERY_BROKER_URL": needs.redis_url()}
     with scratch_database(needs.postgresql_url()) as url:
         assert "Run the migrate" in refusal(site, SEPARATE["worker"], DATABASE_URL=url, **others)

@@ -2,6 +2,7 @@ from typing import Any
 
 from django.core.management import CommandError
 
+from portal.hidden import reveal
 from portal.management import base
 from portal.ops.replay import check_live_runs
 from workflows import registry
@@ -23,9 +24,8 @@ class Command(base.Command):
                 line += ". Its code can be removed."
             self.stdout.write(line)
         for run, reason in report.diverged:
-            self.stdout.write(
-                f"DIVERGED: {run.workflow.name} version {run.version}, run {run.run_id}. {reason}"
-            )
+            which = f"{run.workflow.name} version {run.version}, run {run.run_id}"
+            self.stdout.write(reveal(f"DIVERGED: {which}. {reason}"))
 
         stranded = sum(report.live[version] for version in report.missing)
         if stranded or report.diverged:

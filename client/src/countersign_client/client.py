@@ -1,0 +1,203 @@
+import os
+import time
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Literal, Self
+from urllib.parse import quote
+
+import httpx
+
+from .errors import GrantDenied, InvalidInput, OutcomeUnknown
+from .records import Approval, Json
+from .transport import Transport, retry_after
+
+_LONGEST_POLL = 25
+# Stands for "no answer was given", since None is an answer.
+_ABSENT = object()
+
+
+class Client:
+    """The REST API. Safe to share between threads.
+
+    A failed request is repeated for up to `patience` seconds, but only where a repeat cannot do
+    anything twice. The address and token default to COUNTERSIGN_URL and COUNTERSIGN_TOKEN.
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, patience: float = 120
+    ) -> None:
+        self._transport = Transport(
+            (url or os.environ.get("COUNTERSIGN_URL", "")).strip(),
+            (token or os.environ.get("COUNTERSIGN_TOKEN", "")).strip(),
+        )
+        self.patience = patience
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def start(
+        self,
+        workflow: str,
+        input: Mapping[str, Json],
+        *,
+        run_id: str | None = None,
+        on_behalf_of: str | None = None,
+    ) -> dict[str, Json]:
+        """Start a native run. It always has an ID of our choosing, so a repeat starts no other."""
+        body = {"input": dict(input), "runId": run_id or str(uuid.uuid4())}
+        body |= {"onBehalfOf": on_behalf_of} if on_behalf_of else {}
+        return self._call("POST", f"/workflows/{_segment(workflow)}/runs", body)
+
+    def run(self, workflow: str, run_id: str) -> dict[str, Json]:
+        """The run's summary."""
+        return self._call("GET", _run_path(workflow, run_id))
+
+    def cancel(self, workflow: str, run_id: str) -> dict[str, Json]:
+        return self._call("POST", f"{_run_path(workflow, run_id)}/cancel", {}, repeatable=False)
+
+    def report(self, workflow: str, run_id: str, summary: Mapping[str, Json]) -> list[Approval]:
+        """Report an outside run. Returns the approvals of its current gates: none once it ends."""
+        reply = self._call("PUT", f"{_run_path(workflow, run_id)}/summary", dict(summary))
+        return [Approval.from_json(raw) for raw in reply["approvals"]]
+
+    def approval(self, approval_id: str) -> Approval:
+        return Approval.from_json(self._call("GET", _approval_path(approval_id)))
+
+    def approvals(
+        self, *, workflow: str | None = None, run_id: str | None = None, status: str | None = None
+    ) -> Iterator[Approval]:
+        filters = {"workflow": workflow, "runId": run_id, "status": status}
+        query = httpx.QueryParams({name: v for name, v in filters.items() if v is not None})
+        while True:
+            page = self._transport.send(
+                "GET", "/approvals", query=query, patience=self.patience
+            ).json()
+            yield from map(Approval.from_json, page["results"])
+            if not page["next"]:
+                return
+            # Only the cursor: behind a proxy, the link may name a host that is not ours to trust.
+            query = httpx.URL(page["next"]).params
+
+    def wait(self, approval: Approval, *, timeout: float | None = None) -> Approval:
+        """The approval once it is no longer pending, or as it stands after `timeout` seconds."""
+        end = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            began = time.monotonic()
+            held = round(max(0, min(end - began, _LONGEST_POLL)))
+            reply = self._transport.send(
+                "GET",
+                _approval_path(approval.id),
+                query=httpx.QueryParams(wait=held),
+                held=held,
+                patience=self.patience,
+            )
+            approval, now = Approval.from_json(reply.json()), time.monotonic()
+            if not approval.is_pending or now >= end:
+                return approval
+            # A busy server answers at once, and must not be asked again at once.
+            time.sleep(min(max(retry_after(reply), began + 1 - now), end - now))
+
+    def decide(
+        self,
+        approval: Approval,
+        decision: Literal["approve", "reject"],
+        *,
+        answer: Json = _ABSENT,
+        comment: str = "",
+        amend: bool = False,
+    ) -> Approval:
+        body = {"decision": decision, "comment": comment, "amend": amend}
+        body |= {} if answer is _ABSENT else {"answer": answer}
+        path = f"{_approval_path(approval.id)}/decide"
+        return Approval.from_json(self._call("POST", path, body, repeatable=False))
+
+    def redeem(
+        self,
+        approval: Approval,
+        connector: str,
+        arguments: Mapping[str, Json] | None = None,
+        *,
+        idempotency_key: str | None = None,
+    ) -> bool:
+        """Spend a grant just before making its call, or raise `GrantDenied`.
+
+        True means that `idempotency_key` was redeemed before, which permits only an idempotent
+        retry. With no key, the result is False: we make one that nobody else knows, so a replay
+        can only be our own request, whose reply was lost.
+        """
+        body = {
+            "connector": connector,
+            "arguments": dict(arguments or {}),
+            "resumeCount": approval.resume_count,
+            "idempotencyKey": idempotency_key or str(uuid.uuid4()),
+        }
+        body |= {} if approval.suspended_at is None else {"suspendedAt": approval.suspended_at}
+        reply = self._call("POST", f"{_approval_path(approval.id)}/redeem", body)
+        return bool(idempotency_key and reply["replayed"])
+
+    def redeem_among(
+        self,
+        approvals: Sequence[Approval],
+        connector: str,
+        arguments: dict[str, Json],
+        *,
+        call_key: str,
+        idempotent: bool = False,
+    ) -> None:
+        """Return only if the call may now be made, under whichever of `approvals` allows it.
+
+        This is for engines that run a step again after a crash. `call_key` names the call, and
+        is the same each time.
+        """
+        fits = [(approval, approval.grants_for(connector, arguments)) for approval in approvals]
+        fitting = [approval for approval, count in fits if count]
+        # With a second grant to hand, a private key would let a repeated call spend that one.
+        key = call_key if idempotent or sum(count for _, count in fits) > 1 else None
+        # Where none fits, the server still hears of the attempt, and says why not.
+        candidates = fitting or approvals[-1:]
+        if not candidates:
+            raise GrantDenied(f"{connector} has no grant: no gate was approved just before it.")
+        replayed = None
+        for approval in candidates[:-1]:
+            with suppress(GrantDenied):
+                replayed = self.redeem(approval, connector, arguments, idempotency_key=key)
+                break
+        if replayed is None:
+            replayed = self.redeem(candidates[-1], connector, arguments, idempotency_key=key)
+        if replayed and not idempotent:
+            raise OutcomeUnknown(
+                f"{connector} has no grant: an earlier attempt redeemed it, and may have made "
+                "the call."
+            )
+
+    def _call(
+        self, method: str, path: str, body: Json = None, *, repeatable: bool = True
+    ) -> dict[str, Json]:
+        return self._transport.send(
+            method, path, body, patience=self.patience, repeatable=repeatable
+        ).json()
+
+
+def _segment(name: str) -> str:
+    """Servers decode an escaped slash, so such a name would address something else."""
+    if name in ("", ".", "..") or "/" in name or not name.isprintable():
+        raise InvalidInput(
+            f"{name!r} cannot name a workflow or a run: it is empty, only dots, or holds a slash "
+            "or an unprintable character."
+        )
+    return quote(name, safe="")
+
+
+def _run_path(workflow: str, run_id: str) -> str:
+    return f"/workflows/{_segment(workflow)}/runs/{_segment(run_id)}"
+
+
+def _approval_path(approval_id: str) -> str:
+    return f"/approvals/{_segment(approval_id)}"

@@ -1,0 +1,1 @@
+"""`countersign-gate`: run a command once, and only after someone else approves it."""

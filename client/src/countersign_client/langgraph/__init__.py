@@ -1,0 +1,7 @@
+"""Putting a LangGraph graph's interrupts in front of reviewers. Needs the `langgraph` extra."""
+
+from .adapter import Gates, Progress
+from .connectors import connector, idempotency_key
+from .middleware import ToolApprovalMiddleware
+
+__all__ = ["Gates", "Progress", "ToolApprovalMiddleware", "connector", "idempotency_key"]

@@ -1,0 +1,90 @@
+"""Side effects inside a graph, which run only with a grant."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from langgraph.config import get_config
+from langgraph.func import task
+from pydantic_core import to_jsonable_python
+
+from ..client import Client
+from ..errors import GrantDenied, InvalidInput
+from ..records import Approval, Json
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Decided:
+    """The closed gates of the graph's latest superstep that had any, by the task that asked."""
+
+    client: Client
+    by_task: Mapping[str, Sequence[Approval]]
+
+
+decided: ContextVar[Decided] = ContextVar("countersign_decided")
+
+
+def idempotency_key() -> str:
+    """Inside a connector: the same when the call is retried, and different for each call."""
+    where = get_config()["configurable"]
+    return hashlib.sha256(f"{where['thread_id']}\0{where['checkpoint_ns']}".encode()).hexdigest()
+
+
+def _decided_for(name: str) -> Decided:
+    if state := decided.get(None):
+        return state
+    raise GrantDenied(f"{name} has no grant: the graph was not resumed by Countersign.")
+
+
+def redeem(name: str, arguments: Json, key: str, *, idempotent: bool) -> None:
+    state = _decided_for(name)
+    # A node that asked for itself never spends what a parallel node was granted.
+    inside = get_config()["configurable"]["checkpoint_ns"]
+    own = [gates for task_id, gates in state.by_task.items() if task_id in inside]
+    approvals = [approval for gates in own or state.by_task.values() for approval in gates]
+    state.client.redeem_among(
+        approvals, name, to_jsonable_python(arguments), call_key=key, idempotent=idempotent
+    )
+
+
+class Connector(Generic[P, R]):
+    def __init__(self, name: str, function: Callable[P, R], idempotent: bool) -> None:
+        if inspect.iscoroutinefunction(function):
+            raise InvalidInput(f"The connector {name} must be a plain function, not async.")
+        self.name = name
+        self._signature = inspect.signature(function)
+
+        # LangGraph would fill in a parameter named `config` or `store`, so it is shown none.
+        def granted(args: Any, kwargs: Any) -> Any:
+            arguments = self.call(*args, **kwargs)["arguments"]
+            redeem(name, arguments, idempotency_key(), idempotent=idempotent)
+            return function(*args, **kwargs)
+
+        # A node runs again from its top on every resume, but a task's result is checkpointed.
+        self._task = task(name=name)(granted)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        _decided_for(self.name)
+        return self._task(args, kwargs).result()
+
+    def call(self, *args: P.args, **kwargs: P.kwargs) -> dict[str, Json]:
+        """An entry for an interrupt's `connectors` that allows exactly this call, once."""
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return {"connector": self.name, "arguments": to_jsonable_python(dict(bound.arguments))}
+
+
+def connector(
+    name: str, *, idempotent: bool = False
+) -> Callable[[Callable[P, R]], Connector[P, R]]:
+    """Make a function redeem a grant before it runs.
+
+    If the process dies during the call, it is not made again unless it is `idempotent`.
+    """
+    return lambda function: Connector(name, function, idempotent)

@@ -1,0 +1,53 @@
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any, TypeAlias
+
+from langchain.agents.middleware import HumanInTheLoopMiddleware, InterruptOnConfig
+from langchain.agents.middleware.types import ToolCallRequest
+from langchain_core.messages import ToolMessage
+from langgraph.types import Command
+
+from .connectors import idempotency_key, redeem
+
+Result: TypeAlias = ToolMessage | Command[Any]
+
+
+class ToolApprovalMiddleware(HumanInTheLoopMiddleware[Any, Any, Any]):
+    """HumanInTheLoopMiddleware that also redeems a grant just before each reviewed tool runs.
+
+    The tools named in `idempotent` may run again after a crash.
+    """
+
+    def __init__(
+        self,
+        interrupt_on: dict[str, bool | InterruptOnConfig],
+        *,
+        idempotent: Collection[str] = (),
+        **options: Any,
+    ) -> None:
+        super().__init__(interrupt_on, **options)
+        self.idempotent = {idempotent} if isinstance(idempotent, str) else set(idempotent)
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
+    ) -> Result:
+        def granted(edited: ToolCallRequest) -> Result:
+            self._redeem(request, edited)
+            return handler(edited)
+
+        return super().wrap_tool_call(request, granted)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        async def granted(edited: ToolCallRequest) -> Result:
+            self._redeem(request, edited)
+            return await handler(edited)
+
+        return await super().awrap_tool_call(request, granted)
+
+    def _redeem(self, proposed: ToolCallRequest, edited: ToolCallRequest) -> None:
+        config = self.interrupt_on.get(proposed.tool_call["name"])
+        if config is None or ((when := config.get("when")) and not when(proposed)):
+            return
+        name, arguments = edited.tool_call["name"], edited.tool_call["args"]
+        redeem(name, arguments, idempotency_key(), idempotent=name in self.idempotent)

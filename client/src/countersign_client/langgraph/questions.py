@@ -1,0 +1,69 @@
+"""From an interrupt to its gates, and from their decisions back to its resume value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from langgraph.types import PregelTask
+from pydantic_core import to_jsonable_python
+
+from ..errors import GateClosed
+from ..records import Approval, Json
+from .tool_calls import ToolCall, tool_calls_in
+
+StepPath = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Question:
+    """One interrupt. Its ID is unique to a task and to its place among that task's interrupts."""
+
+    id: str
+    task_id: str
+    node: str
+    value: Json
+    schema: dict[str, Json] | None
+    calls: list[ToolCall]
+
+    def payloads(self) -> dict[StepPath, dict[str, Json]]:
+        """One gate for each tool call, or else one for the interrupt."""
+        if self.calls:
+            return {
+                (self.node, self.id, str(index)): call.payload()
+                for index, call in enumerate(self.calls)
+            }
+        payload = self.value if isinstance(self.value, dict) else {"question": self.value}
+        title = self.value[:200] if isinstance(self.value, str) else self.node
+        schema = {} if self.schema is None else {"responseSchema": self.schema}
+        return {(self.node, self.id): {"title": title, **payload, **schema}}
+
+    def resume_value(self, approvals: Mapping[StepPath, Approval]) -> Json:
+        """Once none of its gates is pending. Raises `GateClosed` if the graph cannot be told."""
+        closed = [approvals[path] for path in self.payloads()]
+        if not self.calls:
+            return self._answer(closed[0])
+        decisions = [call.decision(gate) for call, gate in zip(self.calls, closed, strict=True)]
+        return {"decisions": decisions} if "action_requests" in self.value else decisions[0]
+
+    def _answer(self, approval: Approval) -> Json:
+        if approval.status == "approved":
+            return approval.answer
+        # With no schema of its own, a node may well test `if interrupt(...)`, to which
+        # {"approved": false} is a yes.
+        schema = self.payloads()[approval.step_path].get("responseSchema")
+        if approval.status == "rejected" and schema is not None:
+            if approval.answer is not None:
+                return approval.answer
+            if schema.get("type") == "boolean":
+                return False
+        raise GateClosed(approval)
+
+
+def questions_of(tasks: tuple[PregelTask, ...]) -> list[Question]:
+    questions = []
+    for task in tasks:
+        for raised in task.interrupts:
+            value = to_jsonable_python(raised.value)
+            schema = raised.response_schema if isinstance(raised.response_schema, dict) else None
+            calls = tool_calls_in(value, schema)
+            questions.append(Question(raised.id, task.id, task.name, value, schema, calls))
+    return questions

@@ -1,0 +1,93 @@
+// The few calls of Countersign's REST API that the bridge needs. Each is safe to repeat.
+
+import { setTimeout as sleep } from "node:timers/promises";
+
+export class Refused extends Error {
+  constructor({ detail, code }) {
+    super(detail);
+    this.code = code;
+  }
+}
+
+export class Countersign {
+  #base;
+  #headers;
+
+  /** A failed request is repeated for up to `patience` seconds. */
+  constructor({
+    url = process.env.COUNTERSIGN_URL,
+    token = process.env.COUNTERSIGN_TOKEN,
+    patience = 120,
+  } = {}) {
+    if (!/^https?:\/\/[^@\s]+$/i.test(url?.trim() ?? "")) {
+      throw new Error("Set COUNTERSIGN_URL to the server's address.");
+    }
+    // Checked here, because fetch would quote a malformed header in its error.
+    if (!/^[!-~]+$/.test(token?.trim() ?? "")) {
+      throw new Error("Set COUNTERSIGN_TOKEN to an API token.");
+    }
+    this.#base = `${url.trim().replace(/(\/api\/v1)?\/*$/, "")}/api/v1`;
+    this.#headers = { Authorization: `Bearer ${token.trim()}`, "Content-Type": "application/json" };
+    this.patience = patience;
+  }
+
+  /** The approvals of the run's current gates. */
+  async report(workflow, runId, summary) {
+    return (await this.#send("PUT", `${runPath(workflow, runId)}/summary`, summary)).approvals;
+  }
+
+  run(workflow, runId) {
+    return this.#send("GET", runPath(workflow, runId));
+  }
+
+  /** The approval once it is closed, or as it stands after about `seconds`. */
+  async wait(approval, seconds) {
+    const pause = sleep(1000); // A busy server answers at once.
+    const latest = await this.#send("GET", `/approvals/${approval.id}?wait=${seconds}`);
+    if (latest.status === "pending") await pause;
+    return latest;
+  }
+
+  /** Whether `idempotencyKey` was redeemed before. Throws if no grant allows the call. */
+  async redeem(approval, connector, args, idempotencyKey) {
+    const { id, suspendedAt, resumeCount } = approval;
+    const body = { connector, arguments: args, suspendedAt, resumeCount, idempotencyKey };
+    return (await this.#send("POST", `/approvals/${id}/redeem`, body)).replayed;
+  }
+
+  async #send(method, path, content) {
+    const body = JSON.stringify(content);
+    const giveUp = Date.now() + this.patience * 1000;
+    for (let pause = 250; ; pause = Math.min(pause * 2, 5000)) {
+      let reply, parsed, cause;
+      try {
+        reply = await fetch(this.#base + path, {
+          method,
+          body,
+          headers: this.#headers,
+          redirect: "error",
+          signal: AbortSignal.timeout(60_000),
+        });
+        parsed = await reply.json();
+      } catch (error) {
+        cause = error;
+      }
+      if (parsed && reply.ok) return parsed;
+      if (parsed && reply.status < 500 && reply.status !== 429) throw new Refused(parsed);
+      if (Date.now() >= giveUp) {
+        const why = reply ? `HTTP ${reply.status}` : (cause.cause ?? cause).message;
+        throw new Error(`Cannot reach Countersign at ${this.#base}: ${why}.`);
+      }
+      await sleep(Math.max(pause, 1000 * Number(reply?.headers.get("Retry-After")) || 0));
+    }
+  }
+}
+
+function runPath(workflow, runId) {
+  for (const name of [workflow, runId]) {
+    if (/^\.{0,2}$|\//.test(name)) {
+      throw new Error(`"${name}" cannot name a workflow or a run: it is only dots or has a slash.`);
+    }
+  }
+  return `/workflows/${encodeURIComponent(workflow)}/runs/${encodeURIComponent(runId)}`;
+}

@@ -1,0 +1,74 @@
+"""The examples in the docs, run as they are written."""
+
+import json
+import re
+
+import pytest
+
+from approvals.reporting import report
+from tests.support.processes import ROOT
+from workflows.models import Workflow
+from workflows.sdk import suspend_for
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+@pytest.fixture
+def guide():
+    names = {"__name__": "guide"}
+    for block in blocks("docs/writing-workflows.md", "python"):
+        exec(block, names)
+    return names
+
+
+def test_the_release_example(world, guide, clock):
+    run = world.start(guide["release"], version="1.4")
+    world.approve(run, "security")
+    world.approve(run, "legal")
+    world.approve(run, by=world.second)
+    clock.shift(6)
+    world.sweep()
+    assert world.advance(run).result == "deployed app:1.4"
+
+
+def test_the_refund_example(world, guide):
+    lowered, refused = (world.start(guide["refund"], order="A-1", amount=90) for _ in range(2))
+    for reviewer in (world.reviewer, world.second):
+        world.approve(lowered, by=reviewer, answer={"amount": 45.5})
+    assert lowered.result == "paid 45.5 for A-1"
+    assert world.reject(refused).result == "refused by reviewer"
+
+
+def test_the_invoices_example(world, guide):
+    run = world.start(guide["invoices"], amounts={"A-1": 10, "A-2": 20})
+    world.reject(run, "A-1")
+    assert world.approve(run, "A-2").result == ["A-2"]
+
+
+def test_the_middleware_example(world, guide, settings, monkeypatch):
+    monkeypatch.setitem(globals(), "policy", guide["require_exact_calls"])
+    settings.COUNTERSIGN_SUSPENSION_MIDDLEWARE = [f"{__name__}.policy"]
+    assert world.start(guide["refund"], order="A-1", amount=1).status == "suspended"
+    assert "exact calls" in world.start(lambda: suspend_for("?", connectors=["payments"])).error
+
+
+def test_the_summary_example(world):
+    world.person("sample-requester")
+    workflow = world.open_to_cast(Workflow.objects.create(name="refunds", outside=True))
+    summary = json.loads(blocks("docs/outside-engines.md", "json")[0])
+    (gate,) = report(workflow, "run-1", summary, actor=world.bot)
+    assert (gate.title, gate.request, gate.blocked) == ("Refund order A-1", {"amount": 1200}, "")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}

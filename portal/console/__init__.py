@@ -1,0 +1,1 @@
+"""The admin console: health, read-only records, and operators' audited actions."""

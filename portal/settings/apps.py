@@ -4,7 +4,7 @@ INSTALLED_APPS = [
     "portal",
     "approvals",
     "workflows",
-    "django.contrib.admin",
+    "portal.console.apps.ConsoleConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",

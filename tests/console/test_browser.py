@@ -87,7 +87,7 @@ def test_a_superuser_invites_a_person_and_lets_them_review(world, operator):
     operator.press("Accounts")
     operator.look("Accounts")
     operator.press("Invite a person")
-    page.get_by_label("viewers").check()
+    page.get_by_label("viewers", exact=True).check()
     operator.submit(username="newcomer")
     operator.look("Invitation for newcomer")
     operator.press("Done")

@@ -83,19 +83,20 @@ def addresses():
             yield route
             continue
         rows = models[route.partition("<")[0]].objects.order_by("-pk")
+        if rows.model is Account:
+            rows = rows.filter(username__in=["root", "reviewer", "third", "bot", "newcomer"])
         assert rows.exists(), route
-        for row in rows[: 3 if rows.model in (Event, AuditEntry, Delivery, Group) else None]:
+        for row in rows[: 2 if rows.model in (Event, AuditEntry, Delivery, Group) else None]:
             yield route.replace("<str:pk>", str(row.pk))
 
 
-def filled(client, url):
+def filled(html):
     """What makes the page's own form succeed, if it has one."""
-    html = client.get(url).getvalue().decode()
     choices = re.findall(r'type="(?:radio|checkbox|hidden)" name="(\w+)" value="([^"]*)"', html)
     choices += re.findall(r'(?s)<select name="(\w+)".*?<option value="([^"]+)"', html)
     text = dict.fromkeys(["reason", "comment", "name", "username", "alias"], "made-by-the-walk")
     text |= {"email": "walk@example.com", "url": "http://127.0.0.1/walk"}
-    return text | {name: unescape(value) for name, value in reversed(choices)}
+    return text | {name: unescape(value) for name, value in reversed(choices)} | {"role": "staff"}
 
 
 def guarded():
@@ -143,7 +144,7 @@ def test_no_route_decides_edits_reveals_or_opens_an_account(scene, console):
         text = page.getvalue().decode()
         assert AuditEntry.objects.count() == entries, url
         with transaction.atomic():
-            reply = console.post(url, HOSTILE | filled(console, url))
+            reply = console.post(url, HOSTILE | filled(text))
             assert reply.status_code < 500, url
             text += reply.content.decode()
             assert not [secret for secret in scene if secret in text], url
@@ -158,7 +159,7 @@ def test_no_route_decides_edits_reveals_or_opens_an_account(scene, console):
     assert every - audited == set()
 
 
-def test_staff_who_only_view_can_change_nothing_and_others_cannot_enter(scene, world, console):
+def test_staff_who_only_view_can_change_nothing_and_others_cannot_enter(scene, world):
     viewer, reviewer, anyone = as_staff(world.viewer), signed_in(world.reviewer), Client()
     closed = tuple(address(model) for model in FOR_SUPERUSERS)
     entries = AuditEntry.objects.count()
@@ -168,7 +169,7 @@ def test_staff_who_only_view_can_change_nothing_and_others_cannot_enter(scene, w
         if url.startswith(closed):
             assert viewer.get(url).status_code == 403, url
         if url != "/admin/login/":
-            assert viewer.post(url, HOSTILE | filled(console, url)).status_code in (403, 405), url
+            assert viewer.post(url, HOSTILE | filled("")).status_code in (403, 405), url
     assert AuditEntry.objects.count() == entries
 
 

@@ -92,7 +92,8 @@ def read_heads(lines: Iterable[str]) -> Iterator[Head]:
 
 
 def _head(detail: Json) -> Head:
-    head = Head(detail["workflow"], detail["runId"], int(detail["seq"]), detail["hash"])
-    if not "".join([head.workflow or "", head.run_id or "", head.hash]).isprintable():
+    head = Head(detail["workflow"], detail["runId"], detail["seq"], detail["hash"])
+    names = "".join([head.workflow or "", head.run_id or "", head.hash])
+    if not names.isprintable() or not 0 < head.seq < 2**31:
         raise ValueError
     return head

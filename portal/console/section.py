@@ -42,9 +42,9 @@ class Section(admin.ModelAdmin[Any]):
 
     actions = None
     # An index has to give this order, and it has to end in a unique column.
-    ordering: Sequence[str] = ("-pk",)
+    ordering: ClassVar[Any] = ["-pk"]
     list_display: Any
-    fields: Any
+    fields: ClassVar[Any]
 
     def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return bool(self.workflow_field or getattr(request.user, "is_superuser", False))
@@ -114,7 +114,7 @@ class Section(admin.ModelAdmin[Any]):
         return access.may("manage", lookup_field(self.workflow_field, row, self)[2])
 
     def _label(self, name: str) -> str:
-        return str(capfirst(label_for_field(name, self.model, self)))
+        return capfirst(str(label_for_field(name, self.model, self)))
 
     def _cell(self, request: HttpRequest, row: Any, name: str, *, brief: bool = False) -> str:
         field, _, value = lookup_field(name, row, self)

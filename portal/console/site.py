@@ -14,7 +14,7 @@ from .frame import console_view
 class ConsoleSite(admin.AdminSite):
     """Has only the routes listed here. The portal signs people in and out."""
 
-    def get_urls(self) -> list[URLPattern | URLResolver]:  # type: ignore[override]
+    def get_urls(self) -> list[URLPattern | URLResolver]:
         return [
             path("", console_view(health.page), name="index"),
             path("login/", never_cache(secure_admin_login(_signed_in)), name="login"),

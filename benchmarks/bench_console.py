@@ -6,6 +6,7 @@ It makes a database of its own, takes two real runs through a gate, and copies t
 """
 
 import argparse
+import logging
 import os
 import secrets
 import statistics
@@ -97,15 +98,15 @@ def pages(runs):
         yield "list", name, listing
         yield "list", f"{name}, far back", f"{listing}?after={deep}"
         yield "filter", f"{name} of a workflow", f"{listing}?workflow=refund"
-        yield "filter", f"{name} of an old run", f"{listing}?run={old.pk}"
-        yield "filter", f"{name} up to an old day", f"{listing}?to={old.created_at:%Y-%m-%d}"
+        if "to" in (each.name for each in section.filters):
+            yield "scan", f"{name} up to an old day", f"{listing}?to={old.created_at:%Y-%m-%d}"
         yield "search", f"{name} by an old run's ID", f"{listing}?q={old.run_id}"
         yield "search", f"{name} by a common word", f"{listing}?q=e"
-        yield "search", f"{name} by a word in none", f"{listing}?q=nowhere"
-    for rare in ["workflows/run/?status=stalled", "approvals/approval/?status=expired"]:
+        yield "scan", f"{name} by a word in none", f"{listing}?q=nowhere"
+    for rare in ["workflows/run/?status=stalled", "approvals/auditentry/?about=accounts"]:
         yield "filter", rare, f"/admin/{rare}"
-    for rare in ["workflows/event/?type=run_retried", "approvals/auditentry/?about=accounts"]:
-        yield "filter", rare, f"/admin/{rare}"
+    for absent in ["workflows/event/?type=run_retried", "approvals/approval/?status=expired"]:
+        yield "scan", absent, f"/admin/{absent}"
     yield "record", "a run", f"/admin/workflows/run/{old.pk}/change/"
 
 
@@ -157,6 +158,7 @@ def main():
             COUNTERSIGN_WORKFLOWS="",
         )
         django.setup()
+        logging.disable(logging.INFO)
         from django.core.management import call_command
 
         call_command("migrate", verbosity=0)

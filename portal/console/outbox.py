@@ -73,7 +73,7 @@ class Destinations(Section):
 
 class Deliveries(Section):
     heading, title = "Outbox", "Deliveries"
-    workflow_field = "run__workflow_id"
+    workflow_field, run_field = "run__workflow_id", "run"
     related = ["run", "destination", "recipient"]
     search_hint, search_fields = "Run ID or error", ["run__run_id", "error"]
     filters = [

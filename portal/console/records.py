@@ -10,7 +10,8 @@ from django.urls import reverse
 from django.utils import timezone
 
 from approvals.evidence.stories import VOTES
-from approvals.models import Approval, AuditEntry, Grant
+from approvals.folding import fold
+from approvals.models import Account, Approval, AuditEntry, Grant
 from portal import links
 from portal.representations import moment
 from portal.templatetags.countersign import readable
@@ -46,7 +47,7 @@ def _of_run(run_pk: int | None) -> list[Link]:
 
 class Runs(Section):
     heading, title = "Records", "Runs"
-    workflow_field = "workflow_id"
+    workflow_field, run_field = "workflow_id", "pk"
     related = ["workflow"]
     search_hint, search_fields = "Run ID or starter", ["run_id", "started_by", "on_behalf_of"]
     filters = [
@@ -67,7 +68,7 @@ class Runs(Section):
 
 class _OfARun(Section):
     heading = "Records"
-    workflow_field = "run__workflow_id"
+    workflow_field, run_field = "run__workflow_id", "run"
     related = ["run__workflow"]
 
     @admin.display(description="workflow")
@@ -165,7 +166,7 @@ class Approvals(_OfARun):
 
 class Grants(Section):
     heading, title = "Records", "Grants"
-    workflow_field = "approval__workflow_id"
+    workflow_field, run_field = "approval__workflow_id", "approval__run"
     related = ["approval__run"]
     search_hint = "Connector, run ID or idempotency key"
     search_fields = ["approval__run__run_id", "connector", "idempotency_key"]
@@ -211,7 +212,7 @@ class Audit(_OfARun):
     heading, title = "Evidence", "Audit"
     ordering = ["-at", "-pk"]
     also_read = ["detail"]
-    search_hint, search_fields = "Actor, kind, run ID or account", ["run__run_id", "actor", "kind"]
+    search_hint, search_fields = "Actor, kind, run ID or account", ["run__run_id"]
     filters = [
         *_run_filters(),
         one_of(
@@ -237,4 +238,12 @@ class Audit(_OfARun):
         return row.run or row.detail.get("subject", "")
 
     def matching(self, term: str) -> Q:
-        return super().matching(term) | Q(run=None, detail__icontains=term)
+        """Folding the letter case of every entry is slow, so it is done on the accounts."""
+        accounts = Account.objects.filter(username__icontains=term)
+        return (
+            super().matching(term)
+            | Q(actor__in=set(accounts.values_list("username", flat=True)))
+            | Q(actor__contains=term)
+            | Q(kind__contains=fold(term).replace(" ", "_"))
+            | Q(run=None, detail__icontains=term)
+        )

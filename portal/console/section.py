@@ -17,6 +17,7 @@ from approvals.access import Access
 from approvals.errors import GateConflict
 from workflows.errors import CountersignError, RunConflict
 from workflows.fields import JSONText
+from workflows.models import Run
 
 from . import finding
 from .cells import cell
@@ -31,6 +32,7 @@ class Section(admin.ModelAdmin[Any]):
     title: ClassVar[str]
     # The path to the workflow whose permissions apply. With none, it is for superusers alone.
     workflow_field: ClassVar[str] = ""
+    run_field: ClassVar[str] = ""
     search_hint: ClassVar[str] = ""
     filters: ClassVar[Sequence[finding.Filter]] = ()
     related: ClassVar[Sequence[str]] = ()
@@ -83,6 +85,15 @@ class Section(admin.ModelAdmin[Any]):
         """Where else to look from a record's page."""
         return []
 
+    def _search(self, access: Access, term: str) -> Q:
+        """A whole run ID stands for that run alone, which an index finds."""
+        if self.run_field:
+            workflows = list(access.workflows().values_list("pk", flat=True))
+            runs = Run.objects.filter(workflow__in=workflows, run_id=term)
+            if pks := list(runs.values_list("pk", flat=True)):
+                return Q(**{f"{self.run_field}__in": pks})
+        return self.matching(term)
+
     def _route_name(self, name: str) -> str:
         return f"{self.opts.app_label}_{self.opts.model_name}_{name}"
 
@@ -122,7 +133,7 @@ class Section(admin.ModelAdmin[Any]):
 
     def _list(self, request: HttpRequest, access: Access) -> HttpResponse:
         rows = self._rows(request, access, self.list_display).order_by(*self.ordering)
-        filters = [finding.search(self.search_hint, self.matching), *self.filters]
+        filters = [finding.search(self.search_hint, partial(self._search, access)), *self.filters]
         form = finding.FilterForm(filters, access, request.GET)
         rows = form.narrow(rows)
         if last := request.GET.get("after"):

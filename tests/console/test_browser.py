@@ -1,6 +1,3 @@
-import os
-from pathlib import Path
-
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
@@ -37,8 +34,6 @@ class Operator:
             page.set_viewport_size({"width": width, "height": 800})
             assert Axe().run(page).generate_report() == "Found 0 accessibility violations:\n"
             assert page.evaluate("document.documentElement.scrollWidth") <= width
-            if folder := os.environ.get("SHOTS"):
-                page.screenshot(path=Path(folder, f"{heading[:12]}-{theme}.png"), full_page=True)
         assert self.refusals == []
 
 

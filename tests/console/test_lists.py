@@ -84,6 +84,8 @@ def test_search_and_filters_narrow_a_list(world, console, paid, clock):
     assert len(found(Event, q="r-1", type="call_started")) == 2
     assert len(found(AuditEntry, about="decisions")) == 3
     assert len(found(AuditEntry, q="outsider")) == 1
+    assert len(found(AuditEntry, q="Grant spent")) == 2
+    assert len(found(AuditEntry, q="THIRD", about="decisions")) == 1
     assert found(Account, q="SECOND@example") == keys(world.second)
 
 

@@ -3,12 +3,12 @@ import re
 import pytest
 from django.contrib.auth.models import Group
 from django.test import Client
-from portal.outbox.fanout import fan_out
 
 from approvals import accounts
 from approvals.access import access_of, get_account
 from approvals.models import Account, Token
 from portal.models import Delivery, Destination
+from portal.outbox.fanout import fan_out
 from tests.runpages import scenes
 from tests.runpages.conftest import words
 from tests.support.world import SECRET

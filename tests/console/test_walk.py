@@ -11,14 +11,14 @@ from django.contrib.auth.models import Group
 from django.db import transaction
 from django.test import Client
 from django.urls import get_resolver
-from portal.outbox.destinations import add_webhook
-from portal.outbox.fanout import fan_out
 
 from approvals import accounts
 from approvals.attention import claim
 from approvals.models import Account, Approval, AuditEntry, Grant, Invitation, Name, Token, Vote
 from portal.console.section import Section
 from portal.models import Delivery, Destination
+from portal.outbox.destinations import add_webhook
+from portal.outbox.fanout import fan_out
 from tests.evidence.conftest import findings
 from tests.runpages import scenes
 from workflows.models import Event, Run, Suspension, Workflow

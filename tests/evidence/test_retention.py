@@ -3,8 +3,6 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 from django.utils import timezone
-from portal.outbox.destinations import add_webhook
-from portal.outbox.fanout import fan_out
 
 from approvals import accounts
 from approvals.decisions import decide
@@ -12,6 +10,8 @@ from approvals.evidence.retention import purge_run
 from approvals.models import Approval, Grant, Vote
 from approvals.runs import cancel_run, retry_run
 from portal.links import gate_path, run_path
+from portal.outbox.destinations import add_webhook
+from portal.outbox.fanout import fan_out
 from tests.outside.conftest import suspended
 from tests.runpages import scenes
 from workflows.errors import RunConflict

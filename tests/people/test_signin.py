@@ -80,8 +80,8 @@ def test_a_malformed_forwarded_header_does_not_stop_sign_in(world, client, setti
 def test_two_web_processes_share_one_limit(site):
     site.manage("create_account", "sample")
     addresses = []
-    for start in (site.serve, site.web):
-        start()
+    for _ in range(2):
+        site.serve()
         addresses.append(f"{site.url}/accounts/login/")
 
     def is_locked(address):

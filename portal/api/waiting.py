@@ -6,6 +6,7 @@ import time
 from django.conf import settings
 
 from approvals.models import Approval
+from workflows import shutdown
 
 RETRY_SECONDS = 2
 _LOOK_EVERY_SECONDS = 0.2
@@ -23,6 +24,8 @@ def wait_for_outcome(approval: Approval, seconds: float) -> bool:
         )
         give_up = time.monotonic() + seconds
         while (left := give_up - time.monotonic()) > 0 and undecided.exists():
+            if shutdown.requested():  # Answer now, or the stopping server would cut the call off.
+                break
             time.sleep(min(left, _LOOK_EVERY_SECONDS))
     finally:
         _places.release()

@@ -1,5 +1,6 @@
 """A run's open gates as the rows of tables, one table for each kind of gate."""
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cache
@@ -106,10 +107,16 @@ def rows_of(access: Access, approvals: Collection[Approval]) -> list[Row]:
 
 def tables_of(rows: list[Row]) -> list[Table]:
     tables: dict[tuple[str, ...], Table] = {}
-    for row in rows:
+    for row in sorted(rows, key=_reading_order):
         columns = labels(list(row.keys)) or ["Request"]
         tables.setdefault(row.keys, Table(columns)).rows.append(row)
     return list(tables.values())
+
+
+def _reading_order(row: Row) -> tuple[int, str]:
+    """By priority, then by step, with 2 before 10."""
+    padded = re.sub(r"\d+", lambda digits: digits[0].zfill(20), row.approval.step_key)
+    return row.approval.priority, padded
 
 
 def _draw(row: Row, default: Callable[[str, bool], Json]) -> None:

@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 from django.utils.safestring import SafeString
 
-from portal.hidden import HIDDEN, spelled
+from portal.hidden import HIDDEN, reveal, spelled
 from portal.schemaform.wording import humanise, spell_number
 from workflows.values import Json
 
 # Characters of HTML for one value. Past this a page would be slow, and nobody would read it.
 ROOM = 120_000
 _MOST_COLUMNS = 8
+_FIT_A_PHONE = 3
+_LONGEST_HEADING = 60
 _PLAIN_KEY = re.compile(r"[a-z]{1,30}(?:(?:_[a-z]|[A-Z])[a-z]{1,30}){0,8}")
 _MARK = '<mark class="unseen" title="A hidden character">{}</mark>'
 _indented = json.JSONEncoder(ensure_ascii=False, indent=2)
@@ -78,7 +80,7 @@ def _columns(items: list[Json]) -> list[str]:
         keys.update(item)
         if len(keys) > _MOST_COLUMNS:
             return []
-    return list(keys)
+    return list(keys) if all(len(key) <= _LONGEST_HEADING for key in keys) else []
 
 
 class _Writer:
@@ -153,8 +155,12 @@ class _Writer:
         self.put("</ol>")
 
     def table(self, rows: list[Json], columns: list[str]) -> None:
-        self.put('<div class="scroll" tabindex="0"><table class="data"><thead><tr>')
-        for label in labels(columns):
+        is_wide = len(columns) > _FIT_A_PHONE
+        kind = "data wide" if is_wide else "data"
+        self.put(f'<div class="scroll" tabindex="0"><table class="{kind}"><thead><tr>')
+        cells = {}
+        for key, label in zip(columns, labels(columns), strict=True):
+            cells[key] = f'<td data-label="{escape(reveal(label))}">' if is_wide else "<td>"
             self.put('<th scope="col">')
             self.text(label)
             self.put("</th>")
@@ -162,8 +168,8 @@ class _Writer:
         done = 0
         while done < len(rows) and self.room > 0:
             self.put("<tr>")
-            for key in columns:
-                self.put("<td>")
+            for key, cell in cells.items():
+                self.put(cell)
                 if key in rows[done]:
                     self.value(rows[done][key])
                 self.put("</td>")

@@ -65,6 +65,7 @@ def gate_context(
         "files": with_previews(files[:LISTED]),
         "file_count": len(files),
         "activity": entries,
+        "remarks": sum(bool(entry.text) for entry in entries),
         "has_earlier_activity": has_earlier,
         "open_siblings": siblings.filter(status=Approval.Status.PENDING).count(),
         "earlier": decided.values("id", "title", "status", "decided_by__username")[:_EARLIER],

@@ -51,7 +51,7 @@ class Filters(forms.Form):
         label="Outcome", required=False, choices=[("", "Any outcome"), *_OUTCOMES]
     )
     part = forms.ChoiceField(
-        label="My part", required=False, choices=[("", "Anyone's"), *_PARTS.items()]
+        label="My part", required=False, choices=[("", "Anyone"), *_PARTS.items()]
     )
     start = forms.IntegerField(required=False, min_value=0, max_value=10**9)
 

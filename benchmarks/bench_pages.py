@@ -1,0 +1,261 @@
+"""Server time of the inbox and the gate page on PostgreSQL, at full size and at a tenth of it.
+
+    python benchmarks/bench_pages.py --database-url postgresql://postgres@127.0.0.1/postgres
+
+It makes a database of its own on that server, and drops it. It prints JSON. Each figure is the
+median time of a request through all middleware, the session and the template, with no network.
+
+A few runs go through the real engine, and SQL copies their rows. One gate in ten is open, and
+these are scattered through the table, which is the worst case for reading them.
+"""
+
+import argparse
+import json
+import os
+import platform
+import secrets
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import django
+import psycopg
+
+WORKFLOWS = 20
+PEOPLE = 50
+FIRST_COPY = 1_000_000
+TARGET_MS = 50
+TARGET_RATIO = 2
+
+
+@contextmanager
+def own_database(server: str) -> Iterator[str]:
+    name = f"countersign_bench_{secrets.token_hex(4)}"
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        try:
+            yield urlsplit(server)._replace(path=f"/{name}").geturl()
+        finally:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def set_up_django(url: str, folder: str) -> None:
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+    for name in [name for name in os.environ if name.startswith(("COUNTERSIGN_", "CELERY_"))]:
+        del os.environ[name]
+    os.environ.update(
+        DJANGO_SETTINGS_MODULE="portal.settings",
+        DATABASE_URL=url,
+        SECRET_KEY=secrets.token_hex(32),
+        COUNTERSIGN_DATA_DIR=folder,
+    )
+    django.setup()
+
+
+def make_originals() -> None:
+    """The people and workflows, one open gate, one approved gate, and a run with 200 gates."""
+    from django.core.management import call_command
+
+    from approvals import accounts
+    from approvals.decisions import decide
+    from approvals.runs import start_run
+    from approvals.sdk import answered, connector
+    from workflows import registry
+    from workflows.executor import execute
+    from workflows.sdk import parallel, step, suspend_for, workflow, workspace
+
+    call_command("migrate", verbosity=0)
+    amount = {"type": "number", "minimum": 1, "default": 129.5}
+    schema = {"type": "object", "properties": {"amount": amount}, "required": ["amount"]}
+
+    @connector("payments")
+    def pay(order: str, amount: float) -> str:
+        return order
+
+    @step
+    def plan() -> None:
+        workspace.write("ledger.diff", "@@ -1 +1 @@\n-balance: 129.50\n+balance: 0\n")
+
+    def ask(order: str) -> None:
+        request = {"order": order, "amount": 129.5, "reason": "The parcel arrived damaged."}
+        calls = [pay.call(order, answered("amount"))]
+        suspend_for(request, schema, title=f"Refund order {order}", connectors=calls)
+
+    def refund(gates: int) -> None:
+        plan()
+        parallel({f"order-{n}": partial(ask, f"A-{n}") for n in range(gates)})
+
+    for n in range(WORKFLOWS):
+        workflow(f"workflow-{n}")(refund)
+    workflows = [registry.get_workflow(f"workflow-{n}") for n in range(WORKFLOWS)]
+    names = [*(f"person-{n}" for n in range(PEOPLE)), "reviewer"]
+    people = [accounts.create_account(name, actor="bench", groups=["team"]) for name in names]
+    accounts.permit(accounts.find_group("team"), ["start", "review"], workflows, actor="bench")
+    specialist = accounts.create_account("specialist", actor="bench")
+    accounts.permit(specialist, ["review"], workflows[-1:], actor="bench")
+
+    for run_id, gates in (("open", 1), ("closed", 1), ("crowd", 200)):
+        run, _ = start_run(workflows[0], {"gates": gates}, actor=people[0], run_id=run_id)
+        execute(run.pk)
+        if run_id == "closed":
+            decide(run.approvals.get(), actor=people[1], approve=True, answer={"amount": 20})
+            execute(run.pk)
+
+
+def copy_rows(first: int, last: int) -> None:
+    """Add the gates numbered `first` to `last`, each with its run, wait, vote and audit entry."""
+    from django.db import connection
+
+    from approvals.models import Account, Approval, AuditEntry, Vote
+    from workflows.models import Run, Suspension, Workflow
+
+    workflow = Workflow.objects.get(name="workflow-0").pk
+    person = Account.objects.get(username="person-0").pk
+    runs = dict(Run.objects.filter(pk__lt=FIRST_COPY).values_list("run_id", "pk"))
+    # The last workflow has one gate in 997, so that its reviewer's are hard to find.
+    which = f"CASE WHEN n % 997 = 0 THEN {WORKFLOWS - 1} ELSE n / 10 % {WORKFLOWS - 1} END"
+    asker = f"n / 10 % {PEOPLE}"
+    at = "now() - interval '30 days' + n * interval '10 seconds'"
+    known = {
+        "workflow_id": f"{workflow} + {which}",
+        "run_id": f"{FIRST_COPY} + n",
+        "suspension_id": "md5(n::text)",
+        "approval_id": "lpad(to_hex(n), 32, '0')::uuid",
+        "requested_by": f"'person-' || {asker}",
+        "started_by": f"'person-' || {asker}",
+        "requester_id": f"{person} + {asker}",
+        "barred": f"E'\\nperson-' || {asker} || E'\\n'",
+        "decided_by_id": f"o.decided_by_id * 0 + {person} + ({asker} + 1) % {PEOPLE}",
+        "voter_id": f"{person} + ({asker} + 1) % {PEOPLE}",
+        "title": "'Refund order B-' || n",
+        "priority": "CASE n % 17 WHEN 0 THEN 1 WHEN 1 THEN 3 ELSE 2 END",
+        "deadline": "CASE WHEN n % 3 = 0 THEN now() + (n % 9973 + 60) * interval '1 minute' END",
+        "created_at": at,
+        "closed_at": f"CASE WHEN o.closed_at IS NOT NULL THEN {at} END",
+    }
+    its_original = f"CASE WHEN n % 10 = 0 THEN {runs['open']} ELSE {runs['closed']} END"
+    closed_gate = Approval.objects.get(run=runs["closed"]).pk
+    copies = (
+        (Run, {"id": known["run_id"], "run_id": "'copy-' || n"}, f"o.id = {its_original}"),
+        (Suspension, {"id": known["suspension_id"]}, f"o.run_id = {its_original}"),
+        (Approval, {"id": known["approval_id"]}, f"o.run_id = {its_original}"),
+        (Vote, {"id": known["run_id"]}, f"o.approval_id = '{closed_gate}' AND n % 10 > 0"),
+        (AuditEntry, {"id": known["run_id"]}, f"o.run_id = {runs['open']} AND o.kind = 'filed'"),
+    )
+    with connection.cursor() as cursor:
+        for model, own, original in copies:
+            table, columns = model._meta.db_table, [f.column for f in model._meta.concrete_fields]
+            values = ", ".join((known | own).get(column, f'o."{column}"') for column in columns)
+            names = ", ".join(f'"{column}"' for column in columns)
+            cursor.execute(
+                f"INSERT INTO {table} ({names}) SELECT {values} FROM generate_series({first}, "
+                f"{last}) n JOIN {table} o ON {original} ORDER BY n"
+            )
+        cursor.execute("VACUUM ANALYZE")
+
+
+def pages() -> dict[str, tuple[str, str]]:
+    """Who asks for what."""
+    from approvals.models import Approval
+
+    def gate(run_id: str) -> str:
+        return f"/approvals/{Approval.objects.get(run__run_id=run_id).pk}"
+
+    return {
+        "I can decide": ("reviewer", "/"),
+        "I can decide, for a rare workflow's reviewer": ("specialist", "/"),
+        "I can decide, filtered": ("reviewer", "/?workflow=workflow-3&priority=high"),
+        "I can decide, tenth page": ("reviewer", "/?start=270"),
+        "I asked": ("person-7", "/?view=asked"),
+        "All open": ("reviewer", "/?view=open"),
+        "History": ("reviewer", "/?view=history"),
+        "History, for a rare workflow's reviewer": ("specialist", "/?view=history"),
+        "History, decided by me": ("person-7", "/?view=history&part=decided"),
+        "Search for a common word": ("reviewer", "/?q=parcel"),
+        "Open gate": ("reviewer", gate("open")),
+        "Approved gate": ("reviewer", gate("closed")),
+    }
+
+
+# These do work in proportion to what they read, so the targets are not for them.
+OTHER_PAGES = {
+    "Search of open gates for a word that none holds": ("reviewer", "/?q=unheard"),
+    "Search of history for a word that none holds": ("reviewer", "/?view=history&q=unheard"),
+    "Table of 200 gates": ("reviewer", "/workflows/workflow-0/runs/crowd/gates"),
+}
+
+
+def measure(username: str, path: str, repeats: int) -> dict[str, float]:
+    from django.db import connection
+    from django.test import Client
+    from django.test.utils import CaptureQueriesContext
+
+    from approvals.models import Account
+
+    client = Client(headers={"Host": "localhost"})
+    client.force_login(Account.objects.get(username=username))
+    with CaptureQueriesContext(connection) as queries:
+        response = client.get(path)
+    if response.status_code != 200:
+        raise SystemExit(f"{path} answered {response.status_code}.")
+    count = len(queries) + 1  # Permissions are read past Django's log.
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        client.get(path)
+        times.append(time.perf_counter() - began)
+    return {"ms": round(1000 * statistics.median(times), 1), "queries": count}
+
+
+def benchmark(approvals: int, repeats: int) -> dict[str, Any]:
+    from django.db import connection
+
+    make_originals()
+    figures: dict[str, dict[str, Any]] = {}
+    for size, first, last in (
+        ("tenth", 1, approvals // 10),
+        ("full", approvals // 10 + 1, approvals),
+    ):
+        copy_rows(first, last)
+        for name, page in (pages() | OTHER_PAGES).items():
+            times = 3 if name in OTHER_PAGES else repeats
+            figures.setdefault(name, {})[size] = measure(*page, times)
+    for found in figures.values():
+        found["ratio"] = round(found["full"]["ms"] / found["tenth"]["ms"], 2)
+    others = {name: figures.pop(name) for name in OTHER_PAGES}
+    return {
+        "approvals": approvals,
+        "open": approvals // 10,
+        "machine": f"{platform.machine()}, {os.cpu_count()} cores",
+        "python": platform.python_version(),
+        "postgresql": connection.pg_version,
+        "pages": figures,
+        "missedTarget": [
+            name
+            for name, found in figures.items()
+            if found["full"]["ms"] >= TARGET_MS or found["ratio"] > TARGET_RATIO
+        ],
+        "otherPages": others,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--database-url", default="postgresql://postgres@127.0.0.1:5432/postgres")
+    parser.add_argument("--approvals", type=int, default=200_000)
+    parser.add_argument("--repeats", type=int, default=21)
+    options = parser.parse_args()
+    with own_database(options.database_url) as url, tempfile.TemporaryDirectory() as folder:
+        set_up_django(url, folder)
+        print(json.dumps(benchmark(options.approvals, options.repeats), indent=2))
+
+
+if __name__ == "__main__":
+    main()

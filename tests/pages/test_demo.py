@@ -1,0 +1,68 @@
+"""The main job, as a newcomer meets it: the real demo process and a real browser."""
+
+import re
+import signal
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.processes import wait_for
+
+REFUND = "Refund 129.50 EUR for order A-1042"
+expect.set_options(timeout=60_000)
+
+
+def start_demo(site):
+    """The process, and the passwords that it printed."""
+    process = site.serve("demo")
+    wait_for(lambda: "Countersign is at" in process.log.read_text(), "the demo's address")
+    return process, dict(re.findall(r"^ +(sample-\S+) +(\S+)", process.log.read_text(), re.M))
+
+
+def sign_in(page, site, name, passwords):
+    page.goto(site.url)
+    page.locator("[name=login]").fill(name)
+    page.locator("[name=password]").fill(passwords[name])
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Inbox")).to_be_visible()
+
+
+def interrupt(process):
+    process.send_signal(signal.SIGINT)
+    return process.wait(90)
+
+
+@pytest.mark.standalone
+def test_the_requester_is_refused_a_colleague_approves_and_the_connector_runs_once(site, page):
+    process, passwords = start_demo(site)
+    effects = site.folder / "data" / "demo" / "effects.log"
+
+    sign_in(page, site, "sample-requester", passwords)
+    page.get_by_role("link", name="I asked").click()
+    page.get_by_role("link", name=REFUND).click()
+    expect(page.get_by_text("You asked for this, so someone else has to decide")).to_be_visible()
+    expect(page.get_by_role("button", name="Approve")).to_have_count(0)
+    token = page.locator("[name=csrfmiddlewaretoken]").first.input_value()
+    forced = page.request.post(page.url, form={"csrfmiddlewaretoken": token, "action": "approve"})
+    assert forced.status == 403 and "You asked for this" in forced.text()
+    assert not effects.exists()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Sign out").click()
+
+    sign_in(page, site, "sample-reviewer-1", passwords)
+    page.get_by_role("link", name=REFUND).click()
+    expect(page.get_by_role("region", name="If you approve")).to_contain_text("129.5")
+    page.get_by_role("button", name="Approve").dblclick()
+    expect(page.get_by_text("Approved by you")).to_be_visible()
+    expect(page.get_by_role("alert")).to_have_count(0)
+    page.get_by_role("link", name="See the run").click()
+    expect(page.locator(".badge.completed").first).to_be_visible()
+    assert effects.read_text() == "paid 129.50 EUR for A-1042\n"
+    assert interrupt(process) == 0
+
+    process, again = start_demo(site)
+    assert again == passwords
+    page.goto(f"{site.url}/?view=history")
+    expect(page.get_by_role("listitem").filter(has_text=REFUND)).to_contain_text("Approved")
+    assert interrupt(process) == 0
+    assert effects.read_text() == "paid 129.50 EUR for A-1042\n"

@@ -85,16 +85,13 @@ def awaiting(access: Access) -> Q:
         Q(status=Approval.Status.PENDING, blocked="")
         & (Q(deadline=None) | Q(deadline__gt=timezone.now()))
         & access.where("review")
-        & ~barred(access)
+        & ~_lists_any("barred", access.names)
+        # Implied by the line above, but an index can answer it for one who asked for nearly all.
+        & (Q(requester__lt=access.account) | Q(requester__gt=access.account) | Q(requester=None))
         & (Q(groups="") | _lists_any("groups", access.groups))
         & ~Q(Exists(voted))
         & (Q(is_distinct=False) | ~Q(Exists(voted_elsewhere)))
     )
-
-
-def barred(access: Access) -> Q:
-    """Approvals that this person may not decide for the part they had in them, or by name."""
-    return _lists_any("barred", access.names)
 
 
 def _lists_any(column: str, names: Iterable[str]) -> Q:

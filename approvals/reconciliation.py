@@ -130,12 +130,19 @@ def _capture(run: Run, gate: Suspension, account_id: FindAccount) -> Approval:
         requested_by=gate.requested_by,
         requester_id=requester_id,
         barred=pack([gate.requested_by, *gate.advanced_by, *starters, *review.exclude]),
+        starter=_unless_requester(run.started_by, gate),
+        beneficiary=_unless_requester(run.on_behalf_of, gate),
         groups=pack(review.groups),
         is_distinct=review.distinct,
         priority=PRIORITIES[review.priority],
         blocked=blocked,
         awaited_name=fold(awaited),
     )
+
+
+def _unless_requester(name: str, gate: Suspension) -> str:
+    """Folded, and no longer than an account's name can be, so that it always fits an index."""
+    return fold(name)[:254] if name and name != gate.requested_by else ""
 
 
 def _unknown_person(gate: Suspension, review: Review, account_id: FindAccount) -> tuple[str, str]:

@@ -11,6 +11,7 @@ these are scattered through the table, which is the worst case for reading them.
 
 import argparse
 import json
+import logging
 import os
 import platform
 import secrets
@@ -57,6 +58,7 @@ def set_up_django(url: str, folder: str) -> None:
         COUNTERSIGN_DATA_DIR=folder,
     )
     django.setup()
+    logging.getLogger("portal.requests").setLevel(logging.WARNING)
 
 
 def make_originals() -> None:
@@ -172,7 +174,7 @@ def pages() -> dict[str, tuple[str, str]]:
         "I can decide": ("reviewer", "/"),
         "I can decide, for a rare workflow's reviewer": ("specialist", "/"),
         "I can decide, filtered": ("reviewer", "/?workflow=workflow-3&priority=high"),
-        "I can decide, tenth page": ("reviewer", "/?start=270"),
+        "I can decide, tenth page": ("reviewer", "/?start=225"),
         "I asked": ("person-7", "/?view=asked"),
         "All open": ("reviewer", "/?view=open"),
         "History": ("reviewer", "/?view=history"),
@@ -188,6 +190,7 @@ def pages() -> dict[str, tuple[str, str]]:
 OTHER_PAGES = {
     "Search of open gates for a word that none holds": ("reviewer", "/?q=unheard"),
     "Search of history for a word that none holds": ("reviewer", "/?view=history&q=unheard"),
+    "History, asked by someone who never has": ("reviewer", "/?view=history&part=asked"),
     "Table of 200 gates": ("reviewer", "/workflows/workflow-0/runs/crowd/gates"),
 }
 

@@ -1,6 +1,8 @@
 from importlib import import_module
 
 from django.apps import AppConfig, apps
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 
 
@@ -13,6 +15,7 @@ class PortalConfig(AppConfig):
         import_module("portal.people.receivers")
         import_module("portal.ops.receivers")
         signals.run_due.connect(_hint_run)
+        connection_created.connect(_turn_jit_off)
         post_migrate.connect(_store_workflows, sender=apps.get_app_config("workflows"))
 
 
@@ -20,6 +23,12 @@ def _hint_run(run_pk: int, **_: object) -> None:
     from . import hints
 
     hints.send("countersign.execute", run_pk)
+
+
+def _turn_jit_off(connection: BaseDatabaseWrapper, **_: object) -> None:
+    """PostgreSQL overrates the inbox's queries, and compiling one takes longer than running it."""
+    if connection.vendor == "postgresql":
+        connection.connection.execute("SET jit = off")
 
 
 def _store_workflows(**_: object) -> None:

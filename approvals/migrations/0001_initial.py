@@ -81,6 +81,8 @@ class Migration(migrations.Migration):
                 ('deadline', models.DateTimeField(null=True)),
                 ('requested_by', models.TextField(default='')),
                 ('barred', models.TextField(default='', help_text='Names that may not decide: see folding.pack.')),
+                ('starter', models.TextField(default='', help_text='Who started the run, if not the requester.')),
+                ('beneficiary', models.TextField(default='', help_text='For whom, if not for the requester.')),
                 ('groups', models.TextField(default='', help_text='Groups that may decide: see folding.pack.')),
                 ('is_distinct', models.BooleanField(default=False)),
                 ('priority', models.SmallIntegerField(choices=[(0, 'critical'), (1, 'high'), (2, 'normal'), (3, 'low')], default=2)),
@@ -240,6 +242,30 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='approval',
+            index=models.Index(condition=models.Q(('status', 'pending')), fields=['workflow'], name='approval_open_in'),
+        ),
+        migrations.AddIndex(
+            model_name='approval',
+            index=models.Index(condition=models.Q(('status', 'pending')), fields=['requester'], name='approval_asked_by'),
+        ),
+        migrations.AddIndex(
+            model_name='approval',
+            index=models.Index(condition=models.Q(('status', 'pending'), models.Q(('starter', ''), _negated=True)), fields=['starter'], name='approval_started_by'),
+        ),
+        migrations.AddIndex(
+            model_name='approval',
+            index=models.Index(condition=models.Q(('status', 'pending'), models.Q(('beneficiary', ''), _negated=True)), fields=['beneficiary'], name='approval_for'),
+        ),
+        migrations.AddIndex(
+            model_name='approval',
+            index=models.Index(condition=models.Q(('status', 'pending'), _negated=True), fields=['closed_at'], name='approval_history'),
+        ),
+        migrations.AddIndex(
+            model_name='approval',
+            index=models.Index(condition=models.Q(('status', 'pending'), _negated=True), fields=['workflow', 'closed_at'], name='approval_history_in'),
+        ),
+        migrations.AddIndex(
+            model_name='approval',
             index=models.Index(condition=models.Q(('status', 'pending'), ('escalate_at__isnull', False), ('escalated_at', None)), fields=['escalate_at'], name='approval_to_escalate'),
         ),
         migrations.AddIndex(
@@ -276,7 +302,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name='vote',
-            constraint=models.UniqueConstraint(condition=models.Q(('void', False)), fields=('approval', 'voter'), name='one_vote_a_person'),
+            constraint=models.UniqueConstraint(condition=models.Q(('void', False)), fields=('voter', 'approval'), name='one_vote_a_person'),
         ),
         migrations.AlterUniqueTogether(
             name='workflowgrouppermission',

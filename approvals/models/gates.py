@@ -63,6 +63,8 @@ class Approval(models.Model):
 
     # Derived when filed, in forms that the inbox can filter and sort by.
     barred = models.TextField(default="", help_text="Names that may not decide: see folding.pack.")
+    starter = models.TextField(default="", help_text="Who started the run, if not the requester.")
+    beneficiary = models.TextField(default="", help_text="For whom, if not for the requester.")
     groups = models.TextField(default="", help_text="Groups that may decide: see folding.pack.")
     is_distinct = models.BooleanField(default=False)
     priority = models.SmallIntegerField(choices=Priority, default=Priority.NORMAL)
@@ -107,6 +109,19 @@ class Approval(models.Model):
             models.Index(
                 fields=["priority", "deadline", "id"], condition=_PENDING, name="approval_urgency"
             ),
+            # Without these, a person who has few of the gates makes the inbox read them all.
+            models.Index(fields=["workflow"], condition=_PENDING, name="approval_open_in"),
+            models.Index(fields=["requester"], condition=_PENDING, name="approval_asked_by"),
+            models.Index(
+                fields=["starter"], condition=_PENDING & ~Q(starter=""), name="approval_started_by"
+            ),
+            models.Index(
+                fields=["beneficiary"], condition=_PENDING & ~Q(beneficiary=""), name="approval_for"
+            ),
+            models.Index(fields=["closed_at"], condition=~_PENDING, name="approval_history"),
+            models.Index(
+                fields=["workflow", "closed_at"], condition=~_PENDING, name="approval_history_in"
+            ),
             models.Index(
                 fields=["escalate_at"],
                 condition=_PENDING & Q(escalate_at__isnull=False, escalated_at=None),
@@ -144,9 +159,9 @@ class Vote(models.Model):
     class Meta:
         ordering = ["id"]
         constraints = [
-            # One person cannot make a quorum alone.
+            # One person cannot make a quorum alone. Voter first, so the inbox finds their votes.
             models.UniqueConstraint(
-                fields=["approval", "voter"], condition=Q(void=False), name="one_vote_a_person"
+                fields=["voter", "approval"], condition=Q(void=False), name="one_vote_a_person"
             )
         ]
 

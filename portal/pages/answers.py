@@ -53,8 +53,10 @@ def without_flag(schema: dict[str, Json], answer: Json) -> Json:
 def standing_votes(approvals: Collection[Approval]) -> dict[UUID, list[Vote]]:
     """The votes that would count if each open gate were decided now. At most three queries."""
     shared = {a.pk: a for a in approvals if a.is_pending and a.quorum > 1}
+    standing: dict[UUID, list[Vote]] = defaultdict(list)
+    if not shared:
+        return standing
     cast = Vote.objects.filter(approval__in=shared, void=False).select_related("voter")
-    standing = defaultdict(list)
     if votes := list(cast.defer("comment")):
         voters = {access.account.pk: access for access in access_of_each(v.voter for v in votes)}
         elsewhere = eligibility.voters_elsewhere(shared.values())

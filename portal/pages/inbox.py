@@ -8,6 +8,7 @@ from django.contrib import messages
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
+from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from approvals.access import Access
@@ -16,7 +17,6 @@ from approvals.terms import PRIORITIES, calls_of
 from portal.hidden import reveal
 from portal.schemaform import MISSING
 from portal.schemaform.wording import spell
-from portal.templatetags.countersign import relative
 from workflows.values import Json, digest
 
 from . import listing
@@ -28,6 +28,13 @@ from .readable import labels
 
 VIEWS = {"mine": "I can decide", "asked": "I asked", "open": "All open", "history": "History"}
 _EXCERPT = 2_000
+# What a line shows, and what `eligibility.refusal` needs to tell which of its votes still count.
+_READ = (
+    *("title", "status", "priority", "blocked", "created_at", "deadline", "closed_at"),
+    *("escalated_at", "run__run_id", "run__workflow__name", "requested_by", "review"),
+    *("claimed_by__username", "decided_by__username"),
+    *("workflow_id", "requester_id", "barred", "groups", "is_distinct"),
+)
 _FLAGS = {
     "claimed": "Claimed by me",
     "unclaimed": "Not claimed",
@@ -88,7 +95,7 @@ class Filters(forms.Form):
             "unclaimed": Q(claimed_by=None),
             "escalated": Q(escalated_at__isnull=False),
             "blocked": ~Q(blocked=""),
-            "decided": Q(decided_by=me),
+            "decided": Q(votes__voter=me, votes__void=False),
             "asked": listing.asked_by(self.access),
         }.get(given.get("state") or given.get("part") or "", Q())
 
@@ -104,11 +111,10 @@ class Line:
 
     @property
     def state(self) -> str:
-        """Changes whenever the line would read differently."""
+        """Changes when something happens to the gate."""
         gate = self.approval
         attention = (gate.claimed_by_id, gate.escalated_at, gate.blocked)
-        times = (relative(gate.created_at), relative(gate.deadline))
-        return str((gate.pk, self.status, self.crowd, self.votes, attention, times))
+        return str((gate.pk, self.status, self.crowd, self.votes, attention))
 
 
 @require_safe
@@ -124,6 +130,7 @@ def inbox(request: HttpRequest, access: Access) -> HttpResponse:
         page = (listing.closed_page if view == "history" else listing.open_page)(approvals, start)
     counts = {v: listing.count(listing.in_view(access, v)) for v in VIEWS if v != "history"}
     lines = _lines(page)
+    minute = f"{timezone.now():%H:%M}"  # "5 minutes ago" goes out of date too.
     context: dict[str, Any] = {
         "view": view,
         "view_name": VIEWS[view],
@@ -134,7 +141,7 @@ def inbox(request: HttpRequest, access: Access) -> HttpResponse:
         "start": start,
         "next_start": page.next_start,
         "reviews_nothing": not access.held["review"],
-        "version": digest([counts, [line.state for line in lines]])[:16],
+        "version": digest([minute, counts, [line.state for line in lines]])[:16],
     }
     if not request.headers.get("HX-Request"):
         return render(request, "pages/inbox.html", context)
@@ -156,9 +163,8 @@ def next_gate(request: HttpRequest, access: Access) -> HttpResponse:
 
 
 def _lines(page: listing.Listing) -> list[Line]:
-    rows = Approval.objects.select_related("run__workflow", "claimed_by", "decided_by")
-    rows = with_small(rows, request=_EXCERPT, connectors=_EXCERPT)
-    found = rows.defer("run__input", "run__result", "run__error").in_bulk(page.ids)
+    rows = Approval.objects.select_related("run__workflow", "claimed_by", "decided_by").only(*_READ)
+    found = with_small(rows, request=_EXCERPT, connectors=_EXCERPT).in_bulk(page.ids)
     votes = standing_votes(found.values())
     lines = []
     for approval in (found[pk] for pk in page.ids):

@@ -14,7 +14,7 @@ from approvals.access import Access
 from approvals.models import Approval
 from workflows import limits
 
-PAGE = 30
+PAGE = 25
 COUNTED = 500
 # This many open gates of one run are listed as one line, which leads to their table.
 CROWD = 5
@@ -43,11 +43,8 @@ def in_view(access: Access, view: str) -> QuerySet[Approval]:
 
 def asked_by(access: Access) -> Q:
     """The gates that this person requested, or whose run they started or had started for them."""
-    part = Q(requester=access.account)
-    for name in sorted(access.names):
-        part |= Q(run__started_by__iexact=name) | Q(run__on_behalf_of__iexact=name)
-    # All of these are barred from deciding, and that test spares most rows the join.
-    return eligibility.barred(access) & part
+    names = sorted(access.names)
+    return Q(requester=access.account) | Q(starter__in=names) | Q(beneficiary__in=names)
 
 
 def matching(search: str) -> Q:
@@ -91,5 +88,7 @@ def open_page(approvals: QuerySet[Approval], start: int) -> Listing:
         if is_new_line:
             ids.append(pk)
             listed.add(run)
+    if not crowded:
+        return Listing(ids, {}, next_start)
     crowds = approvals.filter(run__in=crowded & listed).values_list("run").annotate(Count("pk"))
     return Listing(ids, dict(crowds), next_start)

@@ -43,9 +43,11 @@ def signed_in(view: View) -> View:
 
 
 def approval_or_404(access: Access, id: UUID) -> Approval:
-    related = ("workflow", "run__workflow", "claimed_by", "decided_by")
+    related = ("run__workflow", "claimed_by", "decided_by")
     approvals = access.approvals().select_related(*related).defer("run__input", "run__result")
-    return get_object_or_404(approvals, pk=id)
+    approval = get_object_or_404(approvals, pk=id)
+    approval.workflow = approval.run.workflow
+    return approval
 
 
 def run_or_404(access: Access, workflow: str, run_id: str) -> Run:

@@ -13,6 +13,7 @@ from approvals.runs import cancel_run
 from approvals.sdk import Review
 from portal.links import gate_path
 from portal.pages import listing
+from workflows.sdk import suspend_for
 
 from .support import Tab, as_, ask, credit, invoices, refund, words
 
@@ -40,6 +41,15 @@ def test_i_asked_includes_runs_started_for_me_but_not_gates_that_only_exclude_me
     world.start(refund, on_behalf_of="second")
     ask(world, review=Review(exclude=["second"]))
     assert titles(world.second, "view=asked") == ["Refund 10"]
+
+
+def test_i_asked_follows_my_run_past_a_colleagues_decision(world):
+    def two_gates():
+        suspend_for({}, title="first")
+        suspend_for({}, title="second")
+
+    world.approve(world.start(two_gates))
+    assert titles(world.requester, "view=asked") == ["second"]
 
 
 def test_the_most_urgent_comes_first(world):
@@ -125,7 +135,8 @@ def test_a_crowded_run_is_one_line_and_paging_misses_nothing(world, monkeypatch)
     assert 'rel="next"' not in Tab(world.reviewer, f"/?{following}").html
 
 
-def test_a_poll_brings_the_list_only_when_it_has_changed(world):
+def test_a_poll_brings_the_list_only_when_it_has_changed(world, clock):
+    clock.move_to("2030-01-01T00:00:00+00:00")
     client = as_(world.reviewer)
     headers = {"HX-Request": "true", "X-Version": client.get("/").context["version"]}
     assert client.get("/", headers=headers).status_code == 204

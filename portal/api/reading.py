@@ -4,8 +4,7 @@ import json
 from collections import Counter
 from typing import TypeVar
 
-from django.conf import settings
-from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
+from django.core.exceptions import TooManyFieldsSent
 from pydantic import BaseModel, ValidationError
 from rest_framework.request import Request
 
@@ -31,13 +30,8 @@ def read_body(request: Request, shape: type[Shape]) -> Shape:
 
 
 def read_json(request: Request) -> Json:
-    """The body, or `{}` if there is none."""
-    try:
-        data = request.body
-    except RequestDataTooBig:
-        limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20
-        detail = f"The body is larger than the limit of {limit} MiB."
-        raise Problem(413, "too_large", detail) from None
+    """The body, or `{}` if there is none. `portal.ops.front` has refused one that is too large."""
+    data = request.body
     if not data:
         if "Transfer-Encoding" in request.headers:  # Some WSGI servers hand Django no such body.
             raise Problem(411, "length_required", "Send the body with a Content-Length header.")

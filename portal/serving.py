@@ -1,10 +1,13 @@
 """A worker and beat on threads, for `serve`."""
 
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from celery.beat import EmbeddedService
+from celery.worker import state
 from django.conf import settings
 
 from workflows import shutdown
@@ -28,8 +31,12 @@ def background_work() -> Iterator[None]:
         without_gossip=True,
         without_mingle=True,
     )
-    threading.Thread(target=worker.start, name="worker", daemon=True).start()
-    beat = EmbeddedService(app, thread=True, max_interval=1, scheduler_cls=app.conf.beat_scheduler)
+    working = threading.Thread(target=worker.start, name="worker", daemon=True)
+    working.start()
+    # Left to itself, an embedded beat ignores the setting and writes a file in the working folder.
+    beat: Any = EmbeddedService(
+        app, thread=True, max_interval=1, scheduler_cls=app.conf.beat_scheduler
+    )
     beat.start()
     hints.send("countersign.reconcile")
     try:
@@ -37,4 +44,8 @@ def background_work() -> Iterator[None]:
     finally:
         shutdown.request()
         beat.stop()
-        worker.pool.stop()
+        # As Celery's own signal handler does: the worker stops taking tasks, then waits for its
+        # pool. It looks at this flag after each message, so it is sent one.
+        state.should_stop = os.EX_OK
+        hints.send("countersign.reconcile")
+        working.join()

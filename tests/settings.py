@@ -7,7 +7,7 @@ import tempfile
 
 _folder = tempfile.mkdtemp(prefix="countersign-tests-")
 _owner = os.getpid()
-atexit.register(lambda: os.getpid() == _owner and shutil.rmtree(_folder, ignore_errors=True))
+atexit.register(lambda: shutil.rmtree(_folder, True) if os.getpid() == _owner else None)
 
 for _name in [name for name in os.environ if name.startswith("COUNTERSIGN_")]:
     del os.environ[_name]

@@ -45,6 +45,16 @@ def capture_strays() -> None:
     threading.excepthook = log_thread_failure
 
 
+class UnknownHost(logging.Filter):
+    """Django's advice on an unknown host names a setting that operators do not have."""
+
+    def filter(self, record: Any) -> bool:
+        record.msg = "A request for the host %.100r was refused. Check COUNTERSIGN_BASE_URL."
+        record.args = (record.request.META.get("HTTP_HOST", ""),)
+        record.exc_info = None
+        return True
+
+
 def route_of(request: HttpRequest) -> str:
     """The method and URL pattern. An approval's ID is the only part that is filled in."""
     match = request.resolver_match

@@ -54,6 +54,8 @@ class _Channel(HTTPChannel):
 class WebServer:
     """Binds the port at once, and answers from when `run` is called."""
 
+    _application: WSGIHandler
+
     def __init__(self, host: str, port: int) -> None:
         self._sockets: dict[int, Any] = {}
         self._stopping_since: float | None = None

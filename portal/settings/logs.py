@@ -22,6 +22,7 @@ LOGGING = {
             "error_text": environment.flag("COUNTERSIGN_LOG_ERROR_TEXT"),
         }
     },
+    "filters": {"host": {"()": "portal.ops.logs.UnknownHost"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "safe"}},
     "root": {"handlers": ["stderr"], "level": _level},
     "loggers": {
@@ -32,6 +33,7 @@ LOGGING = {
         # A 404 or a queued request is nothing for an operator to act on.
         "django.request": {"level": "ERROR"},
         "waitress.queue": {"level": "ERROR"},
+        "django.security.DisallowedHost": {"filters": ["host"]},
     },
 }
 

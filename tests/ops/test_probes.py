@@ -32,8 +32,9 @@ def test_healthz_needs_no_database_and_no_known_host(client, host):
     assert client.get("/healthz", headers={"Host": host}).text == "ok"
 
 
-def test_pages_still_need_a_known_host(client, db):
+def test_pages_still_need_a_known_host(client, db, caplog):
     assert client.get("/accounts/login/", headers={"Host": "elsewhere.test"}).status_code == 400
+    assert "'elsewhere.test' was refused. Check COUNTERSIGN_BASE_URL" in caplog.text
 
 
 def test_readyz_asks_the_database(client, db, django_assert_num_queries):

@@ -75,10 +75,13 @@ def test_a_signal_lets_the_step_finish_and_a_restart_goes_on_from_there(tmp_path
         for number in (signal.SIGTERM, signal.SIGINT):
             server = site.serve()
             site.hold(number.name)
+            for behind in range(10):  # More than there are threads, so that some are queued.
+                site.start("held", f"{number.name}-{behind}", name=f"behind-{number.name}")
             os.killpg(server.pid, number)
             wait_for(lambda s=server: "Stopping" in s.log.read_text(), "the signal to arrive")
             os.killpg(server.pid, signal.SIGTERM)
             site.release(number.name)
+            site.release(f"behind-{number.name}")
             assert server.wait(90) == 0
             assert site.steps_of(number.name) == ["began", "finished"]
             assert server.log.read_text().splitlines()[2:] == ["Stopped."]

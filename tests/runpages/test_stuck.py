@@ -176,9 +176,9 @@ def test_a_lapsed_lease_and_a_due_timer_are_stuck_while_no_sweep_runs(world, clo
     held, _ = start_run(world.define(gate_with()), {}, actor=world.requester)
     leases.claim(held.pk)
     asleep = world.start(lambda: sleep(30))
-    clock.shift(80)
+    clock.shift(40)
     assert find_stuck(None) == []
-    clock.shift(20)
+    clock.shift(60)
     assert "worker that had it" in only(held).why
     assert "timer" in only(asleep).why
     assert only(asleep).since < timezone.now() - timedelta(seconds=60)

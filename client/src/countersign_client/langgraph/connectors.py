@@ -67,7 +67,8 @@ class Connector(Generic[P, R]):
             return function(*args, **kwargs)
 
         # A node runs again from its top on every resume, but a task's result is checkpointed.
-        self._task = task(name=name)(granted)
+        granted.__name__ = name
+        self._task = task(granted)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         _decided_for(self.name)

@@ -2,6 +2,7 @@
 
 import signal
 
+from billiard.process import current_process
 from celery import Celery, signals
 from django.apps import apps
 
@@ -26,8 +27,8 @@ def outlive_sigterm(**_: object) -> None:
 
     The main process gets the same signal, and ends the pool once its steps have finished.
     """
-    if signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        return  # The solo pool: this is the main process, and the handler is Celery's.
+    if current_process().name == "MainProcess":
+        return  # The solo pool has no other, and Celery's own handler must stay.
     # The pool is about to replace any handler but this one.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     signals.task_prerun.connect(_let_subprocesses_hear_sigterm)

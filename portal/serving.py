@@ -43,7 +43,7 @@ def background_work() -> Iterator[None]:
         yield
     finally:
         shutdown.request()
-        beat.stop()
+        beat.service.stop(wait=False)  # It may be retrying a broker that is down.
         # As Celery's own signal handler does: the worker stops taking tasks, then waits for its
         # pool. It looks at this flag after each message, so it is sent one.
         state.should_stop = os.EX_OK

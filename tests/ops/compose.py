@@ -28,9 +28,9 @@ def on_loopback(command, port=None):
 
 
 class Deployment(Installation):
-    def up(self, service):
+    def up(self, service, *options):
         port = free_port()
-        process = self.spawn(*on_loopback(SERVICES[service]["command"], port))
+        process = self.spawn(*on_loopback(SERVICES[service]["command"], port), *options)
         process.port, process.url = port, f"http://127.0.0.1:{port}"
         return process
 

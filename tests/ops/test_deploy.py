@@ -152,7 +152,9 @@ def test_logs_are_json_and_hold_no_payload(stack):
 def test_a_signalled_worker_finishes_its_step_and_hands_the_run_back(stack):
     """To the main process as Docker sends it, and to the whole group as systemd and Ctrl-C do."""
     ways = [(os.killpg, signal.SIGTERM), (os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)]
-    for send, number in ways:
+    # The worker that takes over from each, and gets the next signal.
+    pools = ["--pool=prefork", "--pool=prefork", "--pool=solo"]
+    for (send, number), pool in zip(ways, pools, strict=True):
         name = f"{send.__name__}-{number.name}"
         stack.hold(name)
         for worker in stack.workers:
@@ -165,14 +167,16 @@ def test_a_signalled_worker_finishes_its_step_and_hands_the_run_back(stack):
         assert stack.status("held", name) == "pending"
         assert "WorkerLost" not in logs_of(stack.workers)
 
-        stack.workers = [stack.up("worker")]
+        stack.workers = [stack.up("worker", pool)]
         stack.reach("held", name, "completed")
         assert stack.steps_of(name) == ["began", "finished", "followed"]
 
 
-def test_a_signalled_web_process_stops_cleanly(stack):
-    stack.webs[0].terminate()
-    assert stack.webs[0].wait(90) == 0
+def test_an_idle_worker_a_beat_and_a_web_process_stop_cleanly(stack):
+    processes = [stack.workers[0], stack.beats[0], stack.webs[0]]
+    for process in processes:
+        process.terminate()
+    assert [process.wait(90) for process in processes] == [0, 0, 0]
 
 
 def test_the_image_starts_the_same_web_command_as_compose():

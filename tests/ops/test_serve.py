@@ -94,3 +94,11 @@ def test_a_signal_lets_the_step_finish_and_a_restart_goes_on_from_there(tmp_path
         site.hold("impatient")
         wait_for(lambda: server.send_signal(signal.SIGINT) or server.poll(), "Ctrl-C again to work")
         assert site.steps_of("impatient") == ["began"]
+
+
+def test_a_broker_that_is_down_does_not_keep_serve_from_stopping(served):
+    served.environment["CELERY_BROKER_URL"] = f"redis://127.0.0.1:{free_port()}/0"
+    server = served.serve()
+    wait_for(lambda: "beat: Connection error" in server.log.read_text(), "beat to try the broker")
+    server.terminate()
+    assert server.wait(90) == 0

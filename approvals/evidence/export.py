@@ -21,7 +21,7 @@ from .stories import VOTES
 Record = dict[str, Json]
 
 # Entries read at once. With the content that they refer to, each may come to megabytes.
-_PAGE = 100
+_PAGE = 200
 _HEADS_A_PAGE = 2_000
 
 

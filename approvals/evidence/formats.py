@@ -25,11 +25,11 @@ CELL_UNITS = 32_000
 _CUT = " [cut: JSON Lines has the whole value]"
 
 _FORMULA = r"""[ "]*+[=+\-@\uff1d\uff0b\uff0d\uff20]"""
-# Where a cell starts, and where one would if the spreadsheet split at semicolons or tabs instead.
-_BEFORE_FORMULA = re.compile(rf"^(?=\s*+{_FORMULA})|(?<=[;\t\r\n])(?={_FORMULA})")
+# Where a cell would start if the spreadsheet split at semicolons or tabs instead.
+_BREAK_BEFORE_FORMULA = re.compile(rf"[;\t\r\n](?={_FORMULA})")
 _SEMICOLON_IN_JSON = re.compile(rf";(?={_FORMULA})")
-# Text that a spreadsheet would take for a number and then show differently.
-_SPOILT_AS_NUMBER = re.compile(r"0\d+|\d{12,}|\d+[eE]\d+")
+# A formula, or text that a spreadsheet would take for a number and then show differently.
+_NOT_TAKEN_AS_TEXT = re.compile(rf"\s*+{_FORMULA}|(0\d+|\d{{12,}}|\d+[eE]\d+)\Z")
 
 
 def as_jsonl(records: Iterable[Record]) -> Iterator[str]:
@@ -64,8 +64,9 @@ def _cell(column: str, value: Json) -> str:
     if column in _JSON_COLUMNS:
         text = _SEMICOLON_IN_JSON.sub(r"\\u003b", encode(value))
     else:
-        text = str(value)
-    text = f"'{text}" if _SPOILT_AS_NUMBER.fullmatch(text) else _BEFORE_FORMULA.sub("'", text)
+        text = _BREAK_BEFORE_FORMULA.sub(r"\g<0>'", str(value))
+    if _NOT_TAKEN_AS_TEXT.match(text):
+        text = f"'{text}"
     if len(units := text.encode("utf-16-le")) > 2 * CELL_UNITS:
         return units[: 2 * CELL_UNITS].decode("utf-16-le", "ignore") + _CUT
     return text

@@ -112,7 +112,9 @@ class Permit(Operation):
 
     def perform(self, **given: Any) -> str:
         changed = type(self).action(self.target, actor=self.actor, **given)
-        return f"Workflows on which the permissions of {self.target} changed: {len(changed)}."
+        if not changed:
+            return f"The permissions of {self.target} were like that already."
+        return f"Changed the permissions of {self.target} on {', '.join(map(str, changed))}."
 
 
 class Unpermit(Permit):

@@ -3,6 +3,8 @@
 from typing import Any
 
 from django import forms
+from django.db.models import QuerySet
+from django.http import HttpRequest
 from django.urls import reverse
 
 from approvals.access import Access
@@ -88,6 +90,9 @@ class Deliveries(Section):
         *("queued_at", "due_at", "finished_at", "message_id", "payload"),
     ]
     operations = [Resend]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Delivery]:
+        return Delivery.objects.defer("payload")
 
     def to(self, row: Delivery) -> object:
         return row.recipient or row.destination

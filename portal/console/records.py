@@ -245,5 +245,5 @@ class Audit(_OfARun):
             | Q(actor__in=set(accounts.values_list("username", flat=True)))
             | Q(actor__contains=term)
             | Q(kind__contains=fold(term).replace(" ", "_"))
-            | Q(run=None, detail__icontains=term)
+            | (Q(run=None) & Q(detail__icontains=term))  # In this order: the first is cheap.
         )

@@ -57,7 +57,7 @@ def test_content_that_was_altered_is_not_exported_as_what_was_shown(paid):
 def test_entries_of_one_moment_are_each_exported_once(world):
     with time_machine.travel(timezone.now(), tick=False):
         workflow = world.define(napping)
-        for _ in range(120):
+        for _ in range(210):
             world.start(workflow)
         hashes = [record["hash"] for record in exported() if record["record"] == "entry"]
     assert sorted(hashes) == sorted(AuditEntry.objects.values_list("hash", flat=True))

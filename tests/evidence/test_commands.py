@@ -14,4 +14,6 @@ def test_an_auditor_exports_rotates_the_key_and_verifies_from_a_shell(site):
     lacking = site.manage("verify_audit", check=False)
     assert (lacking.returncode, "COUNTERSIGN_RETIRED_KEYS" in lacking.stdout) == (1, True)
     site.environment["COUNTERSIGN_RETIRED_KEYS"] = retired
-    assert "Kept heads: 1. No findings." in site.manage("verify_audit", "--heads", "kept.csv").stdout
+    assert (
+        "Kept heads: 1. No findings." in site.manage("verify_audit", "--heads", "kept.csv").stdout
+    )

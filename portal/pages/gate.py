@@ -146,6 +146,8 @@ def _page(
     if refusal:
         where = action if action == "comment" else "people" if action in _ASIDES else "decision"
         context[f"{where}_refusal"] = refusal
+        if form and isinstance(refusal, InvalidAnswer) and context.get("can_decide"):
+            context["form_explains"] = form.errors and not form.is_empty
         if not request.headers.get("HX-Request"):  # htmx swaps nothing in from an error.
             is_conflict = isinstance(refusal, GateConflict)
             status = 403 if isinstance(refusal, Forbidden) else 409 if is_conflict else 400

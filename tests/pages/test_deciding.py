@@ -232,3 +232,11 @@ def test_anyone_who_sees_the_gate_can_comment_without_deciding(world):
     assert "Remark 34." in text and "Remark 0." not in text and "Show earlier activity" in text
     assert "Remark 0." in Tab(world.reviewer, f"{gate_path(gate)}?all").text
     assert fresh(gate).is_pending
+
+
+def test_a_changed_answer_is_pointed_out_even_when_my_own_is_invalid(world):
+    run = world.approve(world.start(credit, quorum=2), answer={"amount": 40})
+    tab = Tab(world.third, world.gate(run))
+    world.approve(run, by=world.second, answer={"amount": 99}, amend=True)
+    tab.press("amend", {"answer.amount": "lots"})
+    assert "The answer was changed while you had this open" in tab.text

@@ -34,7 +34,7 @@ def gate_context(
     is_open = status == Approval.Status.PENDING
     schema, calls = approval.response_schema, calls_of(approval.connectors)
     votes = standing_votes([approval])[approval.pk] if is_open else []
-    has_answer = votes or status == Approval.Status.APPROVED
+    has_answer = votes or (status == Approval.Status.APPROVED and not approval.run.purged_at)
     answer = approval.answer if has_answer else MISSING
     if status == Approval.Status.REJECTED and approval.answer is not None:
         answer = approval.answer

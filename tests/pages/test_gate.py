@@ -8,8 +8,10 @@ import pytest
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from approvals import attention
+from approvals.evidence.retention import purge_run
 from approvals.models import AuditEntry
 from approvals.reporting import report
 from approvals.sdk import Review
@@ -129,6 +131,17 @@ def test_earlier_decisions_of_the_run_are_listed(world):
     run = world.approve(world.start(invoices, count=3), "n1")
     text = Tab(world.second, world.gate(run, "n2")).text
     assert "Pay INV-1 Approved by reviewer" in text and "1 other gate is open" in text
+
+
+def test_a_gate_whose_content_was_removed_says_so(world):
+    run = world.start(credit)
+    gate = world.gate(run)
+    world.approve(run, answer={"amount": 9})
+    assert purge_run(run.pk, before=timezone.now(), actor="test", forget=lambda run: None)
+    text = Tab(world.viewer, gate).text
+    assert "content was removed" in text and "Approved by reviewer" in text
+    assert "The answer" not in text and "no protected call" not in text
+    assert "by reviewer" in Tab(world.viewer, "/?view=history").text
 
 
 def test_users_text_stays_text_and_hides_nothing(world):

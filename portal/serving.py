@@ -46,6 +46,6 @@ def background_work() -> Iterator[None]:
         beat.service.stop(wait=False)  # It may be retrying a broker that is down.
         # As Celery's own signal handler does: the worker stops taking tasks, then waits for its
         # pool. It looks at this flag after each message, so it is sent one.
-        state.should_stop = os.EX_OK
+        state.should_stop = os.EX_OK  # type: ignore[assignment]
         hints.send("countersign.reconcile")
         working.join()

@@ -18,6 +18,10 @@ _UNSET = object()
 _COLUMNS = tuple(field.attname for field in Run._meta.concrete_fields)
 
 
+class Busy(Exception):
+    """Another transaction has the run, and the caller chose not to wait."""
+
+
 class Change:
     """A locked run. Assign to its fields freely: they are saved when the block ends."""
 
@@ -86,10 +90,13 @@ class Change:
 
 
 @contextmanager
-def locked(run_pk: int) -> Iterator[Change]:
+def locked(run_pk: int, *, wait: bool = True) -> Iterator[Change]:
     """Lock a run before anything that belongs to it. Do not nest this for one run."""
     with database.transaction():
-        change = Change(sql.lock_run(run_pk))
+        run = sql.lock_run(run_pk, wait=wait)
+        if run is None:
+            raise Run.DoesNotExist if wait else Busy
+        change = Change(run)
         yield change
         change._finish()
 

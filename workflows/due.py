@@ -9,7 +9,7 @@ from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from . import signals
-from .changes import Change, locked
+from .changes import Busy, Change, locked
 from .endings import end_if_due
 from .leases import recover_if_lapsed
 from .models import Run, Suspension
@@ -24,8 +24,10 @@ def for_each_run(run_pks: Iterable[int], action: Callable[[Change], object]) -> 
     """Apply `action` to each run in its own transaction. One bad run does not stop the rest."""
     for pk in dict.fromkeys(run_pks):
         try:
-            with locked(pk) as change:
+            with locked(pk, wait=False) as change:
                 action(change)
+        except Busy:
+            continue  # It is still due at the next sweep.
         except Exception as error:
             if isinstance(error, OperationalError | InterfaceError) and not connection.is_usable():
                 raise

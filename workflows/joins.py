@@ -59,6 +59,8 @@ def parallel(
             if error is not None:
                 raised[name] = branch
 
+    # Also while they wait: an enclosing join may abandon them, and it counts every branch.
+    parent.advanced_by = _latest_of(branches) or parent.advanced_by
     waits = [wait for branch in branches for wait in branch.waits]
     fails = bool(raised) and not return_exceptions
     waiting = [branch.names[-1] for branch in branches if branch.suspended]
@@ -72,7 +74,6 @@ def parallel(
     else:
         _join(parent, join, ending, waits)
 
-    parent.advanced_by = _latest_of(branches) or parent.advanced_by
     if fails:
         name, first = next(iter(raised.items()))
         steps = [at for branch in raised.values() for at in branch.retry_from or ()]

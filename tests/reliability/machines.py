@@ -1,0 +1,48 @@
+"""What the state machines share. MODEL_EXAMPLES=2000 is the long mode."""
+
+import os
+
+from django.db import transaction
+from hypothesis import settings
+from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
+
+from approvals.decisions import decide
+from workflows.errors import CountersignError
+
+from .checker import Accepted, violations
+
+PEOPLE = ["reviewer", "second", "third", "requester"]
+
+
+class Machine(RuleBasedStateMachine):
+    """Each example works in a transaction that is rolled back, and ends with the checker."""
+
+    def __init__(self, world):
+        super().__init__()
+        self.world = world
+        self.effects = []
+        self.accepted = []
+        self.transaction = transaction.atomic()
+        self.transaction.__enter__()
+
+    def decide(self, approval, person, approve):
+        try:
+            decide(approval, actor=getattr(self.world, person), approve=approve)
+        except CountersignError as refusal:
+            return refusal.code
+        self.accepted.append(Accepted(str(approval.pk), person, approve))
+        return "accepted"
+
+    def teardown(self):
+        try:
+            assert violations(self.effects, self.accepted) == []
+        finally:
+            transaction.set_rollback(True)
+            self.transaction.__exit__(None, None, None)
+
+
+def explore(make_machine):
+    examples = int(os.environ.get("MODEL_EXAMPLES", "60"))
+    run_state_machine_as_test(
+        make_machine, settings=settings(max_examples=examples, stateful_step_count=30)
+    )

@@ -1,0 +1,54 @@
+"""Short chaos runs. docs/reliability.md has the long one."""
+
+import os
+
+import httpx
+import pytest
+
+from tests.support.processes import wait_for
+
+from .chaos.installations import Distributed, Embedded, frozen
+from .chaos.run import chaos
+
+pytestmark = pytest.mark.standalone
+
+
+@pytest.mark.parametrize(("kind", "runs", "faults"), [(Distributed, 400, 16), (Embedded, 120, 4)])
+def test_no_promise_is_broken(tmp_path, kind, runs, faults):
+    with kind(tmp_path) as installation:
+        report = chaos(installation, runs, faults)
+    assert report["violations"] == [], report
+    assert report["side effects"] > runs / 2 and report["replies"]["self_decision"]
+
+
+def test_a_decision_does_not_wait_for_the_broker_and_the_run_ends_once_it_is_back(tmp_path):
+    with Distributed(tmp_path) as installation:
+        site, tokens, broker = installation.site, installation.tokens, installation.broker
+        requester, reviewer = site.api(tokens["requester"]), site.api(tokens["reviewer-1"])
+
+        def listed(path):
+            return requester.get(path).json()["results"]
+
+        def approve(gate):
+            # Shorter than the broker's socket timeout, so a request that waited for it would fail.
+            limit = httpx.Timeout(4)
+            reply = reviewer.post(
+                f"/approvals/{gate['id']}/decide", json={"decision": "approve"}, timeout=limit
+            )
+            assert reply.json()["status"] == "approved"
+
+        for run in ("hung", "down"):
+            requester.post(
+                "/workflows/refund/runs", json={"input": {"run": run}}
+            ).raise_for_status()
+        wait_for(lambda: len(listed("/approvals?status=pending")) == 2, "both gates")
+        first, second = listed("/approvals?status=pending")
+        with frozen(broker.process, os.kill):
+            approve(first)
+            broker.stop()
+        approve(second)
+        assert installation.effects.read_text() == ""
+
+        broker.start()
+        wait_for(lambda: len(listed("/runs?status=completed")) == 2, "both runs to end")
+        assert len(installation.effects.read_text().splitlines()) == 2

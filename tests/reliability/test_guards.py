@@ -1,0 +1,83 @@
+"""Can the checks fail? Each guard is taken out of a copy of the code, and a test has to notice."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.processes import ROOT
+
+pytestmark = pytest.mark.standalone
+
+# The file, the guard, what takes its place, and the test that must then fail.
+GUARDS = {
+    "self-decision": (
+        "approvals/eligibility.py",
+        "if access.names & unpack(approval.barred):",
+        "if False:",
+        "gates/test_deciding.py::test_nor_does_the_starter_the_beneficiary_an_advancer_or_an_excluded_person",
+    ),
+    "self-decision constraint": (
+        "approvals/migrations/0001_initial.py",
+        "('requester', None), ",
+        "('requester__isnull', False), ",
+        "gates/test_deciding.py::test_the_database_refuses_the_requester_too",
+    ),
+    "unique index": (
+        "approvals/migrations/0001_initial.py",
+        "fields=('run', 'step_key')",
+        "fields=('id', 'step_key')",
+        "gates/test_reconciliation.py::test_the_database_allows_one_open_approval_a_step",
+    ),
+    "fingerprint match": (
+        "approvals/grants.py",
+        "if approved != (change.run.pk, wait.step_path, wait.suspended_at, wait.resume_count):",
+        "if False:",
+        "gates/test_grants.py::test_an_approval_of_another_suspension_grants_nothing",
+    ),
+    "lease token": (
+        "workflows/leases.py",
+        "if run.lease_token != self.token or ",
+        "if ",
+        "engine/test_leases.py::test_an_executor_that_lost_its_lease_writes_nothing",
+    ),
+    "secret gate": (
+        "workflows/values.py",
+        "if self.texts and (kind",
+        "if False and (kind",
+        "engine/test_steps.py::test_secrets_in_results_and_errors_are_never_stored",
+    ),
+    "single use": (
+        "approvals/sql.py",
+        "AND (spent_at IS NULL OR retryable) ",
+        "",
+        "gates/test_grants.py::test_each_entry_allows_one_call",
+    ),
+}
+
+
+@pytest.mark.parametrize("guard", GUARDS)
+def test_a_test_notices_that_the_guard_is_gone(tmp_path, guard):
+    path, original, replacement, test = GUARDS[guard]
+    for folder in ("workflows", "approvals", "portal", "tests"):
+        shutil.copytree(
+            ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    source = (ROOT / path).read_text()
+    assert source.count(original) == 1
+    (tmp_path / path).write_text(source.replace(original, replacement))
+
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith("PYTEST")
+    }
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:schemathesis", f"tests/{test}"],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1 and "1 failed" in done.stdout, done.stdout + done.stderr

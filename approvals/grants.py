@@ -128,8 +128,9 @@ def _spend(
     actor: str,
 ) -> str:
     used = digest(arguments)
-    candidates = sql.usable_grants(approval.pk, name, used)
-    grant = next((grant for grant in candidates if _allows(grant, used, bind)), None)
+    grant = sql.usable_grant(approval.pk, name, used, whole=True)
+    if grant and grant.from_whole_answer and not grant.digest and not _fits(grant, used, bind):
+        grant = sql.usable_grant(approval.pk, name, used, whole=False)
     if grant is None:
         raise GrantDenied(f"{name} has no grant: {_why_none(approval, name)}.")
     repeated = grant.retryable
@@ -149,11 +150,8 @@ def _spend(
     return grant.idempotency_key
 
 
-def _allows(grant: Grant, used: str, bind: Bind) -> bool:
-    if grant.digest:
-        return grant.digest == used
-    if not grant.from_whole_answer:
-        return True
+def _fits(grant: Grant, used: str, bind: Bind) -> bool:
+    """Whether the arguments `used` are the whole answer."""
     # The decision may have put `approved` in the answer, and that need not be an argument.
     without_flag = {k: v for k, v in grant.arguments.items() if (k, v) != ("approved", True)}
     bound = (bind(grant.arguments), bind(without_flag))

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from uuid import UUID
 
-from workflows.database import query
+from workflows.database import is_postgresql, query
 from workflows.models import Suspension
 from workflows.rows import first, select, uuid_value
 
@@ -36,6 +36,8 @@ def access_rows(account_ids: Collection[int]) -> list[tuple[int, str, str, int]]
     """(account, kind of fact, text, number), from django-guardian's tables among others."""
     if len(account_ids) == 1:
         return query(_ACCESS.format(ids="%s"), [*account_ids] * 5)
+    if is_postgresql():
+        return query(_ACCESS.format(ids="SELECT unnest(%s::bigint[])"), [list(account_ids)] * 5)
     listed = ", ".join(str(int(pk)) for pk in account_ids)
     return query(_ACCESS.format(ids=listed), []) if listed else []
 
@@ -76,12 +78,11 @@ def gates_to_file(run_pk: int) -> list[Suspension]:
     )
 
 
-def usable_grants(approval_id: UUID, connector: str, digest: str) -> list[Grant]:
-    """Grants that might allow this call: a retry first, then exact ones, then the open-ended."""
-    return select(
-        Grant,
+def usable_grant(approval_id: UUID, connector: str, digest: str, *, whole: bool) -> Grant | None:
+    """The best grant for a call: a retry, an exact one, one for the `whole` answer, an open one."""
+    where = (
         "approval_id = %s AND connector = %s AND digest IN (%s, '') "
-        "AND (spent_at IS NULL OR retryable) "
-        "ORDER BY retryable DESC, digest DESC, from_whole_answer DESC, entry",
-        [uuid_value(approval_id), connector, digest],
+        "AND (spent_at IS NULL OR retryable) AND (%s OR digest <> '' OR NOT from_whole_answer) "
+        "ORDER BY retryable DESC, digest DESC, from_whole_answer DESC, entry LIMIT 1"
     )
+    return first(select(Grant, where, [uuid_value(approval_id), connector, digest, whole]))

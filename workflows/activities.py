@@ -1,6 +1,6 @@
 """What steps and connector calls share: running a body, and keeping how it ended."""
 
-import json
+import inspect
 import logging
 import time
 import traceback
@@ -8,11 +8,10 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
-import pydantic_core
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection
 
-from . import files, shutdown
+from . import files, leases, shutdown
 from .changes import Change
 from .controller import Activity, Branch, current_activity, scope
 from .errors import StepFailed, Unretainable
@@ -22,52 +21,20 @@ from .values import Json, error_text, retain
 
 logger = logging.getLogger(__name__)
 
+_under_way: set[int] = set()
+
 
 def idempotency_key() -> str:
     """A key for this call: the same on each retry of it, and different for every other call."""
     return current_activity("idempotency_key()").idempotency_key
 
 
-def fingerprint(branch: Branch, arguments: object) -> str:
-    """Stands for a call's arguments in the journal. Keyed, since they may hold a secret."""
-    try:
-        text = _encode(arguments)
-    except (TypeError, ValueError, RecursionError):
-        text = _encode(_comparable(arguments, 0))
-    return branch.controller.derive("arguments", text)
+def workflow_code_is_running() -> bool:
+    """Whether this process is executing a run, and none of its steps or calls is under way.
 
-
-def _stand_in(value: object) -> Json:
-    """Dates, decimals and models count by value. Any other object counts by its type."""
-    if isinstance(value, set | frozenset):
-        return sorted(_encode(_comparable(item, 0)) for item in value)
-    if isinstance(value, bytes | bytearray):
-        return value.hex()
-    if hasattr(value, "__dataclass_fields__") or hasattr(value, "__pydantic_fields__"):
-        names = getattr(type(value), "__pydantic_fields__", None) or value.__dataclass_fields__  # type: ignore[attr-defined]
-        return {name: getattr(value, name, None) for name in names}
-    if hasattr(value, "__next__"):  # Reading an iterator would use it up.
-        return type(value).__name__
-    return pydantic_core.to_jsonable_python(value, fallback=lambda other: type(other).__name__)
-
-
-def _comparable(value: object, depth: int) -> Json:
-    """For what `_encode` cannot take: keys that do not sort, huge numbers, great depth."""
-    if depth > 20:
-        return None
-    if isinstance(value, dict):
-        pairs = ([_comparable(part, depth + 1) for part in pair] for pair in value.items())
-        return sorted(_encode(pair) for pair in pairs)
-    if isinstance(value, list | tuple):
-        return [_comparable(item, depth + 1) for item in value]
-    if isinstance(value, int):
-        return hex(value)
-    if value is None or isinstance(value, str | float):
-        return value
-    return _comparable(_stand_in(value), depth + 1)
-
-
-_encode = json.JSONEncoder(sort_keys=True, default=_stand_in).encode
+    A thread that has no scope was then started by a workflow function.
+    """
+    return leases.any_held() and not _under_way
 
 
 def stop_if_shutting_down(branch: Branch) -> None:
@@ -81,11 +48,15 @@ def perform(
     """Run `body`. The outcome has one key: `result`, `error`, or `withheld` with the reason."""
     with branch.controller.guarding():
         token = scope.set(activity)
+        _under_way.add(id(activity))
         try:
             result = body()
+            if inspect.isawaitable(result) or inspect.isgenerator(result):
+                raise TypeError(f"{name} returned a {type(result).__name__}, which never ran.")
         except (Exception, SystemExit) as error:
             return {"error": describe(error)}
         finally:
+            _under_way.discard(id(activity))
             scope.reset(token)
         try:
             return {"result": retain(result, f"The result of {name}")}

@@ -11,6 +11,7 @@ from . import activities
 from .changes import Change
 from .controller import Activity, Branch, current_branch, scope
 from .errors import GrantDenied, NotInWorkflow, Unretainable
+from .fingerprints import fingerprint
 from .halts import Stall
 from .models import Event, Run
 from .values import Json, retain
@@ -32,8 +33,8 @@ def guarded_call(
     guard: Guard, name: str, arguments: dict[str, Any], body: Callable[[], Any], idempotent: bool
 ) -> Json:
     branch = _calling_branch(name)
+    identity = {"name": name, "argumentsDigest": fingerprint(branch, arguments)}
     position = branch.next_position()
-    identity = {"name": name, "argumentsDigest": activities.fingerprint(branch, arguments)}
 
     meeting = f"a call to {name}"
     entries = branch.recorded(position, meeting, Type.CALL_STARTED, Type.GRANT_DENIED)

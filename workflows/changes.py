@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from . import database, rows, signals, sql
@@ -111,3 +113,10 @@ def creating(run: Run) -> Iterator[Change | None]:
             change._finish()
         else:
             yield None
+
+
+def postpone(runs: QuerySet[Run], due_at: datetime) -> int:
+    """Set when runs are next due, passing over any that is locked. Returns how many were set."""
+    with transaction.atomic():
+        free = runs.select_for_update(skip_locked=True, no_key=True).values("pk")
+        return Run.objects.filter(pk__in=free).update(due_at=due_at)

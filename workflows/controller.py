@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
+from django.db import connection
+
 from . import limits
 from .changes import Change
 from .errors import NotInWorkflow
@@ -39,6 +41,8 @@ class Controller:
         self.lease = lease
         self.journal = Journal(run.pk)
         self.thread = threading.get_ident()
+        self._open_transactions = connection.atomic_blocks
+        self._transaction_depth = len(self._open_transactions)
         self.halted: Halt | None = None
         self.workspace_version = run.workspace_version
         self.workspace_root = run.workspace_root
@@ -52,6 +56,15 @@ class Controller:
     def halt(self, halt: Halt) -> NoReturn:
         self.halted = halt
         raise halt
+
+    def require_own_transactions(self) -> None:
+        """Inside workflow code's transaction, a rollback would un-spend a grant that was used."""
+        if len(self._open_transactions) > self._transaction_depth:
+            reason = (
+                "The workflow made a durable call inside transaction.atomic, where nothing is "
+                "durable. Move the transaction into a step, then resume the run."
+            )
+            self.halt(Stall(Run.Cause.REFUSED, reason))
 
     def defer(self, write: Callable[[Change], None]) -> None:
         """Make `write` part of the next commit, which comes before any step or call starts."""
@@ -110,7 +123,7 @@ class Branch:
     joined: bool = False
     index: int = 0
     suspended: bool = False
-    # The waits that it and the branches beneath it stopped at, as (position, suspension ID).
+    # The waits, open or withdrawn, that it and those beneath it stopped at: (position, ID).
     waits: list[tuple[str, str]] = field(default_factory=list)
     # The positions that a retry must set aside if the branch fails now. None: it cannot retry.
     retry_from: list[str] | None = field(default_factory=list)
@@ -124,6 +137,7 @@ class Branch:
             raise self.controller.halted
         if self.suspended:
             raise Suspended
+        self.controller.require_own_transactions()
         self.retry_from = []
         self.index += 1
         return f"{self.prefix}{self.index - 1}"

@@ -19,7 +19,6 @@ _LONGEST_QUEUE = 500
 
 
 class _Session(threading.local):
-    pipeline: Pipeline | None = None
     # Both are set only inside `transaction()`, on PostgreSQL.
     database: Any = None
     queue: list[Statement] | None = None
@@ -76,9 +75,11 @@ def flush() -> None:
         _send(_dequeue())
 
 
-def _flush_first(execute: Callable[..., Any], *arguments: Any) -> Any:
+def _flush_first(execute: Callable[..., Any], statement: object, *arguments: Any) -> Any:
+    if str(statement).startswith("ROLLBACK TO"):
+        _dequeue()  # The savepoint flushed what came before it, so all that waits is being undone.
     flush()
-    return execute(*arguments)
+    return execute(statement, *arguments)
 
 
 def _dequeue() -> list[Statement]:
@@ -95,8 +96,5 @@ def _send(statements: list[Statement]) -> list[Any]:
         database.close_if_health_check_failed()
         database.ensure_connection()
     database.validate_no_broken_transaction()
-    pipeline = _session.pipeline
-    if pipeline is None or pipeline.connection is not database.connection:
-        pipeline = _session.pipeline = Pipeline(database.connection)
     with database.wrap_database_errors:
-        return pipeline.run(statements)
+        return Pipeline.of(database.connection).run(statements)

@@ -9,7 +9,7 @@ from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from . import signals
-from .changes import Busy, Change, locked
+from .changes import Busy, Change, locked, postpone
 from .endings import end_if_due
 from .leases import recover_if_lapsed
 from .models import Run, Suspension
@@ -56,5 +56,5 @@ def offer_pending_runs() -> None:
     pending = Run.objects.filter(due_at__lte=now, status=Run.Status.PENDING)
     for pk, since in pending.order_by("due_at").values_list("pk", "updated_at")[:_OFFERS_A_SWEEP]:
         gap = min((now - since) / 4, _LONGEST_GAP_BETWEEN_OFFERS)
-        if gap <= interval or pending.filter(pk=pk).update(due_at=now + gap):
+        if gap <= interval or postpone(pending.filter(pk=pk), now + gap):
             signals.run_due.send(Run, run_pk=pk)

@@ -58,7 +58,9 @@ def _replay(root: Branch) -> tuple[Any, BaseException | None]:
     try:
         arguments = definition.parameters.arguments(root.controller.journal.input)
     except InvalidInput as error:
-        reason = f"The workflow's parameters have changed since the run started. {error}"
+        reason = (
+            f"The workflow's parameters have changed, or now refuse its input. {error}"
+        )
         raise Stall(Run.Cause.DIVERGED, reason) from None
     outcome = root.take_turn(lambda: definition.function(**arguments))
     if root.suspended:
@@ -116,6 +118,8 @@ def _settle_raised(change: Change, error: BaseException, retry_from: list[str] |
     denied = isinstance(error, GrantDenied) or (
         isinstance(error, StepFailed) and error.error_type == GrantDenied.__name__
     )
+    if isinstance(error, StepFailed) and not retry_from:
+        retry_from = None  # Later calls, such as a clean-up, were made because the step failed.
     found = describe(error)
     end_run(
         change,

@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, get_type_hints
 
 import pydantic
 
 from .errors import InvalidInput
-from .values import Json, encode, error_text, pointer
+from .values import Json, encode, error_text, pointer, retain
 
 
 class Parameters:
@@ -32,6 +33,22 @@ class Parameters:
 
     def arguments(self, input: Json) -> dict[str, Any]:
         """Retained input as keyword arguments. Text becomes a date or a Decimal, never a number."""
+        parsed, extra = self._parse(input)
+        return {name: getattr(parsed, field) for field, name in self._names.items()} | extra
+
+    def with_defaults(self, input: Json) -> Json:
+        """Check the input, and write its defaults out, so that a `uuid4` one replays the same.
+
+        It is left as it is if the result would not read back equal, or could not be kept.
+        """
+        parsed, extra = self._parse(input)
+        with suppress(Exception):
+            written = parsed.model_dump(mode="json", by_alias=True, round_trip=True, warnings=False)
+            if written | extra != input and self._parse(written)[0] == parsed:
+                return retain(written | extra, "The input")
+        return input
+
+    def _parse(self, input: Json) -> tuple[pydantic.BaseModel, dict[str, Json]]:
         if not isinstance(input, dict):
             raise InvalidInput("The input must be a JSON object of the workflow's arguments.")
         extra = {key: value for key, value in input.items() if key not in self._names.values()}
@@ -41,7 +58,9 @@ class Parameters:
             parsed = self._model.model_validate_json(encode(known), strict=True)
         except pydantic.ValidationError as error:
             problems += [f"{pointer(e['loc'])}: {e['msg']}" for e in error.errors()[:10]]
+        except Exception as error:  # From a validator of the author's own.
+            problems.append(f"Checking it raised {type(error).__name__}: {error_text(error)}")
         if problems:
             told = error_text("; ".join(problems[:10]))
             raise InvalidInput(f"The input does not fit the workflow. {told}.")
-        return {name: getattr(parsed, field) for field, name in self._names.items()} | extra
+        return parsed, extra

@@ -10,6 +10,7 @@ from .errors import Unretainable
 from .halts import Reread
 from .models import Event, Suspension
 from .names import step_key
+from .registry import require_plain_function
 from .values import encode, retain_text
 
 Type = Event.Type
@@ -33,6 +34,8 @@ def parallel(
         raise TypeError("parallel() was given one branch name twice.")
     if not all(map(callable, functions.values())) or callable(return_exceptions):
         raise TypeError("Each branch of parallel() must be a callable, such as lambda: step(x).")
+    for function in functions.values():
+        require_plain_function(function, "branch")
 
     controller = parent.controller
     position = parent.next_position()

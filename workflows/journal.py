@@ -46,7 +46,8 @@ class Journal:
                 elif type == ended:
                     self.open_waits -= 1
             elif type == Type.RUN_STARTED:
-                self.input = json.loads(text)["input"]
+                started = json.loads(text)
+                self.input = started.get("withDefaults", started["input"])
             elif type == Type.RUN_RETRIED:
                 self.reopened.update(json.loads(text)["reopened"])
 

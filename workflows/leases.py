@@ -15,7 +15,7 @@ from django.db import connection
 from django.utils import timezone
 
 from . import limits, registry
-from .changes import Change, locked
+from .changes import Change, locked, postpone
 from .endings import stall
 from .models import Event, Run
 
@@ -38,6 +38,9 @@ class Lease:
             run = change.run
             if run.lease_token != self.token or (run.is_final and not even_if_cancelled):
                 raise LeaseLost
+            # The renewer passes over a locked run, and a busy one is locked much of the time.
+            if run.due_at and run.due_at - change.now < _duration() / 2:
+                run.due_at = change.now + _duration()
             yield change
 
 
@@ -101,6 +104,9 @@ class _Renewer:
             with self._lock:
                 del self._held[lease]
 
+    def any_held(self) -> bool:
+        return bool(self._held)
+
     def _loop(self) -> None:
         while True:
             every = settings.COUNTERSIGN_LEASE_SECONDS / 4
@@ -114,9 +120,11 @@ class _Renewer:
 
     def _renew(self, lease: Lease, now: float) -> None:
         try:
-            Run.objects.filter(
+            held = Run.objects.filter(
                 pk=lease.run_pk, lease_token=lease.token, status=Run.Status.RUNNING
-            ).update(due_at=timezone.now() + _duration())
+            )
+            if not postpone(held, timezone.now() + _duration()):
+                return
         except Exception as error:
             logger.warning("Run %s's lease was not renewed: %s", lease.run_pk, type(error).__name__)
             return
@@ -125,4 +133,6 @@ class _Renewer:
                 self._held[lease] = now
 
 
-holding = _Renewer().holding
+_renewer = _Renewer()
+holding = _renewer.holding
+any_held = _renewer.any_held

@@ -27,6 +27,14 @@ class Pipeline:
         self._names: dict[str, bytes] = {}
         self._transformer = Transformer(connection)
 
+    @classmethod
+    def of(cls, connection: psycopg.Connection[Any]) -> "Pipeline":
+        """The connection's own, since prepared statements live and die with it."""
+        pipeline: Pipeline | None = connection.__dict__.get("countersign_pipeline")
+        if pipeline is None:
+            pipeline = connection.__dict__["countersign_pipeline"] = cls(connection)
+        return pipeline
+
     def run(self, statements: list[Statement]) -> list[Any]:
         """Run them in order, stopping at the first error, and return the last one's rows."""
         connection, pgconn = self.connection, self.connection.pgconn

@@ -27,7 +27,9 @@ def start(
         raise RunConflict(f"{workflow} runs on another engine, which reports its own runs.")
     definition = registry.latest(workflow.name)
     kept = retain(input, "The input")
-    definition.parameters.arguments(kept)
+    started = {"input": kept, "by": actor}
+    if (completed := definition.parameters.with_defaults(kept)) != kept:
+        started["withDefaults"] = completed
     run = Run(
         workflow=workflow,
         run_id=str(uuid.uuid4()) if run_id is None else retain_run_id(run_id),
@@ -39,7 +41,7 @@ def start(
     with creating(run) as change:
         if change:
             change.set_status(Status.PENDING)
-            change.record(Type.RUN_STARTED, {"input": kept, "by": actor})
+            change.record(Type.RUN_STARTED, started)
             change.announce("run_started", actor, input=digest(kept), onBehalfOf=on_behalf_of)
             return run, True
 
@@ -141,8 +143,8 @@ def retry(run_pk: int, *, actor: str, reason: str = "") -> Run:
         reopened = retry_from(run)
         if reopened is None:
             raise RunConflict(
-                "This run failed at a connector call, a gate or a limit, and a retry cannot undo "
-                "those. Start a new run."
+                "This run failed at a connector call, a gate or a limit, or went on after its step "
+                "failed. A retry cannot undo that. Start a new run."
             )
         change.record(Type.RUN_RETRIED, {"by": actor, "reason": reason, "reopened": reopened})
         _offer_again(change)

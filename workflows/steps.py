@@ -9,7 +9,8 @@ from django.utils import timezone
 
 from . import activities
 from .controller import Activity, Branch, current_branch, scope
-from .errors import ResultRefused
+from .errors import NotInWorkflow, ResultRefused
+from .fingerprints import fingerprint
 from .models import Event
 from .registry import require_plain_function
 from .values import Json
@@ -41,7 +42,13 @@ def step(function: Any = None, /, *, retries: int = 0) -> Any:
 
     @wraps(function)
     def durable(*args: Any, **kwargs: Any) -> Any:
-        if not isinstance(scope.get(), Branch):
+        current = scope.get()
+        if current is None and activities.workflow_code_is_running():
+            raise NotInWorkflow(
+                f"The step {name} was called on another thread, where replay would repeat it. "
+                "Start threads inside a step."
+            )
+        if not isinstance(current, Branch):
             return function(*args, **kwargs)
         body = partial(function, *args, **kwargs)
         return _run_step(current_branch("A step"), name, body, retries)
@@ -50,8 +57,8 @@ def step(function: Any = None, /, *, retries: int = 0) -> Any:
 
 
 def _run_step(branch: Branch, name: str, body: partial[Any], retries: int) -> Json:
+    arguments = fingerprint(branch, (body.args, body.keywords))
     first = position = branch.next_position()
-    arguments = activities.fingerprint(branch, (body.args, body.keywords))
     attempts = failures = 0
     while True:
         meeting = f"the step {name}"

@@ -28,7 +28,7 @@ def suspend_for(
     response_schema: dict[str, Json] = ANY_OBJECT,
     *,
     title: str | None = None,
-    connectors: Iterable[Any] = (),
+    connectors: Iterable[Any] | None = (),
     timeout: Duration | None = None,
     review: Any = None,
 ) -> Json:
@@ -38,16 +38,15 @@ def suspend_for(
     `Expired` if the gate ends with no answer, and `Unretainable` if the request cannot be kept.
     """
     branch = current_branch("suspend_for()")
+    entries = _connector_entries(connectors)
     position = branch.next_position()
-    listed = connectors if isinstance(connectors, Iterable) else [connectors]
-    entries = [connectors] if isinstance(connectors, str | dict) else [_terms(c) for c in listed]
 
     def content() -> dict[str, Json]:
         return {
             "timer": False,
             "request": retain(request, "The request"),
             "responseSchema": retain_schema(response_schema),
-            "connectors": retain(entries, "The connector list"),
+            "connectors": _retain_connectors(entries),
             "title": retain_text(
                 "" if title is None else title, "The title", limits.TITLE_CHARACTERS
             ),
@@ -93,6 +92,22 @@ def _terms(value: Any) -> Any:
     return value.as_terms() if hasattr(value, "as_terms") else value
 
 
+def _connector_entries(connectors: Any) -> list[Any]:
+    if connectors is None:
+        return []
+    if isinstance(connectors, str | dict) or not isinstance(connectors, Iterable):
+        return [_terms(connectors)]
+    entries = [_terms(entry) for entry in connectors]
+    # A set's order differs from one process to the next.
+    return sorted(entries, key=repr) if isinstance(connectors, set | frozenset) else entries
+
+
+def _retain_connectors(entries: list[Any]) -> Json:
+    if not all(isinstance(entry, str | dict) for entry in entries):
+        raise Unretainable("Each entry of connectors must be a connector, its name, or a call.")
+    return retain(entries, "The connector list")
+
+
 def _wait(
     branch: Branch,
     position: str,
@@ -115,13 +130,11 @@ def _wait(
             other = meeting if part == "timer" else f"a gate with another {_PARTS[part]}"
             branch.diverge(position, other)
 
-    if len(entries) == 1:
-        controller = branch.controller
-        if controller.lease and published["suspensionId"] not in controller.admitted:
-            _admit(branch, position, published)
+    controller, is_open = branch.controller, len(entries) == 1
+    if is_open and controller.lease and published["suspensionId"] not in controller.admitted:
+        _admit(branch, position, published)
+    if is_open or entries[1].data()["outcome"] == State.WITHDRAWN:
         branch.waits.append((position, published["suspensionId"]))
-        branch.suspend()
-    if entries[1].data()["outcome"] == State.WITHDRAWN:
         branch.suspend()
     return published, entries[1]
 

@@ -1,5 +1,7 @@
 """Applying a summary to an outside run. Reports may be repeated, concurrent or out of order."""
 
+from django.db.models import Q
+
 from workflows.changes import Change, creating, locked
 from workflows.endings import end_run, open_waits
 from workflows.errors import RunConflict
@@ -28,16 +30,18 @@ def report(workflow: Workflow, run_id: str, body: Json, *, actor: Account) -> li
     with creating(run) as change:
         if change:
             audit.record(change, "run_reported", actor=actor.username)
-            _apply(change, summary, actor.username)
+            listed = _apply(change, summary, actor.username)
     if not change:
         with locked(
             Run.objects.values_list("pk", flat=True).get(workflow=workflow, run_id=run_id)
         ) as change:
-            _apply(change, summary, actor.username)
+            listed = _apply(change, summary, actor.username)
 
     if change.run.is_final:
         return []
-    current = Approval.objects.filter(run=change.run, suspension__superseded=False)
+    current = change.run.approvals.filter(
+        Q(suspension__superseded=False) | Q(suspension__in=listed)
+    )
     order = {wait.step_key: index for index, wait in enumerate(summary.waits)}
     return sorted(
         current.select_related("run", "workflow", "decided_by", "claimed_by").order_by("pk"),
@@ -45,14 +49,15 @@ def report(workflow: Workflow, run_id: str, body: Json, *, actor: Account) -> li
     )
 
 
-def _apply(change: Change, summary: Summary, actor: str) -> None:
+def _apply(change: Change, summary: Summary, actor: str) -> set[str]:
+    """Returns the IDs of the suspensions that the summary lists, unless it changed nothing."""
     run = change.run
     is_older = summary.updated_at and run.reported_at and summary.updated_at < run.reported_at
     if run.is_final or is_older:
-        return
+        return set()
     waits = ReportedWaits(change, summary)
     if waits.any_behind():
-        return
+        return set()
 
     run.reported_at = summary.updated_at or run.reported_at
     _note_starters(change, summary, actor)
@@ -60,12 +65,12 @@ def _apply(change: Change, summary: Summary, actor: str) -> None:
         run.result = summary.result
         end_run(change, summary.status, open_waits(run), actor=actor, error=summary.error)
         run.suspensions.filter(superseded=False).update(superseded=True)
-        return
+        return set()
     if (run.status, run.error) != (summary.status, summary.error):
         if summary.status == Run.Status.STALLED != run.status:
             change.announce("run_stalled", actor, cause="")
         change.set_status(summary.status, summary.error)
-    waits.apply()
+    return waits.apply()
 
 
 def _note_starters(change: Change, summary: Summary, actor: str) -> None:

@@ -117,7 +117,8 @@ def _waits(body: dict[str, Json]) -> list[ListedWait]:
         content = (
             Content() if key in timers else read(id(payload), key if key in attachments else "")
         )
-        size += len(encode([content.request, content.response_schema, content.connectors]))
+        kept = [content.request, content.response_schema, content.connectors, content.review]
+        size += len(encode(kept))
         if size > _CONTENT_BYTES:
             raise InvalidInput(f"suspendPayload is past the limit of {_CONTENT_BYTES >> 20} MiB.")
         count = _whole(_nearest(counts, path), "resumeCount", key, 2**31 - 1)
@@ -140,15 +141,14 @@ def _path(given: Json, where: str) -> list[str]:
     """An adapter may put a loop index in a path as a number."""
     if not isinstance(given, list) or not given:
         raise InvalidInput(f"{where} must be a list of step names.")
-    too_long = InvalidInput(f"{where} is past the limit of {limits.STEP_KEY_BYTES:,} bytes.")
-    if len(given) > limits.STEP_KEY_BYTES:
-        raise too_long
+    if len(given) > limits.VALUE_DEPTH:
+        raise InvalidInput(f"{where} is past the limit of {limits.VALUE_DEPTH} levels.")
     names = [str(name) if type(name) is int and abs(name) < 2**63 else name for name in given]
     path = [_text(name, where, limits.STEP_KEY_BYTES) for name in names]
     if not all(path):
         raise InvalidInput(f"{where} has an empty step name.")
     if len(".".join(path).encode()) > limits.STEP_KEY_BYTES:
-        raise too_long
+        raise InvalidInput(f"{where} is past the limit of {limits.STEP_KEY_BYTES:,} bytes.")
     return path
 
 

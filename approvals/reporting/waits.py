@@ -44,6 +44,8 @@ class ReportedWaits:
     def __init__(self, change: Change, summary: Summary) -> None:
         self.change = change
         self.summary = summary
+        now, before = summary.updated_at, change.run.reported_at
+        self._is_newest = bool(now and before and now > before)
         latest = change.run.suspensions.filter(reported__startswith="{")
         self.known = list(latest.defer("request", "response_schema", "connectors", "review"))
         self.by_full_path = {(w.is_timer, *w.reported["fullPath"]): w for w in self.known}
@@ -61,17 +63,24 @@ class ReportedWaits:
             for wait in on_path.get(tuple(path), ())
         )
 
-    def apply(self) -> None:
-        kept = {self._take(listed).pk for listed in self.summary.waits}
+    def apply(self) -> set[str]:
+        """Returns the IDs of the suspensions that the summary lists."""
         keys = {listed.step_key for listed in self.summary.waits}
-        is_complete = self.summary.status == Run.Status.SUSPENDED
+        listed_waits = [self._take(listed, keys) for listed in self.summary.waits]
+        kept = {wait.pk for wait in listed_waits}
+        # One that lists a gate which the engine was seen to leave may be an old copy, so what it
+        # omits proves nothing, unless its time shows that it is the latest.
+        is_complete = self.summary.status == Run.Status.SUSPENDED and (
+            self._is_newest or not any(wait.superseded for wait in listed_waits)
+        )
         for wait in self.known:
             if wait.pk not in kept and (is_complete or wait.step_key in keys):
                 self._retire(wait)
         if len(kept | {wait.pk for wait in self.known if not wait.superseded}) > limits.OPEN_WAITS:
             raise InvalidInput(f"The run is past the limit of {limits.OPEN_WAITS:,} open waits.")
+        return kept
 
-    def _take(self, listed: ListedWait) -> Suspension:
+    def _take(self, listed: ListedWait, keys: set[str]) -> Suspension:
         earlier = self.by_full_path.get((listed.is_timer, *listed.full_path))
         if earlier is None or _compare(listed, earlier) > 0:
             return self._open(listed, listed.content, earlier, same=False)
@@ -79,7 +88,9 @@ class ReportedWaits:
         was_conflict = earlier.refusal == CONFLICT.refusal
         mends = bool(earlier.refusal) and not was_conflict
         conflicts = not mends and (was_conflict or _differs(listed.content, earlier))
-        if earlier.state == State.WITHDRAWN or (conflicts and not was_conflict):
+        # It was filed under its outer step's key, which now stands for another gate.
+        displaced = earlier.state == State.OPEN and listed.step_key != earlier.step_key in keys
+        if earlier.state == State.WITHDRAWN or displaced or (conflicts and not was_conflict):
             content = CONFLICT if conflicts else _with_files_of(earlier, listed.content)
             return self._open(listed, content, earlier, same=True)
 

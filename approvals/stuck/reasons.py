@@ -78,7 +78,7 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
         _MANAGER, "Have what stops the worker mended, then resume the run.", "manage"
     ),
     (Reason.STALLED, Run.Cause.REFUSED): Remedy(
-        _MANAGER, "Meet the policy that refused the wait, then resume the run.", "manage"
+        _MANAGER, "Mend what the refusal names, then resume the run.", "manage"
     ),
     (Reason.STALLED, "outside"): Remedy(_ENGINE, "Mend it there. Its next report ends this."),
     (Reason.UNFILED, ""): Remedy(

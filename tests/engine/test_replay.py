@@ -113,3 +113,11 @@ def test_a_run_stays_on_its_version_and_a_worker_without_it_leaves_it_alone(worl
     assert (world.approve(old).status, old.crashes) == ("pending", 0)
     world.define(first, "versioned")
     assert world.advance(old).result == ["first", {}]
+
+
+def test_an_error_in_a_gate_s_own_arguments_on_replay_stalls_and_keeps_the_gate(world):
+    amounts = {"a": 1}
+    run = world.start(lambda: suspend_for({}, connectors=(pay.call(amounts[key]) for key in "a")))
+    amounts.clear()
+    resume_run(run, actor=world.operator)
+    assert world.advance(run).status == "stalled" and world.gate(run)

@@ -1,9 +1,11 @@
 from datetime import date
 from decimal import Decimal
+from typing import Annotated
+from uuid import UUID, uuid4
 
 import pytest
 from django.db import connection
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, Field
 
 from approvals.errors import Forbidden, UnknownName
 from approvals.runs import cancel_run, start_run
@@ -100,3 +102,22 @@ def test_json_is_stored_as_text(world):
     with connection.cursor() as cursor:
         cursor.execute("SELECT input, result FROM workflows_run")
         assert cursor.fetchone() == ('{"z":1.0,"a":2}',) * 2
+
+
+class Invoice(BaseModel):
+    id: UUID = Field(default_factory=uuid4)
+
+
+def test_a_default_is_fixed_at_the_start(world):
+    def flow(invoice: Invoice):
+        suspend_for(str(invoice.id))
+
+    run = world.approve(world.start(flow, invoice={}))
+    assert (run.status, run.input) == ("completed", {"invoice": {}})
+
+
+def test_any_error_from_a_validator_is_wrong_input(world):
+    def flow(code: Annotated[str, AfterValidator(lambda code: {}[code])]): ...
+
+    with pytest.raises(InvalidInput, match="KeyError"):
+        world.start(flow, code="b")

@@ -1,16 +1,19 @@
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 
 import pytest
+from pydantic import BaseModel
 
 from approvals.runs import retry_run
-from tests.support.effects import failing, note, pay
+from tests.support.effects import WorkerDied, dies, failing, note, pay
 from tests.support.world import SECRET
 from workflows import limits, values
 from workflows.errors import RunConflict
+from workflows.models import Run
 from workflows.sdk import (
     StepFailed,
     Unretainable,
@@ -126,6 +129,10 @@ def test_secrets_in_results_and_errors_are_never_stored(world):
     assert SECRET not in json.dumps([run.result, [event.data for event in world.events(run)]])
 
 
+class Line(BaseModel):
+    count: int
+
+
 @dataclass
 class Order:
     total: Decimal
@@ -138,10 +145,12 @@ class Order:
         lambda n: Order(Decimal(n)),
         lambda n: {n, "a", "b"},
         lambda n: {1: n, "mixed keys": object()},
+        lambda n: Line(count=n),
+        lambda n: [Line, Order][n - 1],
         lambda n: bytes([255, n]),
         lambda n: n * 10**5000,
     ],
-    ids=["date", "dataclass", "set", "dict", "bytes", "huge"],
+    ids=["date", "dataclass", "set", "dict", "model", "class", "bytes", "huge"],
 )
 def test_arguments_need_not_be_json_and_still_count_by_value(world, make):
     use = step(lambda value: None)
@@ -208,3 +217,45 @@ def test_a_run_that_failed_at_a_call_cannot_be_retried(world, log):
     with pytest.raises(RunConflict, match="connector call"):
         retry_run(run, actor=world.operator)
     assert (world.advance(run).status, len(log)) == ("failed", 1)
+
+
+def test_a_retry_reopens_a_gate_that_an_earlier_pass_withdrew(world, clock):
+    outage, deaths = [OSError("down")], [WorkerDied()]
+
+    @step
+    def confirm():
+        if outage:
+            raise outage.pop()
+
+    def flow():
+        try:
+            parallel(a=lambda: suspend_for({}), b=confirm)
+        finally:
+            if deaths:
+                raise deaths.pop()  # Between the join's commit and the run's end.
+
+    dies(world.start, flow)
+    clock.shift(31)
+    world.sweep()
+    run = retry_run(Run.objects.get(), actor=world.operator)
+    assert world.approve(world.advance(run), "a").status == "completed"
+
+
+def test_a_run_that_went_on_after_its_step_failed_cannot_be_retried(world):
+    def flow():
+        try:
+            step(lambda: 1 / 0)()
+        finally:
+            note("cleaned up")
+
+    with pytest.raises(RunConflict, match="went on"):
+        retry_run(world.start(flow), actor=world.operator)
+
+
+def test_threads_may_call_steps_only_from_inside_a_step(world, log):
+    def on_a_thread():
+        with ThreadPoolExecutor(1) as pool:
+            return list(pool.map(note, ["mail"]))
+
+    assert "another thread" in world.start(on_a_thread).error and log == []
+    assert world.start(lambda: step(on_a_thread)()).result == ["mail"]

@@ -59,6 +59,7 @@ def test_one_event_retains_the_id_request_and_schema(world):
         ({"title": SECRET}, "secret"),
         ({"title": "a\0b"}, "NUL"),
         ({"connectors": [SECRET]}, "secret"),
+        ({"connectors": [["pay"]]}, "Each entry"),
         ({"timeout": "soon"}, "timeout"),
         ({"timeout": float("inf")}, "limit"),
     ],
@@ -261,3 +262,12 @@ def test_a_wait_is_admitted_only_for_the_request_retained_at_its_position(world)
         )
     run = world.approve(run)
     assert (run.status, run.cause) == ("stalled", "diverged")
+
+
+@pytest.mark.parametrize(
+    ("connectors", "kept"), [(None, []), ("pay", ["pay"]), ({"b", "c", "a"}, ["a", "b", "c"])]
+)
+def test_connectors_may_be_none_one_name_or_a_set(world, connectors, kept):
+    assert (
+        world.gate(world.start(lambda: suspend_for("?", connectors=connectors))).connectors == kept
+    )

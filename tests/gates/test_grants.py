@@ -1,6 +1,7 @@
 from contextlib import suppress
 
 import pytest
+from django.db import transaction
 
 from approvals.decisions import decide
 from approvals.errors import Forbidden
@@ -233,3 +234,28 @@ def test_a_result_that_cannot_be_kept_is_withheld_and_the_call_is_done(world):
     run = world.approve(world.start(lambda: allow(mint) or [mint()]))
     assert (run.status, run.result) == ("completed", [None])
     assert "secret" in world.events(run, "call_completed")[0].data["withheld"]
+
+
+def test_workflow_code_cannot_roll_a_spent_grant_back(world, log):
+    def flow():
+        allow(pay.call(10))
+        for _ in range(3):
+            with suppress(ValueError), transaction.atomic():
+                pay(10)
+                raise ValueError
+
+    run = world.approve(world.start(flow))
+    assert (run.status, log) == ("stalled", []) and "transaction.atomic" in run.error
+
+
+def test_an_open_grant_serves_a_call_that_the_whole_answer_does_not_fit(world):
+    run = world.start(lambda: [allow(pay.call(answered()), "pay"), pay(7), attempt(pay, 8), pay(5)])
+    assert world.approve(run, answer={"amount": 5}).result[1:] == [7, "denied", 5]
+
+
+@pytest.mark.filterwarnings("ignore:coroutine")
+def test_a_call_that_only_made_a_coroutine_has_failed(world):
+    async def later(): ...
+
+    forgetful = connector("forgetful")(lambda: later())
+    assert "never ran" in world.approve(world.start(lambda: allow(forgetful) or forgetful())).error

@@ -13,7 +13,7 @@ from approvals.sdk import Review
 from approvals.sweep import sweep
 from tests.support.racing import race
 from tests.support.world import YES_OR_NO
-from workflows import signals
+from workflows import database, signals
 from workflows.sdk import Expired, parallel, sleep, suspend_for
 
 
@@ -28,6 +28,7 @@ def broken_filing():
 
     def fail(change, **_):
         if change.run.run_id in broken:
+            database.execute("UPDATE workflows_run SET status = NULL", ())
             raise RuntimeError("filing is broken")
 
     signals.waits_changed.connect(fail)
@@ -151,7 +152,9 @@ def test_an_unknown_excluded_name_blocks_the_gate_until_it_has_an_account(world)
     assert world.approve(run).status == "completed"
 
 
-@pytest.mark.parametrize("terms", [{"connectors": [7]}, {"review": {"qourum": 2}}], ids=str)
+@pytest.mark.parametrize(
+    "terms", [{"connectors": [{"connector": 7}]}, {"review": {"qourum": 2}}], ids=str
+)
 def test_terms_that_cannot_be_understood_block_the_gate(world, terms):
     assert "terms" in world.gate(world.start(lambda: suspend_for("?", **terms))).blocked
 

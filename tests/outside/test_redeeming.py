@@ -89,3 +89,20 @@ def test_of_racing_redemptions_one_wins(transactional_db, engine, approved):
     approval = approved()
     outcomes = race(*[lambda key=key: engine.redeem(approval, key=key) for key in "abcd"])
     assert sorted(type(outcome).__name__ for outcome in outcomes) == ["GrantDenied"] * 3 + ["bool"]
+
+
+@pytest.mark.parametrize("time", [None, 1000])
+def test_a_late_copy_of_an_earlier_summary_retires_nothing(engine, world, approved, time):
+    earlier = suspended({"first": {}}, updatedAt=time)
+    decide(engine.report(earlier)[0], actor=world.second, approve=True)
+    approval = approved(updatedAt=time)
+    engine.report(earlier)
+    assert engine.redeem(approval) is False
+
+
+def test_a_retired_gate_that_is_listed_again_is_still_reported_and_still_retired(engine, approved):
+    approval = approved()
+    engine.report(suspended({}))
+    assert engine.report(suspended({"gate": {"connectors": ["pay"]}})) == [approval]
+    with pytest.raises(GrantDenied, match="retired"):
+        engine.redeem(approval)

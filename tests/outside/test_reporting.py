@@ -36,6 +36,7 @@ def test_reporting_needs_the_permission_and_an_outside_workflow(engine, world):
         ({"suspended": [["a\0"]]}, r"suspended\[0\]"),
         ({"suspended": [["a.b"], ["a", "b"]]}, r"suspended\[1\]"),
         ({"suspended": [[str(n)] for n in range(1001)]}, "1,000"),
+        ({"suspended": [["a"] * 65]}, "64 levels"),
         ({"suspendPayload": []}, "suspendPayload"),
         ({"suspendedAt": {"gate": "noon"}}, "suspendedAt.gate"),
         ({"resumeCount": {"gate": -1}}, "resumeCount.gate"),
@@ -53,10 +54,13 @@ def test_a_malformed_summary_names_its_field_and_stores_nothing(engine, fields, 
     assert not Run.objects.exists()
 
 
-def test_a_shared_payload_cannot_multiply_without_limit(engine):
+@pytest.mark.parametrize(
+    "payload", ["x" * 10**6, {"review": {"groups": ["x" * 200] * 2000}}], ids=["request", "terms"]
+)
+def test_a_shared_payload_cannot_multiply_without_limit(engine, payload):
     paths = [["all", str(n)] for n in range(1000)]
     with pytest.raises(InvalidInput, match="16 MiB"):
-        engine.report(suspended({"all": "x" * 1_000_000}, suspended=paths))
+        engine.report(suspended({"all": payload}, suspended=paths))
 
 
 def test_maps_fall_back_to_the_nearest_ancestor(engine):
@@ -236,3 +240,15 @@ def test_concurrent_first_reports_file_each_gate_once(transactional_db, engine):
     replies = race(*[lambda: engine.report(suspended({"a": {}, "b": {}}))] * 4)
     assert all(reply == replies[0] and len(reply) == 2 for reply in replies)
     assert Approval.objects.count() == 2
+
+
+def test_two_nested_gates_under_one_outer_step_both_file(engine):
+    def inner(name):
+        return {"asks": name, "__workflow_meta": {"path": [name]}}
+
+    engine.report(suspended({"outer": inner("a")}))
+    filed = engine.report(suspended({"outer.a": {"asks": "a"}, "outer": inner("b")}))
+    assert [(a.step_key, a.status, a.blocked) for a in filed] == [
+        ("outer.a", "pending", ""),
+        ("outer", "pending", ""),
+    ]

@@ -31,23 +31,27 @@ gates = st.tuples(
     st.booleans(),
 )
 CALL = ("try", [("call",)])
-simple = st.sampled_from([CALL, ("step",), ("sleep", 20), CALL, ("call",), ("fail",)])
+simple = st.sampled_from([CALL, ("step",), ("sleep", 20), CALL, CALL, ("call",), ("fail",)])
+# Most gates have a call after them, as in real workflows.
+plain = st.one_of(
+    st.tuples(gates, st.just(CALL)), st.tuples(gates, simple), st.tuples(gates | simple)
+)
 
 
 def blocks(depth):
-    if not depth:
-        return st.lists(gates | simple, min_size=1, max_size=3)
-    inner = blocks(depth - 1)
-    branches = st.dictionaries(
-        st.sampled_from(["a", "b", "a.b", "main"]), inner, min_size=1, max_size=3
-    )
-    joins = st.tuples(st.just("parallel"), branches, st.booleans())
-    compound = (
-        joins
-        | st.tuples(st.just("try"), st.lists(joins, min_size=1, max_size=1) | inner)
-        | st.tuples(st.just("loop"), st.just(2), inner)
-    )
-    return st.lists(st.one_of(gates, compound, simple), min_size=2, max_size=4)
+    parts = plain
+    if depth:
+        inner = blocks(depth - 1)
+        names = st.sampled_from(["a", "b", "a.b", "main"])
+        joins = st.tuples(
+            st.just("parallel"),
+            st.dictionaries(names, inner, min_size=1, max_size=3),
+            st.booleans(),
+        )
+        caught = st.tuples(st.just("try"), st.tuples(joins) | inner)
+        loops = st.tuples(st.just("loop"), st.just(2), inner)
+        parts = st.one_of(plain, st.tuples(joins), st.tuples(caught | loops))
+    return st.lists(parts, min_size=1, max_size=3).map(lambda chosen: sum(chosen, ()))
 
 
 def interpreter(steps, effects):
@@ -191,6 +195,10 @@ class NativeRun(Machine):
         try:
             if model := getattr(self, "model", None):
                 assert divergence(self.run) is None
+                for turn in range(15):  # See the rest of the program through.
+                    if model.status not in FINAL:
+                        self.make_progress([turn * 7 % 9], turn % 3)
+                        self.agrees_with_the_model()
                 self.reached.update([model.status, *(f"gate {g.state}" for g in self.gates())])
                 self.reached["calls"] += len(model.calls)
         finally:

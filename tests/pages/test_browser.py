@@ -153,7 +153,7 @@ def test_a_run_is_decided_as_a_table(visit, world, javascript):
 
 
 def test_every_page_is_accessible_and_keeps_all_of_itself_on_screen(visit, world):
-    line = {name: "long-" * 6 for name in "abcdefgh"}
+    line = dict.fromkeys("abcdefgh", "long-" * 6)
     request = {"to": "x\u202e" + "y" * 200, "ok": True, "lines": [line], "deep": {"a": [[1], {}]}}
     calls = ["mail", pay.call([line])]
     terms = {"title": "w" * 200, "connectors": calls, "timeout": 900}

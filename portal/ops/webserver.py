@@ -5,7 +5,6 @@ Waitress reads a whole request before it gives it a thread, so a slow upload hol
 
 import signal
 import time
-from collections.abc import Callable
 from typing import Any
 
 import waitress
@@ -18,6 +17,7 @@ from waitress.task import ErrorTask
 from waitress.utilities import RequestEntityTooLarge
 
 from portal.startup import warm_up
+from workflows import shutdown
 
 from .refusals import too_large
 
@@ -77,13 +77,13 @@ class WebServer:
         self.port = int(self._server.effective_port)
         self._application = warm_application()
 
-    def stop_on_signals(self, also: Callable[[], None] = lambda: None) -> None:
+    def stop_on_signals(self) -> None:
         """SIGTERM or Ctrl-C ends `run`. Pressing Ctrl-C again ends the process at once."""
 
         def stop(number: int, _: object) -> None:
             if self._stopping_since is None:
                 self._stopping_since = time.monotonic()
-                also()
+                shutdown.request()  # Long polls answer now, and runs stop after their step.
                 self._server.pull_trigger()
             # A wrapper script may pass on a signal that this process has had already.
             elif number == signal.SIGINT and time.monotonic() - self._stopping_since > 0.5:

@@ -3,6 +3,7 @@ import os
 import signal
 import socket
 import sys
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from http.client import HTTPResponse
 from urllib.parse import urlsplit
@@ -101,4 +102,21 @@ def test_a_broker_that_is_down_does_not_keep_serve_from_stopping(served):
     server = served.serve()
     wait_for(lambda: "beat: Connection error" in server.log.read_text(), "beat to try the broker")
     server.terminate()
+    assert server.wait(90) == 0
+
+
+def test_web_answers_a_long_poll_when_it_is_told_to_stop(site):
+    site.environment["CELERY_BROKER_URL"] = f"redis://127.0.0.1:{free_port()}/0"
+    site.environment["COUNTERSIGN_API_WAITERS"] = "1"
+    site.manage("add_outside_workflow", "deploy")
+    token = site.account("ci", "report", options=["--service"])
+    server = site.serve("web")
+    summary = {"status": "suspended", "suspended": [["apply"]], "requestedBy": "ci"}
+    with site.api(token) as api, ThreadPoolExecutor(2) as pool:
+        [gate] = api.put("/workflows/deploy/runs/1/summary", json=summary).json()["approvals"]
+        calls = [pool.submit(api.get, f"/approvals/{gate['id']}?wait=30") for _ in range(2)]
+        (turned_away,), (waiting,) = wait(calls, return_when=FIRST_COMPLETED)
+        assert "Retry-After" in turned_away.result().headers
+        server.terminate()
+        assert waiting.result().json()["status"] == "pending"
     assert server.wait(90) == 0

@@ -6,7 +6,6 @@ from django.conf import settings
 from portal import serving
 from portal.management.commands import web
 from portal.settings import environment
-from workflows import shutdown
 
 
 class Command(web.Command):
@@ -24,7 +23,7 @@ class Command(web.Command):
         elif address != settings.COUNTERSIGN_BASE_URL:
             self._say(f"Listening on {address}/")
         self.prepare()
-        server.stop_on_signals(also=shutdown.request)
+        server.stop_on_signals()
         with serving.background_work():
             self._say(f"Countersign is at {settings.COUNTERSIGN_BASE_URL}/ (Ctrl-C stops it)")
             server.run()

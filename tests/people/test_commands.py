@@ -110,3 +110,12 @@ def test_changepassword_checks_what_is_typed_and_is_audited(site):
     assert "too short" in change("short").stderr
     assert change(NEW_PASSWORD).returncode == 0
     assert site.manage("export_audit").stdout.count("password_set") == 1
+
+
+def test_every_workflow_that_is_named_is_permitted_and_unpermitted(world):
+    one, two, _ = (world.define(ask, name) for name in ("one", "two", "three"))
+    both = ("outsider", "review", "--workflow", "one", "--workflow", "two")
+    manage("permit", *both)
+    assert set(access_of(world.outsider).workflows("review")) == {one, two}
+    manage("unpermit", *both)
+    assert not access_of(world.outsider).workflows()

@@ -15,7 +15,7 @@ class Command(base.Command):
         parser.add_argument("name", help="an account or a group")
         parser.add_argument("permissions", nargs="+", type=str.lower, choices=PERMISSIONS)
         where = parser.add_mutually_exclusive_group(required=True)
-        where.add_argument("--workflow")
+        where.add_argument("--workflow", action="append", help="may be given more than once")
         where.add_argument("--all", action="store_true", help="every workflow now known")
         only = parser.add_mutually_exclusive_group()
         for kind in ("account", "group"):
@@ -29,10 +29,8 @@ class Command(base.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         holder = accounts.get_holder(options["name"], options["only"])
-        workflows = (
-            list(Workflow.objects.all()) if options["all"] else [get_workflow(options["workflow"])]
-        )
-        if workflows:
+        named = [get_workflow(name) for name in options["workflow"] or ()]
+        if workflows := named or list(Workflow.objects.all() if options["all"] else ()):
             self.apply(holder, options["permissions"], workflows)
         else:
             self.stdout.write("No workflow is known yet, so nothing changed.")

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar, cast
-from urllib.parse import urlsplit
 from uuid import UUID
 
 from django.conf import settings
@@ -16,6 +15,7 @@ from rest_framework.views import APIView
 
 from approvals.access import Access, access_of
 from approvals.models import Account, Approval
+from portal import links
 from workflows import rows
 from workflows.errors import UnknownWorkflow
 from workflows.models import Run, Workflow
@@ -86,11 +86,10 @@ class Endpoint(APIView):
         return reply({"results": render(shown), "next": following})
 
     def _address(self) -> str:
-        """Behind a proxy that ends TLS, only the base URL knows that the caller used https."""
-        address, base = urlsplit(self.request.build_absolute_uri()), settings.COUNTERSIGN_BASE_URL
-        if address.netloc == urlsplit(base).netloc:
-            address = address._replace(scheme=urlsplit(base).scheme)
-        return address.geturl()
+        """Behind a proxy that ends TLS, only the base URL knows the caller's scheme and host."""
+        if settings.COUNTERSIGN_BASE_URL.startswith("https:"):
+            return links.absolute(self.request.get_full_path())
+        return self.request.build_absolute_uri()
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         """Each route has one format, whatever `Accept` asks for."""

@@ -76,6 +76,9 @@ class Settlement(Body):
     outcome: Annotated[Literal["done", "failed"], AnyCase]
     result: Any = Field(None, description="What the call returns to the workflow, if it was done.")
     comment: str = Field(description="How you found out what happened.")
+    call_seq: Count | None = Field(
+        None, description="The `seq` of the call's `call_started` event. Any other call is a 409."
+    )
 
 
 class Decision(Body):

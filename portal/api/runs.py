@@ -139,9 +139,13 @@ class Settle(Endpoint):
     def post(self, request: Request, workflow: str, runId: str) -> HttpResponse:
         """Needs `manage`. The run goes on, and never makes that call again."""
         run, body = self.find_run(workflow, runId), read_body(request, inputs.Settlement)
-        done = body.outcome == "done"
         run = runs.settle_run(
-            run, actor=self.actor, done=done, result=body.result, comment=body.comment
+            run,
+            actor=self.actor,
+            done=body.outcome == "done",
+            result=body.result,
+            comment=body.comment,
+            call_seq=body.call_seq,
         )
         return reply(show.summary(run))
 

@@ -40,11 +40,12 @@ def test_paging_neither_repeats_nor_skips_while_rows_come_and_go(world, api, pat
     assert second["next"] is None
 
 
-def test_the_next_link_keeps_https_behind_a_proxy(world, api, settings):
-    settings.COUNTERSIGN_BASE_URL = "https://testserver"
+@pytest.mark.parametrize("base", ["https://testserver", "https://not-the-host-header.example"])
+def test_the_next_link_has_the_public_address_behind_a_proxy(world, api, settings, base):
+    settings.COUNTERSIGN_BASE_URL = base
     world.start(ask)
     world.start(ask)
-    assert ok(api("viewer").get("/runs", limit=1))["next"].startswith("https://testserver/api/v1/")
+    assert ok(api("viewer").get("/runs", limit=1))["next"].startswith(f"{base}/api/v1/runs?")
 
 
 @pytest.mark.parametrize("path", ["/runs", "/approvals"])

@@ -3,6 +3,7 @@ import pytest
 from approvals.sdk import connector
 from portal import representations
 from portal.demo import workflows as demo
+from tests.runpages import scenes
 from tests.support.world import SECRET
 from workflows.models import Run
 from workflows.sdk import parallel, sleep, step, suspend_for
@@ -154,3 +155,15 @@ def test_settling_gives_a_call_its_result_without_making_it_again(world, api, cl
     assert refusal(api("reviewer").post(settle, body)) == (403, "forbidden")
     ok(api("operator").post(settle, body))
     assert (world.advance(run).result, calls) == ("ref-1", [1])
+
+
+def test_a_repeated_settle_that_names_its_call_leaves_the_next_call_alone(world, api):
+    run = scenes.outcome_unknown(world)
+    events = ok(api("operator").get(f"{run_path(run)}/events"))["results"]
+    [seq] = [event["seq"] for event in events if event["type"] == "call_started"]
+    body = {"outcome": "done", "comment": "Seen at the bank.", "callSeq": seq}
+    ok(api("operator").post(f"{run_path(run)}/settle", body))
+    assert scenes.die_in_the_call(world, run).status == "stalled"
+
+    assert refusal(api("operator").post(f"{run_path(run)}/settle", body)) == (409, "conflict")
+    assert world.advance(run).status == "stalled"

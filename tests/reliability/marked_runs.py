@@ -1,0 +1,156 @@
+"""Who is asking, and the marked runs that they ask about."""
+
+import itertools
+import re
+from types import SimpleNamespace
+
+from django.contrib.auth.models import Group
+
+from approvals import accounts
+from approvals.access import PERMISSIONS
+from approvals.attention import add_comment, claim
+from approvals.decisions import decide
+from approvals.models import Grant, Token
+from approvals.outside import add_outside_workflow
+from approvals.reporting import report
+from approvals.runs import resume_run
+from approvals.sdk import connector
+from portal.outbox.destinations import add_webhook
+from portal.outbox.fanout import fan_out
+from tests.runpages.scenes import WorkerDied, die_in_the_call
+from tests.support.world import YES_OR_NO
+from workflows.runs import unsettled_call
+from workflows.sdk import step, suspend_for, workspace
+
+# Pages repeat what was searched for, so a search is for the stem, which alone is no marker.
+STEM = "xyzzy"
+PLANTED = {"input", "request", "title", "file", "comment", "answer", "verdict", "error", "result"}
+
+# Each caller's groups. `neighbours` hold every permission, but on another workflow.
+CAST = {
+    "anonymous": None,
+    "deactivated": ["reviewers", "operators"],
+    "outsider": ["neighbours"],
+    "viewer": ["viewers"],
+    "requester": ["starters", "reviewers"],
+    "reviewer": ["reviewers"],
+    "manager": ["operators"],
+    "service": ["bots", "reviewers"],
+    "staff_outsider": ["neighbours"],
+    "staff_viewer": ["viewers"],
+    "staff_manager": ["operators"],
+    "superuser": [],
+}
+
+_drift = itertools.count()
+
+
+def marker(where):
+    return f"{STEM}-{where}"
+
+
+def markers_in(text):
+    return set(re.findall(rf"{STEM}-([a-z]+)", text.lower()))
+
+
+@step
+def prepare(fate):
+    if fate == "fail":
+        raise ValueError(marker("error"))
+    workspace.write("plan.txt", marker("file"))
+
+
+@connector("transfer")
+def transfer(memo, fate):
+    if fate == "die":
+        raise WorkerDied
+    return marker("result")
+
+
+def payout(memo: str = "", fate: str = ""):
+    prepare(fate)
+    request = {"note": marker("request"), "n": next(_drift) if fate == "diverge" else 0}
+    suspend_for(request, YES_OR_NO, title=marker("title"), connectors=[transfer.call(memo, fate)])
+    return transfer(memo, fate)
+
+
+def summary(**fields):
+    payload = {"title": marker("title"), "note": marker("request"), "connectors": ["send"]}
+    return {
+        "status": "suspended",
+        "suspended": [["gate"]],
+        "suspendPayload": {"gate": payload},
+        "requestedBy": "requester",
+    } | fields
+
+
+def join(world, name):
+    """The account of one of the cast. An unmarked run next door keeps lists from being empty."""
+    next_door = world.define(lambda: suspend_for("Next door"), "next-door")
+    neighbours = accounts.create_group("neighbours", actor="test")
+    accounts.permit(neighbours, PERMISSIONS, [next_door], actor="test")
+    world.start(next_door)
+    groups = CAST[name]
+    if groups is None:
+        return None
+    if name == "service":
+        return accounts.create_account(name, actor="test", service=True, groups=groups)
+    account = getattr(world, name, None) or world.person(name, superuser=name == "superuser")
+    accounts.set_groups(account, Group.objects.filter(name__in=groups), actor="test")
+    if name.startswith("staff"):
+        accounts.set_staff(account, True, actor="test")
+    return account
+
+
+def plant(world):
+    """Something for every route to act on. Returns what the table's addresses name."""
+    native = world.define(payout)
+    outside = world.open_to_cast(add_outside_workflow("agent", actor="test")[0])
+    webhook = add_webhook(native, "http://127.0.0.1/never-called", actor="test")
+
+    def start(run_id, fate=""):
+        return world.start(native, run_id=run_id, memo=marker("input"), fate=fate)
+
+    waiting, claimed, failed = start("waiting"), start("claimed"), start("failed", "fail")
+    gate = world.gate(waiting)
+    add_comment(gate, actor=world.second, text=marker("comment"))
+    claim(world.gate(claimed), actor=world.reviewer)
+    decision = {"answer": {"why": marker("answer")}, "comment": marker("verdict")}
+    world.approve(start("paid"), by=world.second, **decision)
+    unknown = start("unknown", "die")
+    decide(world.gate(unknown), actor=world.second, approve=True)
+    unknown = die_in_the_call(world, unknown)
+    diverged = world.advance(resume_run(start("diverged", "diverge"), actor=world.operator))
+    (granted,) = report(outside, "granted", summary(), actor=world.bot)
+    decide(granted, actor=world.second, approve=True)
+    report(outside, "blocked", summary(requestedBy="stranger"), actor=world.bot)
+    fan_out()
+
+    accounts.set_alias(world.second, "sample-login", actor="test")
+    accounts.permit(world.second, ["start"], [native], actor="test")
+    accounts.issue_token(world.second, actor="test")
+    accounts.deactivate_account(world.third, actor="test")
+    return SimpleNamespace(
+        workflow=native.pk,
+        waiting=waiting.pk,
+        failed=failed.pk,
+        unknown=unknown.pk,
+        diverged=diverged.pk,
+        call=unsettled_call(unknown).seq,
+        gate=gate.pk,
+        claimed=world.gate(claimed).pk,
+        granted=granted.pk,
+        suspension=gate.suspension_id,
+        grant=Grant.objects.earliest("pk").pk,
+        event=waiting.events.get(seq=1).pk,
+        entry=waiting.audit.earliest("pk").pk,
+        webhook=webhook.pk,
+        delivery=webhook.deliveries.earliest("pk").pk,
+        colleague=world.second.pk,
+        alias=world.second.names.get(folded="sample-login").pk,
+        colleagues_token=Token.objects.get(user=world.second).public_id,
+        leaver=world.third.pk,
+        bot=world.bot.pk,
+        group=accounts.find_group("viewers").pk,
+        invitation=accounts.invite_person("newcomer", actor="test")[1],
+    )

@@ -1,0 +1,256 @@
+"""Every route, and who is let through. Written from the documented rules, not from the views.
+
+Someone who is not signed in is asked to. What a person may not view is a 404, and what they may
+view but not do is a 403. The console is a 403 for all but staff.
+"""
+
+from dataclasses import dataclass, field, replace
+
+from tests.support.world import PASSWORD
+
+from .marked_runs import CAST, STEM, summary
+
+OK, SIGN_IN = "ok", "sign in"
+
+EVERYONE = set(CAST)
+KNOWN = EVERYONE - {"anonymous", "deactivated"}
+PEOPLE = KNOWN - {"service"}
+VIEW = KNOWN - {"outsider", "staff_outsider"}
+SUPERUSER = {"superuser"}
+STAFF = {"staff_outsider", "staff_viewer", "staff_manager"} | SUPERUSER
+START = {"requester", "service"} | SUPERUSER
+MANAGE = {"manager", "staff_manager"} | SUPERUSER
+CANCEL = MANAGE | {"requester"}
+REPORT = {"service"} | SUPERUSER
+# The requester and the service account hold `review` too, and the superuser all but that.
+DECIDE = {"reviewer"}
+NOBODY = set()
+
+
+@dataclass
+class Row:
+    method: str
+    address: str
+    allowed: set[str]
+    body: dict = field(default_factory=dict)
+    # What those who are let through get.
+    outcome: str | int = OK
+    # Who changes a record by it, where that is not all who get OK.
+    changes: set[str] | None = None
+    # Who gets a 409 in place of a 403.
+    conflicts: set[str] = field(default_factory=set)
+    # Whether it names something of the marked workflows, whose existence is hidden too.
+    is_marked: bool = False
+
+    def __str__(self):
+        return f"{self.method} {self.address} {self.body or ''}"
+
+    def expected(self, name):
+        if self.allowed == EVERYONE:
+            return self.outcome
+        if name not in (KNOWN if self.address.startswith("/api/") else PEOPLE):
+            return SIGN_IN
+        if self.address.startswith("/admin/") and name not in STAFF:
+            return 403
+        if self.is_marked and name not in VIEW:
+            return 404
+        return self.outcome if name in self.allowed else 409 if name in self.conflicts else 403
+
+    def changes_for(self, name):
+        is_write = self.method != "GET" and self.expected(name) == OK
+        return is_write and (self.changes is None or name in self.changes)
+
+
+def get(allowed, *addresses, **options):
+    return [Row("GET", address, allowed, **options) for address in addresses]
+
+
+def post(allowed, address, body=None, **options):
+    return [Row("POST", address, allowed, body or {}, **options)]
+
+
+def form(allowed, address, body=None, **options):
+    return get(allowed, address, **options) + post(allowed, address, body, **options)
+
+
+def marked(*groups):
+    return [replace(row, is_marked=True) for group in groups for row in group]
+
+
+def settlement(s):
+    return {"call": s.call, "outcome": "done", "comment": "Seen at the bank."}
+
+
+def pages(s):
+    gate, claimed, runs = (
+        f"/approvals/{s.gate}",
+        f"/approvals/{s.claimed}",
+        "/workflows/payout/runs",
+    )
+    run = f"{runs}/waiting"
+    return [
+        *get(PEOPLE, "/", "/?view=asked", "/?view=open", "/?view=history", "/?workflow=payout"),
+        *get(PEOPLE, f"/?view=open&q={STEM}", f"/?view=history&q={STEM}", "/approvals/next"),
+        *get(PEOPLE, "/runs", "/runs?q=wait", "/runs?workflow=payout", "/start"),
+        *get(PEOPLE, "/stuck", "/stuck?reason=blocked"),
+        *marked(
+            get(VIEW, gate, f"{gate}/in-full", f"{gate}/files", f"{gate}/files/plan.txt"),
+            post(DECIDE, gate, {"action": "approve"}),
+            post(DECIDE, gate, {"action": "reject"}),
+            post(DECIDE, gate, {"action": "claim"}),
+            post(DECIDE, gate, {"action": "delegate", "to": "second"}),
+            post(VIEW, gate, {"action": "comment", "text": "Why?"}),
+            post(DECIDE | MANAGE, claimed, {"action": "release"}, conflicts={"requester"}),
+            form(VIEW, f"{run}/gates", {"action": "reject", "item": s.gate}, changes=DECIDE),
+            get(VIEW, f"{runs}/paid", f"{runs}/failed", "/workflows/agent/runs/blocked", run),
+            get(VIEW, f"{run}/live", f"{run}/history", f"{run}/parts/main", f"{run}/events/1"),
+            form(START, "/workflows/payout/start", {"run_id": "1" * 32}),
+            form(CANCEL, f"{run}/cancel"),
+            form(MANAGE, f"{runs}/diverged/resume"),
+            form(MANAGE, f"{runs}/failed/retry"),
+            form(MANAGE, f"{runs}/unknown/settle", settlement(s)),
+        ),
+    ]
+
+
+def account_pages(s):
+    """Nobody here has a second factor, and single sign-on is off."""
+    new = dict.fromkeys(["password1", "password2"], "another-sample-" + "passphrase")
+    return [
+        *get(PEOPLE, "/accounts/"),
+        *post(PEOPLE, "/accounts/mail/"),
+        *form(PEOPLE, "/accounts/tokens/", {"name": "laptop"}),
+        *post(PEOPLE, f"/accounts/tokens/{s.colleagues_token}/revoke/", outcome=404),
+        *form(PEOPLE, "/accounts/password/change/", new | {"oldpassword": PASSWORD}),
+        *form(EVERYONE, f"/accounts/invitation/?key={s.invitation}", new),
+        *form(EVERYONE, "/accounts/invitation/?key=guessed", new, outcome=404),
+        *form(EVERYONE, "/accounts/login/", changes=NOBODY),
+        *get(PEOPLE, "/accounts/logout/"),
+        *post(PEOPLE, "/accounts/logout/", outcome=SIGN_IN),
+        *form(PEOPLE, "/accounts/reauthenticate/", changes=NOBODY),
+        *form(PEOPLE, "/accounts/2fa/authenticate/", changes=NOBODY),
+        *form(PEOPLE, "/accounts/2fa/reauthenticate/", changes=NOBODY),
+        *form(PEOPLE, "/accounts/2fa/totp/activate/", changes=NOBODY),
+        *form(PEOPLE, "/accounts/2fa/totp/deactivate/", outcome=404),
+        *get(PEOPLE, "/accounts/2fa/recovery-codes/", outcome=404),
+        *form(PEOPLE, "/accounts/2fa/recovery-codes/generate/", changes=NOBODY),
+        *get(PEOPLE, "/accounts/2fa/recovery-codes/download/", outcome=404),
+        *post(EVERYONE, "/accounts/sso/", outcome=404),
+        *post(PEOPLE, "/accounts/sso/connect/", outcome=404),
+        *get(EVERYONE, "/accounts/sso/callback/", outcome=404),
+    ]
+
+
+def api(s):
+    v1 = "/api/v1"
+    gates, runs = f"{v1}/approvals", f"{v1}/workflows/payout/runs"
+    gate, run = f"{gates}/{s.gate}", f"{runs}/waiting"
+    batch = {"items": [{"id": str(s.gate), "decision": "approve"}]}
+    call = {"connector": "send", "idempotencyKey": "1"}
+    return [
+        *get(EVERYONE, f"{v1}/openapi.json", f"{v1}/docs"),
+        *get(KNOWN, f"{v1}/runs", f"{v1}/runs?workflow=payout", f"{v1}/runs?limit=1"),
+        *get(KNOWN, gates, f"{gates}?workflow=payout", f"{gates}?runId=waiting"),
+        *post(KNOWN, f"{gates}/batch/decide", batch, changes=DECIDE),
+        *marked(
+            post(START, runs, {"input": {}}),
+            post(START, runs, {"input": {}, "runId": "waiting"}, outcome=409),
+            get(VIEW, run, f"{run}/events", f"{run}/audit"),
+            post(CANCEL, f"{run}/cancel"),
+            post(MANAGE, f"{runs}/diverged/resume"),
+            post(MANAGE, f"{runs}/failed/retry"),
+            post(MANAGE, f"{runs}/unknown/settle", {"outcome": "done", "comment": "Seen."}),
+            [Row("PUT", f"{v1}/workflows/agent/runs/new/summary", REPORT, summary())],
+            [Row("PUT", f"{run}/summary", VIEW, summary(), outcome=409)],
+            get(VIEW, gate, f"{gate}/files", f"{gate}/files/plan.txt"),
+            form(VIEW, f"{gate}/comments", {"text": "Why?"}),
+            post(DECIDE, f"{gate}/decide", {"decision": "approve"}),
+            post(DECIDE, f"{gate}/decide", {"decision": "reject"}),
+            post(DECIDE, f"{gate}/claim"),
+            post(DECIDE, f"{gate}/delegate", {"to": "second"}),
+            post(
+                DECIDE | MANAGE, f"{gates}/{s.claimed}/release", conflicts={"requester", "service"}
+            ),
+            post(REPORT, f"{gates}/{s.granted}/redeem", call),
+        ),
+    ]
+
+
+def console_records(s):
+    records = {
+        "workflows/run": s.waiting,
+        "workflows/suspension": s.suspension,
+        "workflows/event": s.event,
+        "approvals/approval": s.gate,
+        "approvals/grant": s.grant,
+        "approvals/auditentry": s.entry,
+        "portal/delivery": s.delivery,
+    }
+    searches = (f"?q={STEM}", "?q=waiting", f"?run={s.waiting}", "")
+    run, why = "/admin/workflows/run", {"reason": "Asked to."}
+    return [
+        *get(STAFF, "/admin/", "/admin/login/", "/admin/export/"),
+        *get(STAFF, "/admin/export/?format=csv", "/admin/export/?format=jsonl"),
+        *get(STAFF, *(f"/admin/{kind}/{query}" for kind in records for query in searches)),
+        *marked(
+            get(VIEW, *(f"/admin/{kind}/{pk}/change/" for kind, pk in records.items())),
+            form(MANAGE, f"{run}/{s.waiting}/reconcile/", why),
+            form(MANAGE, f"{run}/{s.waiting}/cancel/", why),
+            form(MANAGE, f"{run}/{s.diverged}/resume/", why),
+            form(MANAGE, f"{run}/{s.failed}/retry/", why),
+            form(MANAGE, f"{run}/{s.unknown}/settle/", settlement(s)),
+            form(MANAGE, f"/admin/approvals/approval/{s.claimed}/reassign/", why),
+            form(MANAGE, f"/admin/portal/delivery/{s.delivery}/resend/", why),
+        ),
+    ]
+
+
+def console_access(s):
+    records = {
+        "approvals/account": s.colleague,
+        "auth/group": s.group,
+        "workflows/workflow": s.workflow,
+        "portal/destination": s.webhook,
+    }
+    person, group = f"approvals/account/{s.colleague}", f"auth/group/{s.group}"
+    why, name = {"reason": "Asked to."}, {"name": "new", "username": "new", "alias": "new"}
+    view = {"permissions": "view", "workflows": s.workflow}
+    operations = {
+        "approvals/account/invite": name,
+        "approvals/account/add-automation": name,
+        f"approvals/account/{s.bot}/issue-token": name,
+        f"approvals/account/{s.leaver}/reactivate": why,
+        f"{person}/permit": view,
+        f"{person}/unpermit": view | {"permissions": "start"},
+        f"{person}/groups": {"chosen": s.group},
+        f"{person}/role": {"role": "superuser"},
+        f"{person}/add-alias": name,
+        f"{person}/remove-alias": why | {"alias": s.alias},
+        f"{person}/revoke-token": {"token": s.colleagues_token},
+        f"{person}/deactivate": why,
+        "auth/group/add-group": name,
+        f"{group}/permit": view | {"permissions": "review"},
+        f"{group}/unpermit": view,
+        f"{group}/members": {"chosen": s.colleague},
+        f"{group}/rename": name,
+        f"{group}/remove": {},
+        "workflows/workflow/add-outside": name,
+        "portal/destination/add-webhook": {"workflow": s.workflow, "url": "http://127.0.0.1/new"},
+        f"portal/destination/{s.webhook}/remove": {},
+    }
+    return [
+        *get(SUPERUSER, *(f"/admin/{kind}/" for kind in records)),
+        *get(SUPERUSER, *(f"/admin/{kind}/{pk}/change/" for kind, pk in records.items())),
+        *(row for at, body in operations.items() for row in form(SUPERUSER, f"/admin/{at}/", body)),
+        *post(SUPERUSER, f"/admin/{person}/issue-token/", name, changes=NOBODY),
+    ]
+
+
+def probes(s):
+    """An account's token, even a superuser's, is not the metrics token."""
+    return get(EVERYONE, "/healthz", "/readyz") + get(EVERYONE, "/metrics", outcome=SIGN_IN)
+
+
+def table(scene):
+    parts = (pages, account_pages, api, console_records, console_access, probes)
+    return [row for part in parts for row in part(scene)]

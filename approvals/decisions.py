@@ -12,7 +12,7 @@ from .access import access_of, access_of_each
 from .errors import AlreadyVoted, AnswerDiffers, Blocked
 from .gates import open_gate
 from .models import Account, Approval, Notice, Vote
-from .terms import calls_of
+from .terms import Call, calls_of
 
 # Stands for "no answer was sent", since null is an answer.
 ABSENT = object()
@@ -93,8 +93,27 @@ def _approving(approval: Approval, answer: Json) -> Json:
             answer = answer | {"approved": True}
     schemas.check_answer(schema, answer)
     for call in calls_of(approval.connectors):
+        if _declines(call, schema, answer):
+            message = (
+                f"This answer says not to call {call.connector}, and approving would allow that "
+                "call. Reject the gate instead, with your message as the comment."
+            )
+            raise InvalidAnswer(message, [((), message)])
         call.arguments_given(answer)
     return answer
+
+
+def _declines(call: Call, schema: dict[str, Json], answer: Json) -> bool:
+    """LangChain's tool approval says no inside the answer, alone or in a list of `decisions`."""
+    if not isinstance(answer, dict):
+        return False
+    listed = answer.get("decisions")
+    choices = [*listed] if isinstance(listed, list) else []
+    fields = call.answered.values() if isinstance(call.answered, dict) else ()
+    takes_type = call.answered is True or "type" in fields
+    if not (takes_type and "type" in schema.get("properties", ())):  # Else it is an argument.
+        choices.append(answer)
+    return any(isinstance(c, dict) and c.get("type") in ("reject", "respond") for c in choices)
 
 
 def _rejecting(approval: Approval, answer: Json) -> Json:

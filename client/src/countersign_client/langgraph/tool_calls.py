@@ -1,8 +1,8 @@
 """The tool calls that HumanInTheLoopMiddleware asks about, in either of its modes.
 
-Its own answer schema is never shown. That schema lets an answer say "reject" or "respond", and
-approving a gate mints its grants whatever the answer says. Here, approving always means "make the
-call", and the answer holds nothing but the arguments.
+Its own answer schema is never shown. That schema lets an answer say "reject" or "respond", which
+the portal refuses on a gate that allows a call. Here, approving always means "make the call", and
+the answer holds nothing but the arguments.
 """
 
 from dataclasses import dataclass

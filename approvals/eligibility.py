@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import reduce
 from operator import or_
+from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from .access import Access, holders
+from .access import Access, access_of_each, holders
 from .errors import NotEligible, SelfDecision
 from .folding import fold, pack, unpack
 from .models import Account, Approval, Vote
@@ -69,6 +70,23 @@ def eligible_people(approvals: Iterable[Approval]) -> dict[Approval, list[Accoun
         approval: [r.account for r in reviewers if refusal(r, approval, voters) is None]
         for approval, voters in elsewhere.items()
     }
+
+
+def standing_votes(approvals: Collection[Approval]) -> dict[UUID, list[Vote]]:
+    """The votes that would count if each open gate were decided now. At most three queries."""
+    shared = {a.pk: a for a in approvals if a.is_pending and a.quorum > 1}
+    standing: dict[UUID, list[Vote]] = defaultdict(list)
+    if not shared:
+        return standing
+    cast = Vote.objects.filter(approval__in=shared, void=False).select_related("voter")
+    if votes := list(cast.defer("comment")):
+        voters = {access.account.pk: access for access in access_of_each(v.voter for v in votes)}
+        elsewhere = voters_elsewhere(shared.values())
+        for vote in votes:
+            approval = shared[vote.approval_id]
+            if not refusal(voters[vote.voter_id], approval, elsewhere[approval]):
+                standing[approval.pk].append(vote)
+    return standing
 
 
 def awaiting(access: Access) -> Q:

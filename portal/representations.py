@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from django.db.models import FilteredRelation, Q, prefetch_related_objects
 
+from approvals.eligibility import standing_votes
 from approvals.models import Account, Approval, AuditEntry, Comment, Vote
 from workflows.models import Event, Run, Suspension, WorkspaceFile
 from workflows.values import Json
@@ -40,7 +41,7 @@ def approval_json(approval: Approval) -> Object:
 
 
 def approvals_json(approvals: Iterable[Approval]) -> list[Object]:
-    """At most three queries for any number, and none loads a run's input or result."""
+    """A fixed number of queries for any number, and none loads a run's input or result."""
     approvals = list(approvals)
     runs = Run.objects.filter(pk__in={approval.run_id for approval in approvals})
     names = {pk: rest for pk, *rest in runs.values_list("pk", "workflow__name", "run_id")}
@@ -54,9 +55,12 @@ def approvals_json(approvals: Iterable[Approval]) -> list[Object]:
 def _votes(approvals: list[Approval]) -> dict[object, list[Object]]:
     votes: dict[object, list[Object]] = defaultdict(list)
     # A gate that needs one person has a vote only once it is decided.
-    if voted_on := [a.pk for a in approvals if a.decided_by_id or a.quorum > 1]:
-        standing = Vote.objects.filter(approval_id__in=voted_on, void=False)
-        for gate, voter, approves, comment, at in standing.values_list(
+    if voted_on := [a for a in approvals if a.decided_by_id or a.quorum > 1]:
+        # An open gate's vote lapses with its voter's right to decide, before anything voids it.
+        standing = [vote.pk for cast in standing_votes(voted_on).values() for vote in cast]
+        closed = [a.pk for a in voted_on if not a.is_pending]
+        counted = Vote.objects.filter(Q(approval_id__in=closed) | Q(pk__in=standing), void=False)
+        for gate, voter, approves, comment, at in counted.values_list(
             "approval_id", "voter__username", "approves", "comment", "at"
         ):
             decision = "approve" if approves else "reject"

@@ -36,7 +36,7 @@ class Deciding(Endpoint):
                 approve=body.decision == "approve",
                 answer=body.answer if "answer" in body.model_fields_set else decisions.ABSENT,
                 comment=body.comment or "",
-                amend=body.amend,
+                amend=bool(body.amend),
             )
         except SecretDetected:
             raise

@@ -20,6 +20,10 @@ def _word(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def _printable(name: str) -> str:
     if not name.isprintable():
         raise PydanticCustomError("unprintable", "A name cannot hold an unprintable character")
@@ -41,6 +45,8 @@ def _listing(choices: list[str]) -> WithJsonSchema:
 
 
 AnyCase = BeforeValidator(_word)
+# A summary may write 5 as 5.0, so its engine can redeem with the number that it reported.
+Whole = BeforeValidator(_whole)
 # The core checks these, in messages that say what the object is for.
 JsonObject = Annotated[Any, WithJsonSchema({"type": "object"})]
 Name = Annotated[str, AfterValidator(_printable)]
@@ -85,7 +91,9 @@ class Decision(Body):
     decision: Annotated[Literal["approve", "reject"], AnyCase]
     answer: Any = Field({}, description="Must fit the gate's `responseSchema`. Null is an answer.")
     comment: str | None = None
-    amend: bool = Field(False, description="Replace a quorum's standing answer and its votes.")
+    amend: bool | None = Field(
+        None, description="Replace a quorum's standing answer and its votes."
+    )
 
 
 class BatchItem(Decision):
@@ -109,8 +117,10 @@ class NewComment(Body):
 class Redemption(Body):
     connector: str
     arguments: JsonObject | None = None
-    suspended_at: Int64 | None = Field(None, description="Required if the gate has one.")
-    resume_count: Count | None = Field(None, description="Absent means 0.")
+    suspended_at: Annotated[Int64, Whole] | None = Field(
+        None, description="Required if the gate has one."
+    )
+    resume_count: Annotated[Count, Whole] | None = Field(None, description="Absent means 0.")
     idempotency_key: str
 
 

@@ -1,15 +1,9 @@
-"""A gate's answer as pages need it: the form for it, and the votes that stand behind it."""
+"""A gate's answer as pages need it."""
 
-from collections import defaultdict
-from collections.abc import Collection
 from datetime import tzinfo
-from uuid import UUID
 
 from django.http import QueryDict
 
-from approvals import eligibility
-from approvals.access import access_of_each
-from approvals.models import Approval, Vote
 from approvals.terms import Call
 from portal.schemaform import MISSING, SchemaForm
 from portal.schemaform.sheet import INVALID
@@ -48,20 +42,3 @@ def without_flag(schema: dict[str, Json], answer: Json) -> Json:
     if isinstance(answer, dict) and "approved" in answer and schemas.has_approved_flag(schema):
         answer = {key: value for key, value in answer.items() if key != "approved"}
     return MISSING if answer == {} else answer
-
-
-def standing_votes(approvals: Collection[Approval]) -> dict[UUID, list[Vote]]:
-    """The votes that would count if each open gate were decided now. At most three queries."""
-    shared = {a.pk: a for a in approvals if a.is_pending and a.quorum > 1}
-    standing: dict[UUID, list[Vote]] = defaultdict(list)
-    if not shared:
-        return standing
-    cast = Vote.objects.filter(approval__in=shared, void=False).select_related("voter")
-    if votes := list(cast.defer("comment")):
-        voters = {access.account.pk: access for access in access_of_each(v.voter for v in votes)}
-        elsewhere = eligibility.voters_elsewhere(shared.values())
-        for vote in votes:
-            approval = shared[vote.approval_id]
-            if not eligibility.refusal(voters[vote.voter_id], approval, elsewhere[approval]):
-                standing[approval.pk].append(vote)
-    return standing

@@ -12,7 +12,7 @@ from portal.schemaform import MISSING, SchemaForm
 from workflows.values import digest
 
 from .activity import RECENT, activity
-from .answers import answer_form, standing_votes, without_flag
+from .answers import answer_form, without_flag
 from .calls import show_calls
 from .files import LISTED, files_of, with_previews
 from .readable import readable
@@ -33,7 +33,7 @@ def gate_context(
     status = shown_status(approval)
     is_open = status == Approval.Status.PENDING
     schema, calls = approval.response_schema, calls_of(approval.connectors)
-    votes = standing_votes([approval])[approval.pk] if is_open else []
+    votes = eligibility.standing_votes([approval])[approval.pk] if is_open else []
     has_answer = votes or (status == Approval.Status.APPROVED and not approval.run.purged_at)
     answer = approval.answer if has_answer else MISSING
     if status == Approval.Status.REJECTED and approval.answer is not None:

@@ -12,6 +12,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from approvals.access import Access
+from approvals.eligibility import standing_votes
 from approvals.models import Approval
 from approvals.terms import PRIORITIES, calls_of
 from portal.hidden import reveal
@@ -20,7 +21,6 @@ from portal.schemaform.wording import spell
 from workflows.values import Json, digest
 
 from . import listing
-from .answers import standing_votes
 from .excerpts import small, with_small
 from .gate_context import shown_status
 from .lookup import signed_in

@@ -18,7 +18,7 @@ from workflows.errors import InvalidAnswer
 from workflows.models import EMPTY_WORKSPACE
 from workflows.values import Json, digest, encode
 
-from .answers import default_answer, standing_votes, without_flag
+from .answers import default_answer, without_flag
 from .calls import ShownCalls, show_calls
 from .excerpts import small, with_small
 from .gate_context import shown_status
@@ -81,7 +81,7 @@ def readable_in_bulk(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
 
 def rows_of(access: Access, approvals: Collection[Approval]) -> list[Row]:
     """Rows for approvals that came through `readable_in_bulk`."""
-    votes = standing_votes(approvals)
+    votes = eligibility.standing_votes(approvals)
     elsewhere = eligibility.voters_elsewhere(approvals)
 
     @cache

@@ -173,3 +173,15 @@ def test_a_file_downloads_as_the_gate_showed_it_and_never_renders(world, api):
     assert response["Content-Disposition"].startswith("attachment")
     assert refusal(api("viewer").get(f"{files}/other")) == (404, "not_found")
     assert refusal(api("outsider").get(f"{files}/{listed['path']}")) == (404, "not_found")
+
+
+def test_the_vote_of_someone_who_can_no_longer_decide_is_not_listed(world, api):
+    path = gate_path(world, world.start(ask_two))
+    assert len(ok(api("reviewer").post(f"{path}/decide", APPROVE))["votes"]) == 1
+    accounts.set_groups(world.reviewer, [], actor="test")
+    assert ok(api("viewer").get(path))["votes"] == []
+
+
+def test_null_stands_for_an_option_that_is_left_out(world, api):
+    path, body = gate_path(world, world.start(ask)), APPROVE | {"comment": None, "amend": None}
+    assert ok(api("reviewer").post(f"{path}/decide", body))["status"] == "approved"

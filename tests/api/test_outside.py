@@ -100,3 +100,14 @@ def test_an_outside_workflow_cannot_take_a_native_or_unusable_name(world, name, 
     with pytest.raises(CommandError, match=cause):
         call_command("add_outside_workflow", name)
     assert not Workflow.objects.filter(outside=True).exists()
+
+
+def test_a_time_reported_with_a_decimal_point_is_redeemed_the_same_way(api, outside):
+    at = 1772357400000.0
+    summary = suspended({"connectors": ["pay"]}, suspendedAt={"gate": at})
+    [gate] = ok(api("bot").put("/workflows/deploy/runs/r1/summary", summary))["approvals"]
+    ok(api("reviewer").post(f"/approvals/{gate['id']}/decide", APPROVE))
+    redeem, call = f"/approvals/{gate['id']}/redeem", {"connector": "pay", "idempotencyKey": "1"}
+    between = api("bot").post(redeem, call | {"suspendedAt": at + 0.5})
+    assert refusal(between) == (400, "invalid_request")
+    assert ok(api("bot").post(redeem, call | {"suspendedAt": at})) == {"replayed": False}

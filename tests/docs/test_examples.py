@@ -7,6 +7,7 @@ import pytest
 
 from approvals.reporting import report
 from tests.support.processes import ROOT
+from workflows import registry
 from workflows.models import Workflow
 from workflows.sdk import suspend_for
 
@@ -19,6 +20,7 @@ def blocks(page, language):
 
 @pytest.fixture
 def guide():
+    registry.definitions.clear()  # The demo, which other tests import, uses the same names.
     names = {"__name__": "guide"}
     for block in blocks("docs/writing-workflows.md", "python"):
         exec(block, names)

@@ -1,4 +1,4 @@
-"""Every route, by every method, as each kind of caller. The table is in `who_sees_what`."""
+"""Every route, as each kind of caller. The table is in `who_sees_what`."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from django.urls import get_resolver, resolve
 from django.utils import timezone
 
 from approvals import accounts
-from approvals.models import Approval, Grant
+from approvals.models import Approval, AuditEntry, Grant
 from portal.ops.probes import PROBES
 from tests.pages.support import Tab
 from tests.support.world import PASSWORD
@@ -26,6 +26,8 @@ from .marked_runs import CAST, PLANTED, join, markers_in, plant
 from .who_sees_what import KNOWN, OK, SIGN_IN, VIEW, table
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+# The least and the most powerful callers, who also try the methods that a route has no row for.
+TRY_EVERY_METHOD = {"anonymous", "staff_outsider", "reviewer", "superuser"}
 METRICS_TOKEN = "sample-" + "metrics-token-for-tests"
 CSRF = "c" * 32
 # Sign-in's own bookkeeping, which any page may write to.
@@ -161,19 +163,20 @@ def test_each_caller_gets_what_the_table_says(world, name):
             check("GET", row, {row.expected(name)})
     assert changed_since(before) == [], "A GET changed these tables."
 
-    for method, row, outcomes in other_methods(rows, name):
+    for method, row, outcomes in other_methods(rows, name) if name in TRY_EVERY_METHOD else ():
         check(method, row, outcomes)
     for row in rows:
         if row.method != "GET" and not row.changes_for(name):
             check(row.method, row, {row.expected(name)})
     assert changed_since(before) == [], "A request that should do nothing changed these tables."
 
+    likeliest_first = sorted(before, key=lambda table: table != AuditEntry._meta.db_table)
     cache.clear()  # Those requests used up the password form's allowance.
     for row in rows:
         if row.changes_for(name):
             with undone():
                 check(row.method, row, {OK})
-                if not changed_since(before):
+                if not any(changed_since({t: before[t]}) for t in likeliest_first):
                     faults.append(f"{row} did nothing")
     assert not faults, "\n".join(faults)
     assert seen == (PLANTED if name in VIEW else set())

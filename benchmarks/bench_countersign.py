@@ -37,6 +37,7 @@ class Inline:
             DATABASE_URL=store.address,
             SECRET_KEY="for-the-benchmark-only-0123456789-abcdefghijklmnopqrstuvwxyz",
             COUNTERSIGN_WORKFLOWS="one_gate",
+            C_FORCE_ROOT="true",
             PYTHONPATH=os.pathsep.join([str(HERE), str(HERE.parent)]),
         )
         import django

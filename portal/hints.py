@@ -8,8 +8,11 @@ import os
 import queue
 import threading
 import time
+import uuid
+from functools import cache
 
 from django.conf import settings
+from kombu import Producer
 
 from .celery import app
 
@@ -49,15 +52,29 @@ class _Publisher:
         while True:
             try:
                 with app.connection_for_write() as connection:
-                    producer = app.amqp.Producer(connection)
+                    producer = Producer(connection)
                     while True:
                         task, args = hint = self._queue.get()
                         with self._lock:
                             self._waiting.discard(hint)
-                        app.send_task(task, args, producer=producer, ignore_result=True)
+                        _publish(producer, task, args)
             except Exception as error:
                 logger.warning("The broker did not take a hint: %s", type(error).__name__)
                 time.sleep(_PAUSE_SECONDS)
+
+
+def _publish(producer: Producer, task: str, args: tuple[object, ...]) -> None:
+    """The least that Celery's message protocol asks for, at a fraction of `send_task`'s cost.
+
+    The default exchange needs no look-up. It drops a hint that comes before any worker has.
+    """
+    headers = {"lang": "py", "task": task, "id": str(uuid.uuid4())}
+    producer.publish([args, {}, {}], routing_key=_queue_of(task), headers=headers, serializer="json")
+
+
+@cache
+def _queue_of(task: str) -> str:
+    return str(app.amqp.router.route({}, task)["queue"].name)
 
 
 publisher = _Publisher()

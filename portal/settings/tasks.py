@@ -14,7 +14,7 @@ CELERY_BROKER_URL = environment.text("CELERY_BROKER_URL", "memory://localhost")
 COUNTERSIGN_EMBEDDED = CELERY_BROKER_URL.startswith("memory://")
 
 _SOCKET_SECONDS = 5
-CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, float]
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object]
 if COUNTERSIGN_EMBEDDED:
     CELERY_BROKER_TRANSPORT_OPTIONS = {"polling_interval": 0.01}
 elif CELERY_BROKER_URL.startswith(("amqp", "pyamqp")):
@@ -26,6 +26,9 @@ elif CELERY_BROKER_URL.startswith(("amqp", "pyamqp")):
 else:
     CELERY_BROKER_TRANSPORT_OPTIONS = {
         "max_retries": 0,
+        # No record of unacknowledged hints, and no priorities: both cost Redis calls for each one.
+        "ack_emulation": False,
+        "priority_steps": [0],
         "socket_timeout": _SOCKET_SECONDS,
         "socket_connect_timeout": _SOCKET_SECONDS,
     }

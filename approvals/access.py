@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 from django.db.models import Q, QuerySet
 
+from workflows.database import Read
 from workflows.models import Run, Workflow
 
 from . import sql
@@ -63,13 +64,22 @@ class Access:
 
 
 def access_of(account: Account) -> Access:
-    return access_of_each([account])[0]
+    return reading_access(account).get()
+
+
+def reading_access(account: Account) -> Read[Access]:
+    return sql.access_rows([account.pk]).then(lambda facts: _assemble([account], facts)[0])
 
 
 def access_of_each(accounts: Iterable[Account]) -> list[Access]:
     """One query, however many accounts."""
+    listed = list(accounts)
+    return _assemble(listed, sql.access_rows({a.pk for a in listed}).get()) if listed else []
+
+
+def _assemble(accounts: list[Account], facts: list[tuple[int, str, str, int]]) -> list[Access]:
     found = {account.pk: Access(account) for account in accounts}
-    for pk, fact, text, number in sql.access_rows(found):
+    for pk, fact, text, number in facts:
         access = found[pk]
         if fact == "active":
             access.is_active, access.is_person = True, text == "person"

@@ -8,7 +8,7 @@ from workflows.models import Suspension
 from workflows.values import Json, digest, retain, retain_text
 
 from . import audit, eligibility, grants
-from .access import access_of, access_of_each
+from .access import access_of_each, reading_access
 from .errors import AlreadyVoted, AnswerDiffers, Blocked
 from .gates import open_gate
 from .models import Account, Approval, Notice, Vote
@@ -32,10 +32,11 @@ def decide(
     The vote, its audit entry, any grants and the delivery of the answer commit together, or
     nothing does. The checks come in a fixed order: closed, blocked, the person, the answer.
     """
-    with open_gate(approval) as (change, approval, wait):
+    access = reading_access(actor)
+    with open_gate(approval, access) as (change, approval, wait):
         if approval.blocked:
             raise Blocked(f"This gate is blocked. {approval.blocked}")
-        if refused := eligibility.refusal(access_of(actor), approval):
+        if refused := eligibility.refusal(access.get(), approval):
             raise refused
         votes = _standing_votes(change, approval) if approval.quorum > 1 else []
         if approve and not amend and any(vote.voter_id == actor.pk for vote in votes):

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from workflows.changes import Change, locked
+from workflows.database import Read
 from workflows.endings import end_if_due
 from workflows.models import Suspension
 from workflows.sql import suspension
@@ -15,21 +17,24 @@ from .reconciliation import reconcile
 
 
 @contextmanager
-def open_gate(approval: Approval) -> Iterator[tuple[Change, Approval, Suspension]]:
+def open_gate(
+    approval: Approval, *reads: Read[Any]
+) -> Iterator[tuple[Change, Approval, Suspension]]:
     """Lock the run and read the approval afresh. Raises `AlreadyClosed` unless it is open.
 
     A deadline that has passed takes effect here, so it wins whether or not the sweep has run.
     """
-    with locked(approval.run_id) as change:
-        current = sql.approval(approval.pk)
+    afresh, its_wait = sql.approval(approval.pk), suspension(approval.suspension_id)
+    with locked(approval.run_id, afresh, its_wait, *reads) as change:
+        current = afresh.get()
         if current.is_pending:
-            wait = suspension(current.suspension_id)
+            wait = its_wait.get()
             end_if_due(change, wait)
             if wait.state == Suspension.State.OPEN:
                 yield change, current, wait
                 return
             reconcile(change)
-            current = sql.approval(approval.pk)
+            current = sql.approval(approval.pk).get()
     raise AlreadyClosed(how_it_closed(current))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from workflows import limits, rows
+from workflows import database, limits, rows
 from workflows.changes import Change, locked
 from workflows.errors import GrantDenied, InvalidInput
 from workflows.sql import suspension
@@ -43,8 +43,7 @@ class NativeGuard:
     def spend(
         self, change: Change, suspension_id: str, name: str, arguments: Arguments, key: str
     ) -> str:
-        approval = _in_force(change, sql.approval_of(suspension_id), name)
-        return _spend(change, approval, name, arguments, key, self.bind, actor="")
+        return _Attempt(change, suspension_id, name, arguments).spend(key, self.bind, actor="")
 
     def allow_retry(self, change: Change, suspension_id: str, key: str) -> None:
         spent = Grant.objects.filter(approval__suspension_id=suspension_id, idempotency_key=key)
@@ -72,20 +71,20 @@ def redeem(
         if not change.run.is_outside:
             raise GrantDenied("A native run spends its own grants. They cannot be redeemed.")
         try:
-            current = _in_force(change, sql.approval_of(approval.suspension_id), name)
+            attempt = _Attempt(change, approval.suspension_id, name, kept)
+            current = attempt.approval
             # A gate first reported with no time may have been given one since.
-            reported = suspension(current.suspension_id).reported
-            times = (current.suspended_at, reported["suspendedAt"])
+            times = (current.suspended_at, attempt.wait.reported["suspendedAt"])
             if suspended_at not in times or resume_count != current.resume_count:
                 raise GrantDenied(
                     f"{name} has no grant: suspendedAt and resumeCount are not those of the "
                     "suspension that was approved."
                 )
             if earlier := current.grants.filter(idempotency_key=key).first():
-                if (earlier.connector, earlier.digest) != (name, digest(kept)):
+                if (earlier.connector, earlier.digest) != (name, attempt.digest):
                     raise GrantDenied("That idempotency key was used for a different call.")
                 return True
-            _spend(change, current, name, kept, key, lambda answer: answer, actor=actor.username)
+            attempt.spend(key, lambda answer: answer, actor=actor.username)
             return False
         except GrantDenied as error:
             denial = error
@@ -101,53 +100,66 @@ def redeem(
     raise denial
 
 
-def _in_force(change: Change, approval: Approval | None, name: str) -> Approval:
-    """The approval, if it approves exactly its own wait and the run has not moved on."""
-    if approval is None or approval.status != Approval.Status.APPROVED:
-        status = approval.status if approval else "not approved"
-        raise GrantDenied(f"{name} has no grant: its gate is {status}.")
-    wait = suspension(approval.suspension_id)
-    approved = (approval.run_id, approval.step_path, approval.suspended_at, approval.resume_count)
-    if approved != (change.run.pk, wait.step_path, wait.suspended_at, wait.resume_count):
-        raise GrantDenied(f"{name} has no grant: the approval is for another suspension.")
-    if change.run.is_final:
-        raise GrantDenied(f"{name} has no grant: the run is {change.run.status}.")
-    if wait.superseded:
-        raise GrantDenied(f"{name} has no grant: it was retired when the run moved past its gate.")
-    return approval
+class _Attempt:
+    """One call that wants a grant from one wait. Making it checks that the approval is in force."""
 
+    def __init__(self, change: Change, suspension_id: str, name: str, arguments: Arguments) -> None:
+        self.change, self.name, self.digest = change, name, digest(arguments)
+        filed, wait = sql.approval_of(suspension_id), suspension(suspension_id)
+        self._best = sql.usable_grant(suspension_id, name, self.digest, whole=True)
+        database.load(filed, wait, self._best)
+        self.wait = wait.get()
+        self.approval = self._in_force(filed.get())
 
-def _spend(
-    change: Change,
-    approval: Approval,
-    name: str,
-    arguments: Arguments,
-    key: str,
-    bind: Bind,
-    *,
-    actor: str,
-) -> str:
-    used = digest(arguments)
-    grant = sql.usable_grant(approval.pk, name, used, whole=True)
-    if grant and grant.from_whole_answer and not grant.digest and not _fits(grant, used, bind):
-        grant = sql.usable_grant(approval.pk, name, used, whole=False)
-    if grant is None:
-        raise GrantDenied(f"{name} has no grant: {_why_none(approval, name)}.")
-    repeated = grant.retryable
-    if not repeated:
-        grant.spent_at, grant.digest, grant.idempotency_key = change.now, used, key
-    grant.retryable = False
-    rows.update(grant, "spent_at", "digest", "idempotency_key", "retryable")
-    audit.record(
-        change,
-        "grant_retried" if repeated else "grant_spent",
-        actor=actor,
-        approval=approval,
-        connector=name,
-        entry=grant.entry,
-        arguments=used,
-    )
-    return grant.idempotency_key
+    def spend(self, key: str, bind: Bind, *, actor: str) -> str:
+        """Returns the call's idempotency key, which for a retry is the first call's."""
+        grant = self._best.get()
+        if (
+            grant
+            and grant.from_whole_answer
+            and not grant.digest
+            and not _fits(grant, self.digest, bind)
+        ):
+            grant = sql.usable_grant(self.wait.pk, self.name, self.digest, whole=False).get()
+        if grant is None:
+            raise self._denial(_why_none(self.approval, self.name))
+        repeated = grant.retryable
+        if not repeated:
+            grant.spent_at, grant.digest, grant.idempotency_key = self.change.now, self.digest, key
+        grant.retryable = False
+        rows.update(grant, "spent_at", "digest", "idempotency_key", "retryable")
+        audit.record(
+            self.change,
+            "grant_retried" if repeated else "grant_spent",
+            actor=actor,
+            approval=self.approval,
+            connector=self.name,
+            entry=grant.entry,
+            arguments=self.digest,
+        )
+        return grant.idempotency_key
+
+    def _in_force(self, approval: Approval | None) -> Approval:
+        """The approval, if it approves exactly this wait and the run has not moved on."""
+        run, wait = self.change.run, self.wait
+        if approval is None or approval.status != Approval.Status.APPROVED:
+            raise self._denial(f"its gate is {approval.status if approval else 'not approved'}")
+        approved = (
+            approval.run_id,
+            approval.step_path,
+            approval.suspended_at,
+            approval.resume_count,
+        )
+        if approved != (run.pk, wait.step_path, wait.suspended_at, wait.resume_count):
+            raise self._denial("the approval is for another suspension")
+        if run.is_final:
+            raise self._denial(f"the run is {run.status}")
+        if wait.superseded:
+            raise self._denial("it was retired when the run moved past its gate")
+        return approval
+
+    def _denial(self, why: str) -> GrantDenied:
+        return GrantDenied(f"{self.name} has no grant: {why}.")
 
 
 def _fits(grant: Grant, used: str, bind: Bind) -> bool:

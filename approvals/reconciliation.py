@@ -6,7 +6,7 @@ from functools import cache
 
 from django.conf import settings
 
-from workflows import rows
+from workflows import database, rows
 from workflows.changes import Change, locked
 from workflows.models import Run, Suspension
 from workflows.sql import suspension
@@ -29,9 +29,11 @@ _CAPTURED = tuple(
 def reconcile(change: Change) -> None:
     """File each open gate once, and close what no longer waits. Safe to repeat."""
     run = change.run
-    gates = {gate.pk: gate for gate in sql.gates_to_file(run.pk)}
+    to_file, to_revisit = sql.gates_to_file(run.pk), sql.approvals_to_revisit(run.pk)
+    database.load(to_file, to_revisit)
+    gates = {gate.pk: gate for gate in to_file.get()}
     blocked = {}
-    for approval in sql.approvals_to_revisit(run.pk):
+    for approval in to_revisit.get():
         if approval.suspension_id in gates:
             blocked[approval.suspension_id] = approval
         else:
@@ -52,7 +54,7 @@ def reconcile_run(run_pk: int, *, actor: str = "", reason: str = "") -> None:
 
 def _close(change: Change, approval: Approval) -> None:
     run = change.run
-    if suspension(approval.suspension_id).state == Suspension.State.EXPIRED:
+    if suspension(approval.suspension_id).get().state == Suspension.State.EXPIRED:
         approval.status = Status.EXPIRED.value
     else:
         approval.status = Status.WITHDRAWN.value

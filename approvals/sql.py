@@ -1,11 +1,12 @@
 """The statements that every run's approvals go through. `workflows.sql` says why they are SQL."""
 
 from collections.abc import Collection
+from operator import itemgetter
 from uuid import UUID
 
-from workflows.database import is_postgresql, query
+from workflows.database import Read, is_postgresql, query
 from workflows.models import Suspension
-from workflows.rows import first, select, uuid_value
+from workflows.rows import first, reading, uuid_value
 
 from .models import Approval, Grant
 
@@ -30,16 +31,16 @@ SELECT m.account_id, 'permission', p.codename, g.content_object_id
   JOIN auth_permission p ON p.id = g.permission_id
  WHERE m.account_id IN ({ids})
 """
+_ACCESS_OF_ONE = _ACCESS.format(ids="%s")
 
 
-def access_rows(account_ids: Collection[int]) -> list[tuple[int, str, str, int]]:
+def access_rows(account_ids: Collection[int]) -> Read[list[tuple[int, str, str, int]]]:
     """(account, kind of fact, text, number), from django-guardian's tables among others."""
     if len(account_ids) == 1:
-        return query(_ACCESS.format(ids="%s"), [*account_ids] * 5)
+        return Read(_ACCESS_OF_ONE, [*account_ids] * 5, list)
     if is_postgresql():
-        return query(_ACCESS.format(ids="SELECT unnest(%s::bigint[])"), [list(account_ids)] * 5)
-    listed = ", ".join(str(int(pk)) for pk in account_ids)
-    return query(_ACCESS.format(ids=listed), []) if listed else []
+        return Read(_ACCESS.format(ids="SELECT unnest(%s::bigint[])"), [[*account_ids]] * 5, list)
+    return Read(_ACCESS.format(ids=", ".join(str(int(pk)) for pk in account_ids)), [], list)
 
 
 def account_id_named(folded: str) -> int | None:
@@ -47,18 +48,18 @@ def account_id_named(folded: str) -> int | None:
     return found[0][0] if found else None
 
 
-def approval(approval_id: UUID) -> Approval:
-    return select(Approval, "id = %s", [uuid_value(approval_id)])[0]
+def approval(approval_id: UUID) -> Read[Approval]:
+    return reading(Approval, "id = %s", [uuid_value(approval_id)]).then(itemgetter(0))
 
 
-def approval_of(suspension_id: str) -> Approval | None:
+def approval_of(suspension_id: str) -> Read[Approval | None]:
     without = ("request", "response_schema", "connectors", "review", "answer")
-    return first(select(Approval, "suspension_id = %s", [suspension_id], without=without))
+    return reading(Approval, "suspension_id = %s", [suspension_id], without=without).then(first)
 
 
-def approvals_to_revisit(run_pk: int) -> list[Approval]:
+def approvals_to_revisit(run_pk: int) -> Read[list[Approval]]:
     """Pending approvals that are blocked, or whose wait has ended."""
-    return select(
+    return reading(
         Approval,
         "run_id = %s AND status = 'pending' AND (blocked <> '' OR 'open' <> "
         "(SELECT state FROM workflows_suspension s WHERE s.id = suspension_id))",
@@ -66,23 +67,26 @@ def approvals_to_revisit(run_pk: int) -> list[Approval]:
     )
 
 
-def gates_to_file(run_pk: int) -> list[Suspension]:
+def gates_to_file(run_pk: int) -> Read[list[Suspension]]:
     """Open gates that have no approval, or only a blocked one."""
-    return select(
+    return reading(
         Suspension,
-        "run_id = %s AND state = 'open' AND NOT is_timer AND NOT EXISTS "
-        "(SELECT 1 FROM approvals_approval a WHERE a.suspension_id = workflows_suspension.id "
-        "AND a.blocked = '')"
-        " ORDER BY created_at, position, step_key",
+        # As NOT EXISTS, a plan made while the table is small would read all of it each time.
+        "run_id = %s AND state = 'open' AND NOT is_timer AND COALESCE((SELECT blocked <> '' "
+        "FROM approvals_approval a WHERE a.suspension_id = workflows_suspension.id), TRUE) "
+        "ORDER BY created_at, position, step_key",
         [run_pk],
     )
 
 
-def usable_grant(approval_id: UUID, connector: str, digest: str, *, whole: bool) -> Grant | None:
+def usable_grant(
+    suspension_id: str, connector: str, digest: str, *, whole: bool
+) -> Read[Grant | None]:
     """The best grant for a call: a retry, an exact one, one for the `whole` answer, an open one."""
     where = (
-        "approval_id = %s AND connector = %s AND digest IN (%s, '') "
+        "approval_id = (SELECT id FROM approvals_approval WHERE suspension_id = %s) "
+        "AND connector = %s AND digest IN (%s, '') "
         "AND (spent_at IS NULL OR retryable) AND (%s OR digest <> '' OR NOT from_whole_answer) "
         "ORDER BY retryable DESC, digest DESC, from_whole_answer DESC, entry LIMIT 1"
     )
-    return first(select(Grant, where, [uuid_value(approval_id), connector, digest, whole]))
+    return reading(Grant, where, [suspension_id, connector, digest, whole]).then(first)

@@ -69,7 +69,9 @@ def _publish(producer: Producer, task: str, args: tuple[object, ...]) -> None:
     The default exchange needs no look-up. It drops a hint that comes before any worker has.
     """
     headers = {"lang": "py", "task": task, "id": str(uuid.uuid4())}
-    producer.publish([args, {}, {}], routing_key=_queue_of(task), headers=headers, serializer="json")
+    producer.publish(
+        [args, {}, {}], routing_key=_queue_of(task), headers=headers, serializer="json"
+    )
 
 
 @cache

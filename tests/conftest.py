@@ -33,6 +33,11 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
+def pytest_collection_finish():
+    """Workflows that one test module imports are not there for the others to find."""
+    registry.definitions.clear()
+
+
 @pytest.fixture(autouse=True)
 def own_workflows():
     """Workflows that a test defines end with it."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
+from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -81,10 +82,9 @@ class Change:
             rows.update(self.run, *changed)
 
     def _announce_waits(self) -> None:
-        database.flush()  # A failure of the run's own writes is not for the savepoint to absorb.
         before = dict(self.run.__dict__)
         try:
-            with transaction.atomic():
+            with database.savepoint():
                 signals.waits_changed.send(Run, change=self)
         except Exception:
             self.run.__dict__.update(before)
@@ -92,10 +92,15 @@ class Change:
 
 
 @contextmanager
-def locked(run_pk: int, *, wait: bool = True) -> Iterator[Change]:
-    """Lock a run before anything that belongs to it. Do not nest this for one run."""
+def locked(run_pk: int, *reads: database.Read[Any], wait: bool = True) -> Iterator[Change]:
+    """Lock a run before anything that belongs to it. Do not nest this for one run.
+
+    `reads` are loaded once the lock is won, in the same round trip.
+    """
     with database.transaction():
-        run = sql.lock_run(run_pk, wait=wait)
+        lock = sql.lock_run(run_pk, wait=wait)
+        database.load(lock, *reads)
+        run = lock.get()
         if run is None:
             raise Run.DoesNotExist if wait else Busy
         change = Change(run)

@@ -36,10 +36,10 @@ _KINDS = {
 class Controller:
     """With no lease it only replays: each branch stops where its journal ends."""
 
-    def __init__(self, run: Run, lease: Lease | None) -> None:
+    def __init__(self, run: Run, lease: Lease | None, journal: Journal) -> None:
         self.run = run
         self.lease = lease
-        self.journal = Journal(run.pk)
+        self.journal = journal
         self.thread = threading.get_ident()
         self._open_transactions = connection.atomic_blocks
         self._transaction_depth = len(self._open_transactions)

@@ -8,14 +8,19 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.transaction import atomic
+from psycopg.pq import TransactionStatus
 
 from .pipeline import Pipeline, Statement
 
+T = TypeVar("T")
+U = TypeVar("U")
+
 _LONGEST_QUEUE = 500
+_SAVEPOINT: Statement = ("SAVEPOINT countersign", ())
 
 
 class _Session(threading.local):
@@ -47,19 +52,71 @@ def transaction() -> Iterator[None]:
         _session.database = database
         try:
             yield
-            if commits and not database.needs_rollback:
+            database.validate_no_broken_transaction()
+            if commits:
                 queue.append(("COMMIT", ()))
             flush()
         finally:
             _session.database, _session.queue = outer
 
 
+@contextmanager
+def savepoint() -> Iterator[None]:
+    """A nested `atomic()` inside `transaction()`, which costs no round trips of its own."""
+    if _session.queue is None:
+        with atomic():
+            yield
+        return
+    execute(*_SAVEPOINT)
+    try:
+        yield
+        execute("RELEASE countersign", ())
+        flush()
+    except Exception:
+        queue = _session.queue
+        if _SAVEPOINT in queue:  # Nothing since it has been sent.
+            del queue[queue.index(_SAVEPOINT) :]
+        else:
+            queue[:] = [("ROLLBACK TO countersign", ()), ("RELEASE countersign", ())]
+            _session.database.needs_rollback = False
+            flush()
+        raise
+
+
+class Read(Generic[T]):
+    """A query that runs when its result is first wanted, or earlier with others in `load`."""
+
+    def __init__(
+        self, statement: str, values: Sequence[object], shape: Callable[[list[Any]], T]
+    ) -> None:
+        self.statement = statement, values
+        self.shape = shape
+        self.rows: list[Any] | None = None
+
+    def get(self) -> T:
+        if self.rows is None:
+            load(self)
+        return self.shape(self.rows or [])
+
+    def then(self, reshape: Callable[[T], U]) -> "Read[U]":
+        return Read(*self.statement, lambda rows: reshape(self.shape(rows)))
+
+
+def load(*reads: Read[Any]) -> None:
+    """Run the reads in order, in one round trip. Each sees what was committed before it began."""
+    if is_postgresql():
+        found = _send([*_dequeue(), *(read.statement for read in reads)], len(reads))
+        for read, rows in zip(reads, found, strict=True):
+            read.rows = rows
+        return
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        for read in reads:
+            cursor.execute(*read.statement)  # type: ignore[arg-type]
+            read.rows = cursor.fetchall()
+
+
 def query(statement: str, values: Sequence[object]) -> list[Any]:
-    if not is_postgresql():
-        with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
-            cursor.execute(statement, values)  # type: ignore[arg-type]
-            return cursor.fetchall()
-    return _send([*_dequeue(), (statement, values)])
+    return Read(statement, values, list).get()
 
 
 def execute(statement: str, values: Sequence[object]) -> None:
@@ -72,7 +129,7 @@ def execute(statement: str, values: Sequence[object]) -> None:
 
 def flush() -> None:
     if _session.queue:
-        _send(_dequeue())
+        _send(_dequeue(), 0)
 
 
 def _flush_first(execute: Callable[..., Any], statement: object, *arguments: Any) -> Any:
@@ -89,12 +146,20 @@ def _dequeue() -> list[Statement]:
     return taken
 
 
-def _send(statements: list[Statement]) -> list[Any]:
+def _send(statements: list[Statement], wanted: int) -> list[list[Any]]:
     database = _session.database
     if database is None:
         database = connections[DEFAULT_DB_ALIAS]
         database.close_if_health_check_failed()
         database.ensure_connection()
     database.validate_no_broken_transaction()
-    with database.wrap_database_errors:
-        return Pipeline.of(database.connection).run(statements)
+    try:
+        with database.wrap_database_errors:
+            return Pipeline.of(database.connection).run(statements, wanted)
+    except Exception:
+        # If the server has not failed the transaction, the writes that went with this are lost
+        # without its knowing, so the rest must not commit.
+        if _session.queue is not None:
+            status = database.connection.pgconn.transaction_status
+            database.needs_rollback = status != TransactionStatus.INERROR
+        raise

@@ -3,13 +3,14 @@
 import logging
 from typing import Any
 
-from . import leases, registry
+from . import leases, registry, sql
 from .activities import describe
 from .changes import Change
 from .controller import Branch, Controller
 from .endings import end_run, open_waits, stall
 from .errors import Expired, GrantDenied, InvalidInput, Rejected, StepFailed, Unretainable
 from .halts import Halt, Interrupted, Overrun, Reread, ShuttingDown, Stall, Suspended
+from .journal import Journal
 from .models import Run
 from .values import error_text, retain
 
@@ -25,23 +26,26 @@ def execute(run_pk: int) -> Run | None:
     claimed = leases.claim(run_pk)
     if not claimed:
         return None
-    run, lease = claimed
+    run, lease, journal = claimed
     with leases.holding(lease):
-        while run.status == Status.RUNNING:
+        while True:
             try:
-                run = _one_pass(Controller(run, lease))
+                run = _one_pass(Controller(run, lease, journal))
             except Interrupted as interruption:
                 # If the run is still ours, its lease now lapses and the sweep recovers it.
                 if interruption.__cause__:
                     raise interruption.__cause__ from None
                 logger.info("Run %s was cancelled or taken over.", run_pk)
                 return None
-    return run
+            if run.status != Status.RUNNING:
+                return run
+            journal = Journal(sql.journal(run_pk).get())
 
 
 def divergence(run: Run) -> str | None:
     """Replay a run against the code now imported, running no step and writing nothing."""
-    root = Branch(Controller(run, None), {run.started_by: 0})
+    journal = Journal(sql.journal(run.pk).get())
+    root = Branch(Controller(run, None, journal), {run.started_by: 0})
     try:
         _replay(root)
     except Stall as found:
@@ -58,9 +62,7 @@ def _replay(root: Branch) -> tuple[Any, BaseException | None]:
     try:
         arguments = definition.parameters.arguments(root.controller.journal.input)
     except InvalidInput as error:
-        reason = (
-            f"The workflow's parameters have changed, or now refuse its input. {error}"
-        )
+        reason = f"The workflow's parameters have changed, or now refuse its input. {error}"
         raise Stall(Run.Cause.DIVERGED, reason) from None
     outcome = root.take_turn(lambda: definition.function(**arguments))
     if root.suspended:

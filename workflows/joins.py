@@ -114,7 +114,7 @@ def _join(
         parent.defer_event(Type.PARALLEL_JOINED, ending, position)
         return
     with controller.commit() as change:
-        left = [sql.suspension(suspension_id) for _, suspension_id in waits]
+        left = [sql.suspension(suspension_id).get() for _, suspension_id in waits]
         # An answer that was accepted meanwhile gets its turn before the branches are abandoned.
         overtaken = any(wait.state != Suspension.State.OPEN for wait in left)
         if not overtaken:

@@ -4,8 +4,8 @@ import json
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from . import sql
 from .models import Event
+from .sql import JournalRow
 from .values import Json
 
 Type = Event.Type
@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 class Journal:
     """A snapshot. A wait that ends after it was read sets the run's `woken` flag instead."""
 
-    def __init__(self, run_pk: int) -> None:
+    def __init__(self, rows: list[JournalRow]) -> None:
         self._at: dict[str, list[Entry]] = defaultdict(list)
         self.input: Json = None
         # Positions whose failure an operator's retry set aside.
@@ -36,7 +36,7 @@ class Journal:
         self.length = 0
 
         requested, ended = Type.SUSPENSION_REQUEST.value, Type.SUSPENSION_ENDED.value
-        for seq, type, position, step_path, text in sql.journal_rows(run_pk):
+        for seq, type, position, step_path, text in rows:
             self.length = seq
             if position:
                 self._at[position].append(Entry(seq, type, text))

@@ -8,15 +8,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
-from . import limits, registry
+from . import database, limits, registry, sql
 from .changes import Change, locked, postpone
 from .endings import stall
+from .journal import Journal
 from .models import Event, Run
 
 logger = logging.getLogger(__name__)
@@ -44,24 +46,40 @@ class Lease:
             yield change
 
 
-def claim(run_pk: int) -> tuple[Run, Lease] | None:
+class Claim(NamedTuple):
+    run: Run
+    lease: Lease
+    journal: Journal
+
+
+def claim(run_pk: int) -> Claim | None:
     """Take the run if it has work to do, nobody holds it, and its version's code is here."""
-    with locked(run_pk) as change:
-        run = change.run
-        if not registry.find(run.workflow.name, run.version):
-            return None
-        recover_if_lapsed(change)
-        if run.status != Run.Status.PENDING:
-            return None
-        change.set_status(Run.Status.RUNNING)
-        run.lease_token = secrets.token_hex(16)
-        run.due_at = change.now + _duration()
-    return run, Lease(run.pk, run.lease_token)
+    versions = [
+        f"{name}/{version}" for name, known in registry.definitions.items() for version in known
+    ]
+    if not versions:
+        return None
+    now, token = timezone.now(), secrets.token_hex(16)
+    won = sql.claim(run_pk, token, now, now + _duration(), versions)
+    row, events = sql.run(run_pk), sql.journal(run_pk, leased_as=token)
+    database.load(won, row, events)
+    run = row.get()
+    if run and won.get() and run.lease_token == token:
+        return Claim(run, Lease(run_pk, token), Journal(events.get()))
+    if run and _has_lapsed(run, now) and registry.find(run.workflow.name, run.version):
+        with locked(run_pk) as change:
+            recover_if_lapsed(change)
+        return claim(run_pk)
+    return None
+
+
+def _has_lapsed(run: Run, now: datetime) -> bool:
+    return run.status == Run.Status.RUNNING and run.due_at is not None and run.due_at <= now
 
 
 def recover_if_lapsed(change: Change) -> None:
     run = change.run
-    if run.status != Run.Status.RUNNING or not run.due_at or run.due_at > change.now:
+    if not _has_lapsed(run, change.now):
         return
     run.crashes += 1
     change.record(Event.Type.LEASE_RECOVERED, {"crashes": run.crashes})

@@ -63,7 +63,7 @@ class Run(models.Model):
 
     workflow = models.ForeignKey(Workflow, models.PROTECT, related_name="runs", db_index=False)
     run_id = models.CharField("run ID", max_length=limits.NAME_CHARACTERS)
-    version = models.PositiveIntegerField(null=True, help_text="Empty for an outside run.")
+    version = models.IntegerField(null=True, help_text="Empty for an outside run.")
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
     input = JSONText(default=dict)
     result = JSONText(default=None)
@@ -81,21 +81,21 @@ class Run(models.Model):
 
     # Suspension IDs and idempotency keys derive from this. It is never shown.
     key = models.CharField(max_length=64, default=new_key, editable=False)
-    event_count = models.PositiveIntegerField(default=0)
+    event_count = models.IntegerField(default=0)
     workspace_root = models.CharField(max_length=64, default=EMPTY_WORKSPACE)
-    workspace_version = models.PositiveIntegerField(default=0)
+    workspace_version = models.IntegerField(default=0)
 
     lease_token = models.CharField(max_length=32, default="", editable=False)
     # When the sweep should next offer the run to a worker. While running, the lease's end.
     due_at = models.DateTimeField(null=True)
-    crashes = models.PositiveSmallIntegerField(default=0)
+    crashes = models.SmallIntegerField(default=0)
     # A wait ended after the executor read the journal, so it has to read again.
     woken = models.BooleanField(default=False)
     # Its waits changed, and no receiver of `waits_changed` has caught up with them yet.
     unreconciled = models.BooleanField(default=False)
 
     # The end of the run's audit chain. `approvals` keeps it here, under the same row lock.
-    audit_length = models.PositiveIntegerField(default=0)
+    audit_length = models.IntegerField(default=0)
     audit_head = models.CharField(max_length=64, default="")
 
     class Meta:
@@ -146,7 +146,7 @@ class Event(models.Model):
         RUN_ENDED = "run_ended"
 
     run = models.ForeignKey(Run, models.PROTECT, related_name="events", db_index=False)
-    seq = models.PositiveIntegerField()
+    seq = models.IntegerField()
     type = models.CharField(max_length=24, choices=Type)
     position = models.TextField(default="", help_text="Empty where replay does not read it.")
     step_path = JSONText(default=list)
@@ -183,7 +183,7 @@ class Suspension(models.Model):
     is_timer = models.BooleanField(default=False)
     state = models.CharField(max_length=16, choices=State, default=State.OPEN)
     suspended_at = models.BigIntegerField(null=True, help_text="Epoch milliseconds.")
-    resume_count = models.PositiveIntegerField(default=0)
+    resume_count = models.IntegerField(default=0)
     due_at = models.DateTimeField(null=True, help_text="When a timer fires or a gate times out.")
     created_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
@@ -195,7 +195,7 @@ class Suspension(models.Model):
     review = JSONText(default=dict)
     refusal = models.TextField(default="", help_text="Why reported content could not be kept.")
     workspace_root = models.CharField(max_length=64, default=EMPTY_WORKSPACE)
-    workspace_version = models.PositiveIntegerField(default=0)
+    workspace_version = models.IntegerField(default=0)
 
     requested_by = models.TextField(default="")
     requested_by_kind = models.CharField(max_length=32, default="human")
@@ -237,9 +237,9 @@ class WorkspaceFile(models.Model):
         Suspension, models.PROTECT, null=True, related_name="attachments"
     )
     path = models.CharField(max_length=limits.PATH_CHARACTERS)
-    version = models.PositiveIntegerField()
+    version = models.IntegerField()
     digest = models.CharField(max_length=64)
-    size = models.PositiveIntegerField()
+    size = models.IntegerField()
     is_text = models.BooleanField(default=False, help_text="It was written, and is read, as str.")
 
     class Meta:

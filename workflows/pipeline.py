@@ -25,7 +25,9 @@ class Pipeline:
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self.connection = connection
         self._names: dict[str, bytes] = {}
-        self._transformer = Transformer(connection)
+        # psycopg's own adapters, which read a timestamp in C. Django's do it in Python.
+        self.adapters = psycopg.adapters
+        self._transformer = Transformer(self)
 
     @classmethod
     def of(cls, connection: psycopg.Connection[Any]) -> "Pipeline":
@@ -35,8 +37,8 @@ class Pipeline:
             pipeline = connection.__dict__["countersign_pipeline"] = cls(connection)
         return pipeline
 
-    def run(self, statements: list[Statement]) -> list[Any]:
-        """Run them in order, stopping at the first error, and return the last one's rows."""
+    def run(self, statements: list[Statement], wanted: int) -> list[list[Any]]:
+        """Run them in order, stopping at the first error. Returns the last `wanted` ones' rows."""
         connection, pgconn = self.connection, self.connection.pgconn
         if not connection.autocommit and pgconn.transaction_status == TransactionStatus.IDLE:
             statements = [("BEGIN", ()), *statements]
@@ -53,12 +55,18 @@ class Pipeline:
                 else:
                     pgconn.send_query_params(_numbered(text), values)
             pgconn.pipeline_sync()
-            result = connection.wait(self._decisive_result())
+            results = connection.wait(self._results())
             pgconn.exit_pipeline_mode()
         except BaseException:
             pgconn.finish()  # Midway through a pipeline, the connection is of no further use.
             raise
-        self._check(result)
+        for result in results:
+            self._check(result)
+        if statements[-1][0] == "COMMIT" and results[-1].command_status == b"ROLLBACK":
+            raise errors.InFailedSqlTransaction("The transaction had failed, and was rolled back.")
+        return [self._rows(result) for result in results[len(results) - wanted :]]
+
+    def _rows(self, result: PGresult) -> list[Any]:
         if not result.ntuples:
             return []
         self._transformer.set_pgresult(result)
@@ -72,13 +80,12 @@ class Pipeline:
             self._names[text] = name
         return name
 
-    def _decisive_result(self) -> PQGen[PGresult]:
-        """The first error, or else the last result."""
+    def _results(self) -> PQGen[list[PGresult]]:
         pgconn = self.connection.pgconn
         while pgconn.flush():
             if (yield Wait.RW):
                 pgconn.consume_input()
-        decisive = None
+        results: list[PGresult] = []
         while True:
             while pgconn.is_busy():
                 if (yield Wait.R):
@@ -88,18 +95,15 @@ class Pipeline:
                 if pgconn.status == ConnStatus.BAD:
                     raise errors.OperationalError("The database connection was lost.")
             elif result.status == ExecStatus.PIPELINE_SYNC:
-                assert decisive
-                return decisive
-            elif decisive is None or decisive.status != ExecStatus.FATAL_ERROR:
-                decisive = result
+                return results
+            else:
+                results.append(result)
 
     def _check(self, result: PGresult) -> None:
         if result.status == ExecStatus.FATAL_ERROR:
             if self.connection.pgconn.status == ConnStatus.BAD:
                 raise errors.OperationalError("The database connection was lost.")
             raise errors.error_from_result(result)
-        if result.command_status == b"ROLLBACK":  # How the server answers a doomed COMMIT.
-            raise errors.InFailedSqlTransaction("The transaction had failed, and was rolled back.")
 
 
 def _numbered(text: str) -> bytes:

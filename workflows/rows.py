@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db import DEFAULT_DB_ALIAS, models
 from django.db.models.base import ModelState
 
-from .database import execute, is_postgresql, query
+from .database import Read, execute, is_postgresql, query
 from .fields import JSONText
 from .values import encode
 
@@ -18,12 +18,18 @@ M = TypeVar("M", bound=models.Model)
 Convert = Callable[[Any], Any]
 
 
+def reading(
+    model: type[M], where: str, values: Sequence[object], *, without: tuple[str, ...] = ()
+) -> Read[list[M]]:
+    reader = reader_for(model, without)
+    statement = f"SELECT {reader.columns} FROM {model._meta.db_table} WHERE {where}"
+    return Read(statement, values, lambda rows: [reader.build(row) for row in rows])
+
+
 def select(
     model: type[M], where: str, values: Sequence[object], *, without: tuple[str, ...] = ()
 ) -> list[M]:
-    reader = reader_for(model, without)
-    statement = f"SELECT {reader.columns} FROM {model._meta.db_table} WHERE {where}"
-    return [reader.build(row) for row in query(statement, values)]
+    return reading(model, where, values, without=without).get()
 
 
 def first(rows: list[M]) -> M | None:
@@ -65,6 +71,10 @@ def update(row: models.Model, *attributes: str) -> None:
 
 def uuid_value(value: UUID) -> object:
     return value if is_postgresql() else value.hex
+
+
+def time_value(value: datetime) -> object:
+    return value if is_postgresql() else _to_sqlite_time(value)
 
 
 def _mark_stored(row: models.Model) -> None:

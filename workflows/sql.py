@@ -4,52 +4,82 @@ Building a query through the ORM costs several times what running it does, so th
 once, for both databases. Everything else uses the ORM.
 """
 
+from datetime import datetime
+from operator import itemgetter
+from typing import Any
+
 from django.conf import settings
 
-from .database import execute, is_postgresql, query
-from .models import Event, Run, Suspension, Workflow
-from .rows import first, reader_for, select
+from .database import Read, execute, is_postgresql
+from .models import Run, Suspension, Workflow
+from .rows import first, reader_for, reading, select, time_value
 
+JournalRow = tuple[int, str, str, str, str]
+
+_WORKFLOW_NAME = "(SELECT name FROM workflows_workflow WHERE id = workflow_id)"
+_LARGE = ("input", "result", "starters")  # Loaded only if they are read.
 _LEAST_PATIENCE_SECONDS = 10
 
 
-def lock_run(pk: int, *, wait: bool) -> Run | None:
-    """The run, locked until the transaction ends. Its large values load only if they are read.
+def run(pk: int) -> Read[Run | None]:
+    columns = reader_for(Run, _LARGE).columns
+    return Read(f"SELECT {columns}, {_WORKFLOW_NAME} FROM workflows_run WHERE id = %s", [pk], _run)
 
-    None if there is no such run or, without `wait`, if another transaction has it.
-    """
-    name = "(SELECT name FROM workflows_workflow WHERE id = workflow_id)"
-    reader = reader_for(Run, ("input", "result", "starters"))
-    lock = ""  # SQLite has one writer anyway.
-    if is_postgresql():
-        lock = " FOR NO KEY UPDATE" if wait else " FOR NO KEY UPDATE SKIP LOCKED"
-        # A process that freezes while it holds the lock loses it, as it does its lease.
-        patience = max(settings.COUNTERSIGN_LEASE_SECONDS, _LEAST_PATIENCE_SECONDS)
-        execute(f"SET LOCAL idle_in_transaction_session_timeout = {int(patience * 1000)}", ())
-    found = query(f"SELECT {reader.columns}, {name} FROM workflows_run WHERE id = %s{lock}", [pk])
-    if not found:
+
+def lock_run(pk: int, *, wait: bool) -> Read[Run | None]:
+    """The run, locked until the transaction ends. Without `wait`, None if another has it."""
+    if not is_postgresql():
+        return run(pk)  # SQLite has one writer anyway.
+    # A process that freezes while it holds the lock loses it, as it does its lease.
+    patience = int(1000 * max(settings.COUNTERSIGN_LEASE_SECONDS, _LEAST_PATIENCE_SECONDS))
+    return Read(
+        f"SELECT {reader_for(Run, _LARGE).columns}, "
+        f"set_config('idle_in_transaction_session_timeout', %s, true), {_WORKFLOW_NAME} "
+        f"FROM workflows_run WHERE id = %s FOR NO KEY UPDATE{'' if wait else ' SKIP LOCKED'}",
+        [str(patience), pk],
+        _run,
+    )
+
+
+def _run(rows: list[Any]) -> Run | None:
+    if not rows:
         return None
-    run: Run = reader.build(found[0])
-    row = (run.workflow_id, found[0][-1], run.is_outside)
-    run._state.fields_cache["workflow"] = reader_for(Workflow, ()).build(row)
-    return run
+    found: Run = reader_for(Run, _LARGE).build(rows[0])
+    workflow = (found.workflow_id, rows[0][-1], found.is_outside)
+    found._state.fields_cache["workflow"] = reader_for(Workflow, ()).build(workflow)
+    return found
+
+
+def claim(pk: int, token: str, now: datetime, until: datetime, versions: list[str]) -> Read[bool]:
+    """Lease a pending run if it is on one of `versions`, each written as "name/version"."""
+    return Read(
+        "UPDATE workflows_run SET status = 'running', lease_token = %s, updated_at = %s, "
+        "due_at = %s, woken = FALSE WHERE id = %s AND status = 'pending' "
+        f"AND {_WORKFLOW_NAME} || '/' || version IN ({', '.join(['%s'] * len(versions))}) "
+        "RETURNING id",
+        [token, time_value(now), time_value(until), pk, *versions],
+        bool,
+    )
+
+
+def journal(run_pk: int, *, leased_as: str | None = None) -> Read[list[JournalRow]]:
+    """With `leased_as`, it is empty unless the run's lease has that token."""
+    leased = "(SELECT id FROM workflows_run WHERE id = %s AND lease_token = %s)"
+    return Read(
+        "SELECT seq, type, position, step_path, data FROM workflows_event "
+        f"WHERE run_id = {leased if leased_as else '%s'} ORDER BY seq",
+        [run_pk, leased_as] if leased_as else [run_pk],
+        list,
+    )
 
 
 def workflow_named(name: str) -> Workflow | None:
     return first(select(Workflow, "name = %s", [name]))
 
 
-def journal_rows(run_pk: int) -> list[tuple[int, str, str, str, str]]:
-    return query(
-        f"SELECT seq, type, position, step_path, data FROM {Event._meta.db_table} "
-        "WHERE run_id = %s ORDER BY seq",
-        [run_pk],
-    )
-
-
-def suspension(suspension_id: str) -> Suspension:
-    without = ("request", "response_schema", "connectors", "review")
-    return select(Suspension, "id = %s", [suspension_id], without=without)[0]
+def suspension(suspension_id: str) -> Read[Suspension]:
+    without = ("request", "response_schema", "connectors", "review", "advanced_by")
+    return reading(Suspension, "id = %s", [suspension_id], without=without).then(itemgetter(0))
 
 
 def supersede(suspension_id: str) -> None:

@@ -23,7 +23,7 @@ class Migration(migrations.Migration):
             name='AccountsChain',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('audit_length', models.PositiveIntegerField(default=0)),
+                ('audit_length', models.IntegerField(default=0)),
                 ('audit_head', models.CharField(default='', max_length=64)),
             ],
         ),
@@ -71,7 +71,7 @@ class Migration(migrations.Migration):
                 ('step_path', workflows.fields.JSONText()),
                 ('step_key', models.TextField()),
                 ('suspended_at', models.BigIntegerField(null=True)),
-                ('resume_count', models.PositiveIntegerField()),
+                ('resume_count', models.IntegerField()),
                 ('title', models.TextField()),
                 ('request', workflows.fields.JSONText(default=None)),
                 ('response_schema', workflows.fields.JSONText(default=dict)),
@@ -106,7 +106,7 @@ class Migration(migrations.Migration):
             name='AuditEntry',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('seq', models.PositiveIntegerField()),
+                ('seq', models.IntegerField()),
                 ('at', models.DateTimeField(db_index=True)),
                 ('actor', models.TextField()),
                 ('kind', models.CharField(max_length=32)),
@@ -137,7 +137,7 @@ class Migration(migrations.Migration):
             name='Grant',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('entry', models.PositiveIntegerField()),
+                ('entry', models.IntegerField()),
                 ('connector', models.TextField()),
                 ('arguments', workflows.fields.JSONText(default=None, help_text='Null allows any arguments.')),
                 ('from_whole_answer', models.BooleanField(default=False)),

@@ -16,7 +16,7 @@ class AuditEntry(models.Model):
     """
 
     run = models.ForeignKey(Run, models.PROTECT, null=True, related_name="audit", db_index=False)
-    seq = models.PositiveIntegerField()
+    seq = models.IntegerField()
     at = models.DateTimeField(db_index=True)
     actor = models.TextField()
     kind = models.CharField(max_length=32)
@@ -54,5 +54,5 @@ class AuditEntry(models.Model):
 class AccountsChain(models.Model):
     """One row: the end of the chain of account and permission changes, and its lock."""
 
-    audit_length = models.PositiveIntegerField(default=0)
+    audit_length = models.IntegerField(default=0)
     audit_head = models.CharField(max_length=64, default="")

@@ -48,7 +48,7 @@ class Approval(models.Model):
     step_path = JSONText()
     step_key = models.TextField()
     suspended_at = models.BigIntegerField(null=True)
-    resume_count = models.PositiveIntegerField()
+    resume_count = models.IntegerField()
     title = models.TextField()
     request = JSONText(default=None)
     response_schema = JSONText(default=dict)
@@ -182,7 +182,7 @@ class Grant(models.Model):
     """Leave for one connector call, minted from one entry of an approved gate's `connectors`."""
 
     approval = models.ForeignKey(Approval, models.PROTECT, related_name="grants", db_index=False)
-    entry = models.PositiveIntegerField()
+    entry = models.IntegerField()
     connector = models.TextField()
     arguments = JSONText(default=None, help_text="Null allows any arguments.")
     from_whole_answer = models.BooleanField(default=False)

@@ -96,7 +96,7 @@ class Comments(Endpoint):
 
 class FilesEndpoint(Endpoint):
     def find_files(self, id: str) -> list[WorkspaceFile]:
-        return files.shown_at(sql.suspension(self.find_approval(id).suspension_id))
+        return files.shown_at(sql.suspension(self.find_approval(id).suspension_id).get())
 
 
 class Files(FilesEndpoint):

@@ -1,9 +1,10 @@
 """The layer beneath the engine's own statements."""
 
 import threading
+from contextlib import suppress
 
 import pytest
-from django.db import IntegrityError, connection, transaction
+from django.db import Error, IntegrityError, connection, transaction
 from django.utils import timezone
 
 from approvals.runs import start_run
@@ -79,3 +80,35 @@ def test_a_locked_run_holds_up_neither_the_sweep_nor_other_leases(
         checked.set()
 
     race(hold, check)
+
+
+@pytest.mark.parametrize("sent", [False, True])
+def test_our_own_savepoint_undoes_only_what_is_inside_it(transactional_db, sent):
+    with database.transaction():
+        add("a")
+        with pytest.raises((ValueError, IntegrityError)), database.savepoint():
+            add("b")
+            if sent:
+                add("a")
+                database.flush()
+            raise ValueError
+        add("c")
+    assert elsewhere(names) == ["a", "c"]
+
+
+def test_a_failed_write_before_a_savepoint_is_not_absorbed_by_it(transactional_db):
+    with pytest.raises(Error), database.transaction():
+        add("a")
+        add("a")
+        with suppress(Exception), database.savepoint():
+            add("b")
+    assert elsewhere(names) == []
+
+
+def test_a_caught_error_never_loses_only_some_of_the_writes(transactional_db):
+    with suppress(Error), database.transaction():
+        add("a")
+        with suppress(Error):
+            database.query("SELECT %s", [object()])
+        add("b")
+    assert elsewhere(names) in ([], ["a", "b"])

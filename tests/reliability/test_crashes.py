@@ -13,7 +13,7 @@ from approvals.sweep import sweep
 from portal.demo import samples
 from portal.demo import workflows as demo
 from tests.support.effects import WorkerDied
-from workflows import database
+from workflows import database, leases
 from workflows.executor import execute
 from workflows.sdk import idempotency_key
 
@@ -30,14 +30,14 @@ SAMPLES = {
 }
 
 
-def dying_at(number, committed, real=database.transaction):
-    """A stand-in for `database.transaction` whose `number`th use kills the process."""
+def die_at(monkeypatch, number, committed, real=(database.transaction, leases.claim)):
+    """Have the `number`th transaction kill the process. A claim is one statement by itself."""
     uses = count(1)
 
     @contextmanager
     def dying():
         is_fatal = next(uses) == number
-        with real():
+        with real[0]():
             yield
             if is_fatal and not committed:
                 database.flush()
@@ -45,7 +45,12 @@ def dying_at(number, committed, real=database.transaction):
         if is_fatal:
             raise WorkerDied
 
-    return dying
+    def claim(run_pk):
+        with dying():
+            return real[1](run_pk)
+
+    monkeypatch.setattr(database, "transaction", dying)
+    monkeypatch.setattr(leases, "claim", claim)
 
 
 def nudge(world, workflow, effects, accepted):
@@ -77,7 +82,7 @@ def test_a_crash_at_any_commit_breaks_no_promise(world, clock, monkeypatch, name
     for number in count(1):
         effects.clear()
         accepted.clear()
-        monkeypatch.setattr(database, "transaction", dying_at(number, committed))
+        die_at(monkeypatch, number, committed)
         with transaction.atomic():
             died = False
             for _ in range(12):

@@ -33,7 +33,7 @@ GUARDS = {
     ),
     "fingerprint match": (
         "approvals/grants.py",
-        "if approved != (change.run.pk, wait.step_path, wait.suspended_at, wait.resume_count):",
+        "if approved != (run.pk, wait.step_path, wait.suspended_at, wait.resume_count):",
         "if False:",
         "gates/test_grants.py::test_an_approval_of_another_suspension_grants_nothing",
     ),

@@ -38,6 +38,12 @@ def pytest_collection_finish():
     registry.definitions.clear()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown():
+    """Flushing the database stores the workflows then known, which the next test would find."""
+    registry.definitions.clear()
+
+
 @pytest.fixture(autouse=True)
 def own_workflows():
     """Workflows that a test defines end with it."""

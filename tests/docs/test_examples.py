@@ -74,3 +74,32 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in {re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings}
+
+
+@pytest.mark.standalone
+def test_the_readme_s_first_workflow(site, page):
+    (site.folder / "payouts.py").write_text(blocks("README.md", "python")[0])
+    site.environment["COUNTERSIGN_WORKFLOWS"] = "payouts"
+    printed = site.serve("demo").log.read_text()
+
+    def sign_in(name):
+        page.context.clear_cookies()
+        page.goto(site.url)
+        page.fill("[name=login]", name)
+        page.fill("[name=password]", re.search(rf"{name} +(\S+)", printed)[1])
+        page.press("[name=password]", "Enter")
+
+    sign_in("sample-requester")
+    page.get_by_role("link", name="Start a run").first.click()
+    page.get_by_role("link", name="payout").click()
+    page.get_by_label("Payee").fill("sample-payee")
+    page.get_by_label("Amount").fill("40")
+    page.get_by_role("button", name="Start").click()
+    page.get_by_text("Pay 40").first.wait_for()
+    run_page = page.url
+
+    sign_in("sample-reviewer-1")
+    page.get_by_role("link", name="Pay 40").click()
+    page.get_by_role("button", name="Approve").click()
+    page.goto(run_page)
+    page.get_by_text("paid 40 to sample-payee").first.wait_for()

@@ -78,7 +78,7 @@ def read_summary(body: Json, workflow: str, run_id: str) -> Summary:
         result=result,
         error=error,
         requested_by=_name(body, "requestedBy", 254),
-        requested_by_kind=fold(_name(body, "requestedByKind", 32))[:32] or "human",
+        requested_by_kind=fold(_name(body, "requestedByKind", 32)) or "human",
         started_by=_name(body, "startedBy", 254),
         on_behalf_of=_name(body, "onBehalfOf", 254),
         updated_at=_time(body.get("updatedAt")),
@@ -181,7 +181,9 @@ def _text(value: Json, where: str, limit: int) -> str:
 
 
 def _name(body: dict[str, Json], name: str, limit: int) -> str:
-    return "" if body.get(name) is None else _text(body[name], name, limit).strip()
+    text = "" if body.get(name) is None else _text(body[name], name, limit).strip()
+    _text(fold(text), name, limit)  # It is compared folded, which can be far longer.
+    return text
 
 
 def _time(value: Json) -> datetime | None:

@@ -34,6 +34,13 @@ PEOPLE = 50
 FIRST_COPY = 1_000_000
 TARGET_MS = 50
 TARGET_RATIO = 2
+# Each reads the head of its list, and offers a link that reads the rest. Both are measured.
+FRUITLESS = {
+    "Search of open gates for a word that none holds": "/?q=unheard",
+    "Search of history for a word that none holds": "/?view=history&q=unheard",
+    "History, asked by someone who never has": "/?view=history&part=asked",
+    "History, for an outcome that none had": "/?view=history&status=expired",
+}
 
 
 @contextmanager
@@ -181,18 +188,16 @@ def pages() -> dict[str, tuple[str, str]]:
         "History, for a rare workflow's reviewer": ("specialist", "/?view=history"),
         "History, decided by me": ("person-7", "/?view=history&part=decided"),
         "Search for a common word": ("reviewer", "/?q=parcel"),
+        **{name: ("reviewer", path) for name, path in FRUITLESS.items()},
+        **{
+            f"{name}, to the end": ("reviewer", f"{p}&everything=1")
+            for name, p in FRUITLESS.items()
+        },
+        "Claimed by someone who has claimed none": ("reviewer", "/?state=claimed"),
         "Open gate": ("reviewer", gate("open")),
         "Approved gate": ("reviewer", gate("closed")),
+        "Table of 200 gates": ("reviewer", "/workflows/workflow-0/runs/crowd/gates"),
     }
-
-
-# These do work in proportion to what they read, so the targets are not for them.
-OTHER_PAGES = {
-    "Search of open gates for a word that none holds": ("reviewer", "/?q=unheard"),
-    "Search of history for a word that none holds": ("reviewer", "/?view=history&q=unheard"),
-    "History, asked by someone who never has": ("reviewer", "/?view=history&part=asked"),
-    "Table of 200 gates": ("reviewer", "/workflows/workflow-0/runs/crowd/gates"),
-}
 
 
 def measure(username: str, path: str, repeats: int) -> dict[str, float]:
@@ -227,12 +232,10 @@ def benchmark(approvals: int, repeats: int) -> dict[str, Any]:
         ("full", approvals // 10 + 1, approvals),
     ):
         copy_rows(first, last)
-        for name, page in (pages() | OTHER_PAGES).items():
-            times = 3 if name in OTHER_PAGES else repeats
-            figures.setdefault(name, {})[size] = measure(*page, times)
+        for name, page in pages().items():
+            figures.setdefault(name, {})[size] = measure(*page, repeats)
     for found in figures.values():
         found["ratio"] = round(found["full"]["ms"] / found["tenth"]["ms"], 2)
-    others = {name: figures.pop(name) for name in OTHER_PAGES}
     return {
         "approvals": approvals,
         "open": approvals // 10,
@@ -245,7 +248,6 @@ def benchmark(approvals: int, repeats: int) -> dict[str, Any]:
             for name, found in figures.items()
             if found["full"]["ms"] >= TARGET_MS or found["ratio"] > TARGET_RATIO
         ],
-        "otherPages": others,
     }
 
 

@@ -1,6 +1,7 @@
 """A gate's answer as pages need it."""
 
 from datetime import tzinfo
+from itertools import chain
 
 from django.http import QueryDict
 
@@ -10,10 +11,19 @@ from portal.schemaform.sheet import INVALID
 from workflows import schemas
 from workflows.values import Json
 
+# The fields of the answer that set a call's arguments. None stands for the answer as a whole.
+Answered = tuple[str | None, ...]
+
+
+def answered_by(calls: list[Call]) -> Answered:
+    named = (call.answered for call in calls if call.answered)
+    fields = (by.values() if isinstance(by, dict) else [None] for by in named)
+    return tuple(dict.fromkeys(chain.from_iterable(fields)))
+
 
 def answer_form(
     schema: dict[str, Json],
-    calls: list[Call],
+    answered: Answered,
     data: QueryDict | None = None,
     *,
     approve: bool = True,
@@ -21,14 +31,26 @@ def answer_form(
     zone: tzinfo | None = None,
 ) -> SchemaForm:
     fixed = {"approved": approve} if schemas.has_approved_flag(schema) else None
-    if any(call.answered for call in calls) and SchemaForm(schema, fixed=fixed).is_empty:
-        schema = {}  # A call needs arguments that the schema gives no field for: ask for JSON.
+    if answered:
+        schema = _with_room_for(answered, SchemaForm(schema, fixed=fixed))
     return SchemaForm(schema, data, initial=initial, fixed=fixed, time_zone=zone)
 
 
-def default_answer(schema: dict[str, Json], calls: list[Call]) -> Json:
+def _with_room_for(answered: Answered, form: SchemaForm) -> dict[str, Json]:
+    """The form's schema, unless that would leave no way to enter an argument of a call."""
+    schema, parts = form.schema, list(form.root.walk())
+    drawn = {part.path[0] for part in parts if part.path} | form.fixed.keys()
+    lacking = [name for name in answered if name not in drawn]
+    if not lacking or form.root.template == "json" or form.root.show.get("can_add"):
+        return schema
+    if names := [name for name in lacking if name is not None]:
+        return schema | {"required": [*dict.fromkeys([*schema.get("required", ()), *names])]}
+    return {} if form.is_empty else schema  # JSON entry, which `decide` holds to the real schema.
+
+
+def default_answer(schema: dict[str, Json], answered: Answered) -> Json:
     """What approving with the form untouched would store, or MISSING if it has to be filled in."""
-    form = answer_form(schema, calls)
+    form = answer_form(schema, answered)
     value = form.root.value
     if value is MISSING or value is INVALID:
         return MISSING
@@ -37,8 +59,18 @@ def default_answer(schema: dict[str, Json], calls: list[Call]) -> Json:
     return MISSING if schemas.problems(schema, value) else value
 
 
-def without_flag(schema: dict[str, Json], answer: Json) -> Json:
-    """The part of an answer that says more than the decision does, or MISSING."""
-    if isinstance(answer, dict) and "approved" in answer and schemas.has_approved_flag(schema):
+def as_told(schema: dict[str, Json], answer: Json) -> Json:
+    """What an answer says beyond the decision, or MISSING. Its fields are named as in the form,
+    because a title may hold the unit: "Credit in EUR"."""
+    if not isinstance(answer, dict):
+        return answer
+    if "approved" in answer and schemas.has_approved_flag(schema):
         answer = {key: value for key, value in answer.items() if key != "approved"}
-    return MISSING if answer == {} else answer
+    titled = {title_of(schema, key) or key: value for key, value in answer.items()}
+    return (titled if len(titled) == len(answer) else answer) or MISSING
+
+
+def title_of(schema: dict[str, Json], key: str) -> str:
+    """The title that the schema gives a top-level field, if any."""
+    described = schema.get("properties", {}).get(key)
+    return described.get("title", "").strip() if isinstance(described, dict) else ""

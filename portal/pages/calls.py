@@ -9,6 +9,7 @@ from approvals.terms import Call
 from portal.schemaform import MISSING
 from workflows.values import Json
 
+from .answers import title_of
 from .readable import ROOM, fitting, labels, readable
 
 _FRAME = 600  # What a call takes on the page apart from its arguments.
@@ -74,6 +75,4 @@ def show_calls(
 
 def _title(schema: dict[str, Json], key: str) -> str:
     """What the form calls a top-level field."""
-    described = schema.get("properties", {}).get(key)
-    title = described.get("title") if isinstance(described, dict) else None
-    return fitting(title or labels([key])[0], 200)
+    return fitting(title_of(schema, key) or labels([key])[0], 200)

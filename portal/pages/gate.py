@@ -21,7 +21,7 @@ from portal.timezones import zone_of_form
 from workflows.errors import CountersignError, InvalidAnswer, InvalidInput
 from workflows.values import digest, encode
 
-from .answers import answer_form
+from .answers import answer_form, answered_by
 from .files import as_plain_text
 from .gate_context import gate_context
 from .lookup import approval_or_404, signed_in
@@ -61,8 +61,8 @@ def typed(request: HttpRequest, name: str) -> str:
 
 
 def _posted_form(request: HttpRequest, approval: Approval, approve: bool) -> SchemaForm:
-    schema, calls = approval.response_schema, calls_of(approval.connectors)
-    return answer_form(schema, calls, request.POST, approve=approve, zone=zone_of_form(request))
+    schema, answered = approval.response_schema, answered_by(calls_of(approval.connectors))
+    return answer_form(schema, answered, request.POST, approve=approve, zone=zone_of_form(request))
 
 
 def _without_errors(request: HttpRequest, approval: Approval) -> SchemaForm:

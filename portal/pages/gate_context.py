@@ -12,7 +12,7 @@ from portal.schemaform import MISSING, SchemaForm
 from workflows.values import digest
 
 from .activity import RECENT, activity
-from .answers import answer_form, without_flag
+from .answers import answer_form, answered_by, as_told
 from .calls import show_calls
 from .files import LISTED, files_of, with_previews
 from .readable import readable
@@ -38,7 +38,7 @@ def gate_context(
     answer = approval.answer if has_answer else MISSING
     if status == Approval.Status.REJECTED and approval.answer is not None:
         answer = approval.answer
-    told = without_flag(schema, answer)
+    told = as_told(schema, answer)
 
     shown_request = readable(approval.request)
     shown_answer = None if told is MISSING else readable(told)
@@ -75,7 +75,7 @@ def gate_context(
         context |= _people(access, approval, [vote.voter_id for vote in votes])
         context |= {"votes": votes, "standing": digest(approval.answer) if votes else ""}
         if context["can_decide"] and not posted:
-            context["form"] = answer_form(schema, calls, initial=answer)
+            context["form"] = answer_form(schema, answered_by(calls), initial=answer)
     return context
 
 

@@ -61,6 +61,7 @@ class Filters(forms.Form):
         label="My part", required=False, choices=[("", "Anyone"), *_PARTS.items()]
     )
     start = forms.IntegerField(required=False, min_value=0, max_value=10**9)
+    everything = forms.BooleanField(required=False)
 
     def __init__(self, access: Access, view: str, data: QueryDict) -> None:
         super().__init__(data)
@@ -79,24 +80,30 @@ class Filters(forms.Form):
 
     @property
     def in_use(self) -> bool:
-        return any(self.data.get(name) for name in self.fields if name != "start")
+        return any(self.data.get(name) for name in self.fields.keys() - {"start", "everything"})
+
+    def search(self) -> Q:
+        """What can be found only by reading gates one after another."""
+        given = self.cleaned_data
+        found = listing.matching(given["q"])
+        if given.get("status"):
+            found &= Q(status=given["status"])
+        return found & listing.asked_by(self.access) if given.get("part") == "asked" else found
 
     def condition(self) -> Q:
+        """The other filters, which always apply to the whole list."""
         given, me = self.cleaned_data, self.access.account
-        found = listing.matching(given["q"])
+        found = Q()
         if given["workflow"]:
             found &= Q(workflow=self.workflows[given["workflow"]])
         if given.get("priority"):
             found &= Q(priority=PRIORITIES[given["priority"]])
-        if given.get("status"):
-            found &= Q(status=given["status"])
         return found & {
             "claimed": Q(claimed_by=me),
             "unclaimed": Q(claimed_by=None),
             "escalated": Q(escalated_at__isnull=False),
             "blocked": ~Q(blocked=""),
             "decided": Q(votes__voter=me, votes__void=False),
-            "asked": listing.asked_by(self.access),
         }.get(given.get("state") or given.get("part") or "", Q())
 
 
@@ -127,7 +134,8 @@ def inbox(request: HttpRequest, access: Access) -> HttpResponse:
     if filters.is_valid():
         start = filters.cleaned_data["start"] or 0
         approvals = listing.in_view(access, view).filter(filters.condition())
-        page = (listing.closed_page if view == "history" else listing.open_page)(approvals, start)
+        everything = filters.cleaned_data["everything"]
+        page = listing.page_of(approvals, view, start, filters.search(), everything=everything)
     counts = {v: listing.count(listing.in_view(access, v)) for v in VIEWS if v != "history"}
     lines = _lines(page)
     minute = f"{timezone.now():%H:%M}"  # "5 minutes ago" goes out of date too.
@@ -140,8 +148,9 @@ def inbox(request: HttpRequest, access: Access) -> HttpResponse:
         "lines": lines,
         "start": start,
         "next_start": page.next_start,
+        "stopped_at": page.stopped_at,
         "reviews_nothing": not access.held["review"],
-        "version": digest([minute, counts, [line.state for line in lines]])[:16],
+        "version": digest([minute, counts, page.stopped_at, [line.state for line in lines]])[:16],
     }
     if not request.headers.get("HX-Request"):
         return render(request, "pages/inbox.html", context)

@@ -1,24 +1,28 @@
 """A run's open gates as the rows of tables, one table for each kind of gate."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cache
+from html import escape
 from json import loads
+from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet
 from django.utils.safestring import SafeString
 
 from approvals import eligibility
 from approvals.access import Access
-from approvals.models import Approval, Vote
-from approvals.terms import Call, calls_of
+from approvals.models import Approval, Comment, Vote
+from approvals.terms import calls_of
+from portal.hidden import reveal
 from portal.schemaform import MISSING
 from workflows.errors import InvalidAnswer
 from workflows.models import EMPTY_WORKSPACE
 from workflows.values import Json, digest, encode
 
-from .answers import default_answer, without_flag
+from .answers import Answered, answered_by, as_told, default_answer
 from .calls import ShownCalls, show_calls
 from .excerpts import small, with_small
 from .gate_context import shown_status
@@ -43,6 +47,7 @@ class Row:
     shown_answer: SafeString | None = None
     seal: str = ""
     why_not: str = ""
+    comments: int = 0
 
     @property
     def token(self) -> str:
@@ -57,8 +62,18 @@ class Row:
         return self.approval.workspace_root != EMPTY_WORKSPACE
 
     @property
-    def labelled_cells(self) -> list[tuple[str, SafeString]]:
-        return list(zip(labels(list(self.keys)) or ["Request"], self.cells, strict=False))
+    def has_badges(self) -> bool:
+        gate = self.approval
+        is_usual = gate.priority == Approval.Priority.NORMAL and gate.quorum == 1
+        return bool(not is_usual or gate.blocked or gate.escalated_at or gate.claimed_by_id)
+
+    @property
+    def request_cells(self) -> SafeString:
+        """Joined here, since a template's loop is the slowest part of a long table."""
+        named = zip(_columns(self.keys), self.cells, strict=False)
+        cell = '<td data-label="{}"><div>{}</div></td>'
+        cells = "".join(cell.format(escape(reveal(label)), html) for label, html in named)
+        return SafeString(cells or '<td class="muted">Not shown</td>')
 
 
 @dataclass
@@ -83,15 +98,17 @@ def rows_of(access: Access, approvals: Collection[Approval]) -> list[Row]:
     """Rows for approvals that came through `readable_in_bulk`."""
     votes = eligibility.standing_votes(approvals)
     elsewhere = eligibility.voters_elsewhere(approvals)
+    comments = _comments({approval.run_id for approval in approvals})
 
     @cache
-    def default(schema: str, sets_arguments: bool) -> Json:
-        return default_answer(loads(schema), [Call("", answered=sets_arguments)])
+    def default(schema: str, answered: Answered) -> Json:
+        return default_answer(loads(schema), answered)
 
     rows = [Row(approval, votes[approval.pk]) for approval in approvals]
     for row in rows:
         _draw(row, default)
         approval = row.approval
+        row.comments = comments[approval.pk]
         if shown_status(approval) != Approval.Status.PENDING:
             row.why_not = "It is no longer open."
         elif approval.blocked:
@@ -108,9 +125,23 @@ def rows_of(access: Access, approvals: Collection[Approval]) -> list[Row]:
 def tables_of(rows: list[Row]) -> list[Table]:
     tables: dict[tuple[str, ...], Table] = {}
     for row in sorted(rows, key=_reading_order):
-        columns = labels(list(row.keys)) or ["Request"]
-        tables.setdefault(row.keys, Table(columns)).rows.append(row)
+        if row.keys not in tables:
+            tables[row.keys] = Table(_columns(row.keys))
+        tables[row.keys].rows.append(row)
     return list(tables.values())
+
+
+def _comments(runs: set[int]) -> Counter[UUID]:
+    """How many remarks each gate has, with a vote or without. One may say "do not pay this"."""
+    counts: Counter[UUID] = Counter()
+    for remarks in (Comment.objects.all(), Vote.objects.exclude(comment="")):
+        of_runs = remarks.filter(approval__run__in=runs).order_by()
+        counts.update(dict(of_runs.values_list("approval").annotate(Count("pk"))))
+    return counts
+
+
+def _columns(keys: tuple[str, ...]) -> list[str]:
+    return labels(list(keys)) or ["Request"]
 
 
 def _reading_order(row: Row) -> tuple[int, str]:
@@ -119,12 +150,12 @@ def _reading_order(row: Row) -> tuple[int, str]:
     return row.approval.priority, padded
 
 
-def _draw(row: Row, default: Callable[[str, bool], Json]) -> None:
+def _draw(row: Row, default: Callable[[str, Answered], Json]) -> None:
     request, terms, standing, schema = (small(row.approval, *part) for part in _READ.items())
     if any(part is MISSING for part in (request, terms, standing, schema)):
         return
     calls = calls_of(terms)
-    answer = standing if row.votes else default(encode(schema), any(c.answered for c in calls))
+    answer = standing if row.votes else default(encode(schema), answered_by(calls))
     try:
         for call in calls:
             call.arguments_given(answer)
@@ -134,7 +165,7 @@ def _draw(row: Row, default: Callable[[str, bool], Json]) -> None:
     has_columns = isinstance(request, dict) and 0 < len(request) <= _MOST_COLUMNS
     has_columns = has_columns and all(0 < len(key) <= 40 for key in request)
     cells = [readable(value, _ROOM) for value in (request.values() if has_columns else [request])]
-    told = without_flag(schema, answer)
+    told = as_told(schema, answer)
     shown_answer = None if told is MISSING else readable(told, _ROOM)
     shown_calls = show_calls(calls, schema, answer, _ROOM)
     if all(part.whole for part in (*cells, shown_calls, shown_answer) if part):

@@ -1,4 +1,4 @@
-"""Which gates the inbox lists, and in which order. No query here reads more than a page needs."""
+"""Which gates the inbox lists, and in which order, reading no more of them than it must."""
 
 import re
 from collections import Counter
@@ -18,7 +18,10 @@ PAGE = 25
 COUNTED = 500
 # This many open gates of one run are listed as one line, which leads to their table.
 CROWD = 5
+# No index finds a word, or an outcome in history. Such a search reads this many gates at first.
+SEARCHED_FIRST = 1_000
 URGENT_FIRST = ("priority", F("deadline").asc(nulls_last=True), "id")
+_LATEST_FIRST = ("-closed_at", "-id")
 _OPEN = Q(status=Approval.Status.PENDING)
 _SEARCHED = ("title", "requested_by", "request", "run__run_id", "workflow__name")
 _MOST_WORDS = 8
@@ -31,6 +34,7 @@ class Listing:
     ids: list[UUID]
     crowds: dict[int, int]
     next_start: int | None
+    stopped_at: int = 0  # How many gates a search read, if it ends here and left some unread.
 
 
 def in_view(access: Access, view: str) -> QuerySet[Approval]:
@@ -55,19 +59,34 @@ def matching(search: str) -> Q:
     return found
 
 
+def page_of(
+    approvals: QuerySet[Approval], view: str, start: int, search: Q, *, everything: bool
+) -> Listing:
+    """A page of the gates that `search` finds. Short of `everything`, it reads only the first."""
+    is_history = view == "history"
+    paged = _closed_page if is_history else _open_page
+    if everything or not search:
+        return paged(approvals.filter(search), start)
+    ordered = approvals.order_by(*_LATEST_FIRST if is_history else URGENT_FIRST).values("pk")
+    page = paged(Approval.objects.filter(search, pk__in=ordered[:SEARCHED_FIRST]), start)
+    if not page.next_start and ordered[SEARCHED_FIRST : SEARCHED_FIRST + 1]:
+        page.stopped_at = SEARCHED_FIRST
+    return page
+
+
 def count(approvals: QuerySet[Approval]) -> str:
     """Such as "12" or "500+". The order makes the database walk an index of open gates."""
     found = approvals.order_by(*URGENT_FIRST).values("pk")[: COUNTED + 1].count()
     return f"{COUNTED}+" if found > COUNTED else str(found)
 
 
-def closed_page(approvals: QuerySet[Approval], start: int) -> Listing:
-    latest_first = approvals.order_by("-closed_at", "-id").values_list("pk", flat=True)
+def _closed_page(approvals: QuerySet[Approval], start: int) -> Listing:
+    latest_first = approvals.order_by(*_LATEST_FIRST).values_list("pk", flat=True)
     ids = list(latest_first[start : start + PAGE + 1])
     return Listing(ids[:PAGE], {}, start + PAGE if len(ids) > PAGE else None)
 
 
-def open_page(approvals: QuerySet[Approval], start: int) -> Listing:
+def _open_page(approvals: QuerySet[Approval], start: int) -> Listing:
     """A page of lines, most urgent first. One crowded run cannot push the others off it."""
     ordered = approvals.order_by(*URGENT_FIRST).values_list("pk", "run_id")
     # Most pages hold no crowd. One that does is read again, far enough to see past a whole run.

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from html import escape
 from itertools import islice
 from typing import NamedTuple
@@ -18,7 +19,9 @@ _MOST_COLUMNS = 8
 _FIT_A_PHONE = 3
 _LONGEST_HEADING = 60
 _PLAIN_KEY = re.compile(r"[a-z]{1,30}(?:(?:_[a-z]|[A-Z])[a-z]{1,30}){0,8}")
+_LONG_NUMBER = re.compile(r"(-?)([0-9]{5,30})(\.[0-9]+|)")
 _MARK = '<mark class="unseen" title="A hidden character">{}</mark>'
+_humanised = lru_cache(maxsize=1_024)(humanise)  # Like gates repeat their keys.
 _indented = json.JSONEncoder(ensure_ascii=False, indent=2)
 
 
@@ -43,7 +46,7 @@ def fitting(text: str, room: int) -> str:
 
 def labels(keys: list[str]) -> list[str]:
     """`ship_to` as "Ship to", unless that would make two keys look alike."""
-    friendly = [humanise(key) if _PLAIN_KEY.fullmatch(key) else key for key in keys]
+    friendly = [_humanised(key) if _PLAIN_KEY.fullmatch(key) else key for key in keys]
     return friendly if len(set(friendly)) == len(keys) else keys
 
 
@@ -65,6 +68,18 @@ def as_json(value: Json, room: int = ROOM) -> Shown:
     if len(text) == size:
         return Shown(marked(text), True)
     return Shown(SafeString(marked(text) + _cut("The rest is")), False)
+
+
+def _in_thousands(number: str) -> str:
+    """1000000 is easily taken for 100000. The gaps are drawn, so a copied number has none."""
+    if not (found := _LONG_NUMBER.fullmatch(number)):
+        return number
+    sign, whole, fraction = found.groups()
+    first = len(whole) % 3 or 3
+    groups = (
+        f'<span class="thousands">{whole[n : n + 3]}</span>' for n in range(first, len(whole), 3)
+    )
+    return f"{sign}{whole[:first]}{''.join(groups)}{fraction}"
 
 
 def _cut(what: str) -> str:
@@ -103,7 +118,7 @@ class _Writer:
         elif isinstance(value, bool):
             self.put(f'<span class="literal">{"Yes" if value else "No"}</span>')
         elif isinstance(value, int | float):
-            self.put(f'<span class="number">{spell_number(value)}</span>')
+            self.put(f'<span class="number">{_in_thousands(spell_number(value))}</span>')
         elif not value:
             word = "None" if value is None else "Empty list" if value == [] else "No fields"
             self.put(f'<span class="literal">{word}</span>')

@@ -10,7 +10,7 @@ from math import isfinite
 from portal.hidden import reveal
 from workflows.values import Json
 
-from .sheet import MISSING, Part, Sheet, Unreadable
+from .sheet import MISSING, Part, Sheet, Unreadable, lines_for
 from .slots import JSON_ENTRY, WRONG_KIND, Widget
 from .typed import exact_number, read_decimal, read_json, write_json
 from .wording import FORMATS, spell_number
@@ -88,8 +88,8 @@ class Text(Entry):
         return faults
 
     def dress(self, part: Part) -> None:
-        if self.long or "\n" in part.text:
-            part.show["lines"] = min(max(part.text.count("\n") + 1, 3), 16)
+        if (lines := lines_for(part.text)) > 1 or self.long:
+            part.show["lines"] = max(lines, 3)
         # Not type="email" or "url": browsers rewrite what those hold.
         part.show["inputmode"] = {"email": "email", "uri": "url"}.get(self.format)
         part.show["verbatim"] = bool(self.format or "pattern" in self.rules)

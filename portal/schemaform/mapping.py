@@ -285,12 +285,15 @@ def _conditional_properties(node: Node) -> Node:
     dependent = node.get("dependentSchemas") or node.get("dependencies") or {}
     branches = [node.get("then"), node.get("else")]
     branches += dependent.values() if isinstance(dependent, dict) else ()
-    return {
-        name: schema
-        for branch in branches
-        if isinstance(branch, dict) and isinstance(branch.get("properties"), dict)
-        for name, schema in branch["properties"].items()
-    }
+    branches += needs.values() if isinstance(needs := node.get("dependentRequired"), dict) else ()
+    described: Node = {}
+    demanded: list[Json] = []
+    for branch in branches:
+        if isinstance(branch, dict):
+            described |= own if isinstance(own := branch.get("properties"), dict) else {}
+            branch = branch.get("required")
+        demanded += branch if isinstance(branch, list) else ()
+    return described | {n: {} for n in demanded if isinstance(n, str) and n not in described}
 
 
 def _shared(shapes: list[Shape]) -> Node:

@@ -1,6 +1,7 @@
 """The state of a form: the text in its inputs, and the parts that are drawn from that text."""
 
 import hashlib
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from workflows.values import Path
 
 MAX_FIELDS = 2_000  # Each posts at most four inputs, and Django accepts 10,000.
 MAX_ROWS = 200
+_LINE = 28  # Characters that an input is sure to show on a phone.
 
 
 class Mark(Enum):
@@ -129,6 +131,11 @@ class Part:
     def described_by(self) -> str:
         notes = {"help": self.help or self.hints, "error": self.errors}
         return " ".join(f"{self.name}:{kind}" for kind, present in notes.items() if present)
+
+
+def lines_for(text: str) -> int:
+    """The height that shows all of `text`. What is out of view could be approved unseen."""
+    return sum(max(1, math.ceil(len(line) / _LINE)) for line in text.split("\n"))
 
 
 def token(text: str) -> str:

@@ -6,7 +6,7 @@ from portal.hidden import reveal
 from workflows.schemas import problems
 from workflows.values import Json, Path, digest, encode
 
-from .sheet import INVALID, MISSING, Budget, Part, Sheet, Unreadable
+from .sheet import INVALID, MISSING, Budget, Part, Sheet, Unreadable, lines_for
 from .typed import read_json, write_json
 from .wording import explain
 
@@ -49,7 +49,7 @@ class JsonEntry(Widget):
     def read(self, sheet: Sheet, part: Part) -> Json:
         part.template = "json"
         part.text = sheet.get(f"{part.name}:json").replace("\r\n", "\n")
-        part.show["lines"] = min(max(part.text.count("\n") + 1, 2), 16)
+        part.show["lines"] = max(lines_for(part.text), 2)
         part.hints.append('Written as JSON, such as "text", 12, true, [1, 2] or {"name": "value"}.')
         try:
             return read_json(part.text) if part.text.strip() else MISSING

@@ -4,12 +4,14 @@ import re
 
 import pytest
 
+from approvals import attention
 from approvals.sdk import Review, answered
 from portal.links import run_path
 from tests.support.effects import pay
 from workflows.sdk import parallel, suspend_for
 
-from .support import AMOUNT, Tab, credit, form_data, invoices, refund
+from .support import AMOUNT, Tab, ask, credit, form_data, invoices, refund
+from .test_files import with_files
 
 
 def table(account, run):
@@ -82,7 +84,7 @@ def test_a_gate_that_the_table_cannot_show_whole_cannot_be_approved_from_it(worl
 def test_the_default_answer_is_shown_and_is_what_is_stored(world, log):
     run = world.start(credit)
     tab = table(world.reviewer, run)
-    assert "Amount 100 The default" in tab.text
+    assert "Sum 100 The default" in tab.text
     tab.press("approve")
     assert world.advance(run).status == "completed" and log == [("paid", 100, "EUR")]
 
@@ -92,7 +94,7 @@ def test_a_standing_answer_that_was_not_on_screen_is_not_endorsed(world):
     tab = table(world.second, run)
     world.approve(run, answer={"amount": 5_000})
     tab.press("approve")
-    assert "Its answer was changed" in tab.text and "Amount 5000 As approved so far" in tab.text
+    assert "Its answer was changed" in tab.text and "Sum 5000 As approved so far" in tab.text
     assert items(tab) == [] and world.gate(run).votes.count() == 1
     tab.press("approve", {"item": re.findall(r'name="item" value="([^"]+)"', tab.html)})
     assert run.approvals.get().status == "approved"
@@ -118,3 +120,20 @@ def test_bad_selections_decide_nothing(world):
         tab = table(world.reviewer, run)
         assert tab.press("approve", {"item": [*items(tab), item]}) == 400
     assert len(world.gates(run)) == 6 and len(world.gates(other)) == 1
+
+
+def test_a_row_warns_of_the_comments_and_files_that_it_does_not_show(world):
+    run = world.start(credit, quorum=2)
+    assert "comment " not in table(world.reviewer, run).text
+    attention.add_comment(world.gate(run), actor=world.viewer, text="A duplicate. Do not pay.")
+    world.approve(run, by=world.second, answer={"amount": 9}, comment="Only if it is new.")
+    assert "Credit 1 of 2 approvals 2 comments" in table(world.reviewer, run).text
+    assert "Files not shown here" not in table(world.reviewer, run).text
+    gate = with_files(world, {"terms.txt": "No refunds."})
+    assert "Files not shown here" in table(world.reviewer, gate.run).text
+
+
+def test_a_requests_keys_stay_text_in_the_table(world):
+    html = table(world.reviewer, ask(world, {'"><b>\u202e': "<i>"}).run).html
+    assert 'data-label="&quot;&gt;&lt;b&gt;[U+202E]"' in html
+    assert "<b>" not in html and "<i>" not in html

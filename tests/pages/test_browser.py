@@ -177,3 +177,21 @@ def test_every_page_is_accessible_and_keeps_all_of_itself_on_screen(visit, world
             found = Axe().run(page)
             assert not found.violations_count, f"{path}: {found.generate_report()}"
             assert page.evaluate(hidden) == [], (path, size)
+
+
+def test_no_part_of_a_prefilled_answer_is_scrolled_out_of_view(visit, world):
+    defaults = {
+        "command": "ls" + " " * 200 + "; drop-everything",
+        "url": "https://example.com/" + "a" * 60,
+        "body": "Dear customer,\n" * 40,
+    }
+    fields = {name: {"type": "string", "default": text} for name, text in defaults.items()}
+    fields["free"] = {"default": list(range(40))}
+    gate = ask(world, {}, {"type": "object", "properties": fields})
+    page = visit(world.reviewer, gate_path(gate), viewport=PHONE)
+    hides = "it => it.scrollWidth > it.clientWidth + 1 || it.scrollHeight > it.clientHeight + 1"
+    inputs = page.locator(".sf :is(input, textarea):visible").all()
+    assert [field.evaluate(hides) for field in inputs] == [False] * 4
+    press(page, "Approve")
+    gate.refresh_from_db()
+    assert gate.answer == defaults | {"free": list(range(40))}

@@ -161,8 +161,8 @@ def test_only_the_lowered_amount_is_paid(world, log):
 def test_an_argument_that_the_schema_has_no_field_for_can_still_be_given(world):
     gate = ask(world, connectors=[pay.call(answered("amount"))])
     tab = Tab(world.reviewer, gate)
-    assert tab.press("approve") == 400 and "it sets an argument of pay" in tab.text
-    tab.press("approve", {"answer:json": '{"amount": 3}'})
+    assert tab.press("approve") == 400 and "Amount: Fill this in." in tab.text
+    tab.press("approve", {"answer.amount:json": "3"})
     assert fresh(gate).answer == {"amount": 3}
 
 
@@ -172,7 +172,7 @@ def test_a_second_reviewer_endorses_the_answer_on_show(world, log):
     first.press("approve", {"answer.amount": "40"})
     assert "1 of 2 approvals" in first.text and "endorse" not in first.buttons
     second = Tab(world.second, world.gate(run))
-    assert "Approved by reviewer, with this answer: Amount 40" in second.text
+    assert "Approved by reviewer, with this answer: Sum 40" in second.text
     second.press("endorse")
     assert world.advance(run).status == "completed" and log == [("paid", 40, "EUR")]
 
@@ -183,7 +183,7 @@ def test_an_answer_that_changed_after_the_page_was_drawn_is_not_acted_on(world, 
     tab = Tab(world.third, world.gate(run))
     world.approve(run, by=world.second, answer={"amount": 99}, amend=True)
     assert tab.press(action, {"answer.amount": "30"}) == 409
-    assert "Approved by second, with this answer: Amount 99" in tab.text
+    assert "Approved by second, with this answer: Sum 99" in tab.text
     assert form_data(tab.response)["answer.amount"] == "30"
     assert world.gate(run).answer == {"amount": 99}
 
@@ -240,3 +240,46 @@ def test_a_changed_answer_is_pointed_out_even_when_my_own_is_invalid(world):
     world.approve(run, by=world.second, answer={"amount": 99}, amend=True)
     tab.press("amend", {"answer.amount": "lots"})
     assert "The answer was changed while you had this open" in tab.text
+
+
+def test_an_argument_that_the_schema_leaves_out_gets_a_field_beside_the_others(world):
+    schema = {"type": "object", "properties": {"note": {"type": "string"}}}
+    gate = ask(world, {}, schema, connectors=[pay.call(answered("amount"))])
+    tab = Tab(world.reviewer, gate)
+    assert tab.press("approve", {"answer.note": "Agreed"}) == 400
+    assert tab.press("approve", {"answer.amount:json": "7"}) == 200
+    assert gate.grants.get().arguments == {"amount": 7, "currency": "EUR"}
+
+
+def test_an_argument_that_the_schema_fixes_needs_no_typing(world):
+    schema = {"type": "object", "properties": {"amount": {"const": 7}}, "required": ["amount"]}
+    gate = ask(world, {}, schema, connectors=[pay.call(answered("amount"))])
+    assert Tab(world.reviewer, gate).press("approve") == 200
+    assert gate.grants.get().arguments["amount"] == 7
+
+
+def test_a_standing_answer_is_labelled_as_its_form_was(world):
+    run = world.approve(world.start(credit, quorum=2), answer={"amount": 70})
+    assert "with this answer: Sum 70" in Tab(world.second, world.gate(run)).text
+
+
+def test_fields_that_share_a_title_are_both_shown(world):
+    schema = {"type": "object", "properties": {key: {"title": "Sum"} for key in ("net", "tax")}}
+    gate = ask(world, {}, schema)
+    world.approve(gate.run, answer={"net": 1, "tax": 2})
+    assert "The answer Net 1 Tax 2" in Tab(world.second, gate).text
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"if": {"required": ["amount"]}, "then": {"required": ["why"]}},
+        {"dependentRequired": {"amount": ["why"]}},
+    ],
+)
+def test_a_field_that_only_a_condition_demands_can_be_given(world, rule):
+    gate = ask(world, {}, {"properties": {"amount": {"type": "integer", "default": 9}}} | rule)
+    tab = Tab(world.reviewer, gate)
+    assert tab.press("approve") == 400
+    tab.press("approve", {"answer.why:json": '"Agreed"'})
+    assert fresh(gate).answer == {"amount": 9, "why": "Agreed"}

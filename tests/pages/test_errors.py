@@ -4,7 +4,7 @@ import pytest
 from django.test import Client
 from django.views import defaults
 
-from .support import words
+from .support import as_, refund, words
 
 
 def test_the_500_page_needs_neither_a_database_nor_a_session(rf):
@@ -19,3 +19,9 @@ def test_the_403_page_says_who_can_help(rf):
 def test_an_unknown_host_name_gets_the_400_page():
     response = Client().get("/", headers={"Host": "unknown.invalid"})
     assert response.status_code == 400 and "could not be read" in words(response)
+
+
+def test_the_403_page_names_the_permission_that_is_missing(world):
+    world.define(refund)
+    response = as_(world.reviewer).get("/workflows/refund/start")
+    assert response.status_code == 403 and "the start permission on refund" in words(response)

@@ -155,3 +155,31 @@ def test_the_number_of_queries_does_not_grow(world):
 
     client = as_(world.reviewer)
     assert queries() == queries() == queries()
+
+
+@pytest.mark.parametrize(
+    "query", ["q=needle", "view=history&q=needle", "view=history&status=rejected"]
+)
+def test_a_search_that_stops_early_says_so_and_one_link_finds_the_rest(world, monkeypatch, query):
+    monkeypatch.setattr(listing, "SEARCHED_FIRST", 2)
+    for title in ("needle 1", "hay", "hay", "needle 2"):
+        run = ask(world, title=title).run
+        if "history" in query:
+            (world.approve if title == "hay" else world.reject)(run)
+    in_order = ["needle 2", "needle 1"] if "history" in query else ["needle 1", "needle 2"]
+    tab = Tab(world.reviewer, f"/?{query}")
+    assert titles(world.reviewer, query) == in_order[:1]
+    assert "There may be more Only the 2 " in tab.text
+    rest = html.unescape(re.search(r'id="search-rest" href="\?([^"]*)"', tab.html)[1])
+    assert titles(world.reviewer, rest) == in_order
+    whole = Tab(world.reviewer, f"/?{rest}")
+    assert "search-rest" not in whole.html and "hx-trigger" not in whole.html
+
+
+def test_nothing_matches_is_said_only_of_a_list_that_was_searched_to_its_end(world, monkeypatch):
+    monkeypatch.setattr(listing, "SEARCHED_FIRST", 2)
+    for expected in ("Nothing matches", "Nothing matches", "No match so far"):
+        world.approve(world.start(refund))
+        assert expected in Tab(world.second, "/?view=history&part=asked").text
+    assert "Nothing matches" not in Tab(world.second, "/?view=history&part=asked").text
+    assert titles(world.requester, "view=history&part=asked&everything=1") == ["Refund 10"] * 3

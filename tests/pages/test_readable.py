@@ -1,3 +1,4 @@
+import re
 import sys
 import unicodedata
 from datetime import UTC, datetime, timedelta
@@ -99,3 +100,10 @@ def test_a_deadline_never_seems_further_than_it_is():
     assert strip_tags(relative(now + timedelta(days=2))) == "in 2 days"
     assert strip_tags(relative(now + timedelta(hours=47, minutes=40))) == "in 47 hours"
     assert strip_tags(relative(now - timedelta(minutes=5))) == "5 minutes ago"
+
+
+def test_a_long_number_has_gaps_that_are_not_part_of_its_text():
+    html = readable(-1234567.25).html
+    assert re.findall('"thousands">([0-9]+)', html) == ["234", "567"]
+    assert strip_tags(html) == "-1234567.25"
+    assert "thousands" not in readable([2026, 0.123456, "1234567"]).html

@@ -19,7 +19,7 @@ COUNTED = 500
 # This many open gates of one run are listed as one line, which leads to their table.
 CROWD = 5
 # No index finds a word, or an outcome in history. Such a search reads this many gates at first.
-SEARCHED_FIRST = 1_000
+SEARCHED_FIRST = 500
 URGENT_FIRST = ("priority", F("deadline").asc(nulls_last=True), "id")
 _LATEST_FIRST = ("-closed_at", "-id")
 _OPEN = Q(status=Approval.Status.PENDING)

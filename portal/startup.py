@@ -64,12 +64,9 @@ def require_broker() -> None:
 
 def warn_of_unknown_key() -> None:
     """Only a warning, since an installation that has lost its key must still be able to start."""
-    from approvals.audit import key_from
-    from approvals.models import AuditEntry
+    from approvals.evidence.chains import has_latest_key
 
-    latest = AuditEntry.objects.order_by("-pk").values_list("key_id", flat=True).first()
-    keys = [settings.SECRET_KEY, *settings.COUNTERSIGN_RETIRED_KEYS]
-    if latest and latest not in [key_from(key).id for key in keys]:
+    if not has_latest_key():
         logger.warning(
             "SECRET_KEY is not the key that signed the latest audit entry. Give every process the "
             "same key, and list earlier ones in COUNTERSIGN_RETIRED_KEYS."

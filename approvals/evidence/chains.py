@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from django.conf import settings
+from django.db import DEFAULT_DB_ALIAS
 
 from workflows.models import Run
 
@@ -13,15 +14,25 @@ from ..models import AccountsChain, AuditEntry
 from .findings import Finding
 
 
+def known_keys() -> dict[str, audit.Key]:
+    """The current key and the retired ones, by ID."""
+    listed = settings.COUNTERSIGN_RETIRED_KEYS
+    # The list was split at commas, and a key may hold one.
+    retired = [",".join(listed[a:b]) for a, b in combinations(range(len(listed) + 1), 2)]
+    return {key.id: key for key in map(audit.key_from, [settings.SECRET_KEY, *retired])}
+
+
+def has_latest_key(database: str = DEFAULT_DB_ALIAS) -> bool:
+    """Whether this process knows the key that signed the latest entry, if there is one."""
+    latest = AuditEntry.objects.using(database).order_by("pk").values_list("key_id").last()
+    return latest is None or latest[0] in known_keys()
+
+
 class Keyring:
-    """The current key and the retired ones. It counts the entries that none of them signed."""
+    """Finds each entry's key, and counts the entries that no known key signed."""
 
     def __init__(self) -> None:
-        listed = settings.COUNTERSIGN_RETIRED_KEYS
-        # The list was split at commas, and a key may hold one.
-        retired = [",".join(listed[a:b]) for a, b in combinations(range(len(listed) + 1), 2)]
-        keys = map(audit.key_from, [settings.SECRET_KEY, *retired])
-        self._keys = {key.id: key for key in keys}
+        self._keys = known_keys()
         self._missing: Counter[str] = Counter()
 
     def key_of(self, entry: AuditEntry) -> audit.Key | None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import NamedTuple
 from uuid import UUID
@@ -80,6 +80,11 @@ class Dossier:
             people = (start.actor, start.detail["onBehalfOf"], False)
             agrees["starter"] = (run.started_by, run.on_behalf_of, run.is_outside) == people
             agrees["input"] = bool(story.purge) or digest(run.input) == start.detail["input"]
+        else:
+            named = unpack(pack([run.started_by, run.on_behalf_of]))
+            agrees["starter"] = run.starters == story.starters and named <= unpack(
+                pack(story.starters)
+            )
         yield from _disagreement("the run", agrees)
 
     def check_approval(self, approval: Approval) -> Iterator[str]:
@@ -95,6 +100,10 @@ class Dossier:
         yield from _disagreement(f"approval {approval.pk}", agrees)
         if told.shown_otherwise:
             yield f"approval {approval.pk} showed a reviewer something other than what was filed."
+        # Until a gate is decided, it may hold the vote of someone who was barred afterwards.
+        deciders = [v.under_name for v in told.votes if not v.void] if told.decided_by else []
+        if unpack(pack(deciders)) & unpack(approval.barred):
+            yield f"approval {approval.pk} was decided by someone who was barred from it."
 
     def check_rest(self) -> Iterator[str]:
         """Call this after every approval has been checked."""
@@ -137,7 +146,7 @@ class Dossier:
         agrees["answer"] = digest(approval.answer) == told.answer
         agrees["comment"] = digest(approval.comment) == told.comment
         if agrees["review"]:
-            agrees["eligibility"] = self._bars_hold(approval)
+            agrees["eligibility"] = self._bars_hold(approval, told)
         if agrees["connectors"] and agrees["answer"]:
             agrees["grants"] = self._grants_follow(approval, told)
         if not approval.blocked:  # A blocked gate's suspension may be ahead of it.
@@ -151,13 +160,12 @@ class Dossier:
     def _same(self, kept: list[Said], told: list[Said]) -> bool:
         if not self.story.purge:
             return kept == told
-        return [vars(s) | {"text": ""} for s in kept] == [vars(s) | {"text": ""} for s in told]
+        return [replace(s, text="") for s in kept] == [replace(s, text="") for s in told]
 
-    def _bars_hold(self, approval: Approval) -> bool:
+    def _bars_hold(self, approval: Approval, told: GateStory) -> bool:
         """The columns that eligibility reads still follow from the audited terms."""
-        run, review = self.run, approval.review
-        starters = [] if run.is_outside else [run.started_by, run.on_behalf_of]
-        barred = unpack(pack([approval.requested_by, *starters, *review["exclude"]]))
+        review, advancers = approval.review, approval.suspension.advanced_by
+        barred = unpack(pack([approval.requested_by, *told.barred, *advancers, *review["exclude"]]))
         return (
             barred <= unpack(approval.barred)
             and approval.groups == pack(review["groups"])

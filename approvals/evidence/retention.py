@@ -12,6 +12,7 @@ from workflows.models import Blob, Event, Run, Suspension, WorkspaceFile
 from .. import audit
 from ..models import Approval, Comment, Grant, Vote
 from .blanks import BLANKS, grants_digest
+from .findings import chain_of
 from .stories import PURGED
 from .verify import Verifier
 
@@ -27,14 +28,16 @@ def purge_run(run_pk: int, *, before: datetime, actor: str, forget: Callable[[Ru
     """Remove one run's content, all of it or none. False if it is no longer `purgeable`.
 
     `forget` removes the copies that are kept outside this app, in the same transaction. A run that
-    disagrees with its audit is refused, since its content is the evidence of that.
+    disagrees with its audit, or cannot be checked, is refused, since its content is the evidence.
     """
     with locked(run_pk) as change:
         if not purgeable(before).filter(pk=run_pk).exists():
             return False
-        if findings := Verifier().check_runs([run_pk]):
+        run, verifier = change.run, Verifier()
+        if findings := verifier.check_runs([run_pk]):
             raise RunConflict(f"{findings[0]} Its content was kept.")
-        run = change.run
+        if missing := next(verifier.check_keys(), None):
+            raise RunConflict(f"{chain_of(run)} keeps its content. {missing}")
         Run.objects.filter(pk=run_pk).update(**BLANKS[Run])
         for model in (Event, Suspension, Approval):
             model.objects.filter(run=run).update(**BLANKS[model])

@@ -29,6 +29,7 @@ class Said:
     text: str
     approves: bool | None = None
     void: bool = False
+    under_name: str = field(default="", compare=False)
 
 
 @dataclass
@@ -42,6 +43,8 @@ class Spent:
 class GateStory:
     captured: dict[str, Json]
     filed_at: datetime
+    # The starters, and whoever else was barred by an entry while the gate was open.
+    barred: list[str]
     status: str = Status.PENDING
     closed_at: datetime | None = None
     decided_by: int | None = None
@@ -59,7 +62,10 @@ class GateStory:
             self.captured = detail
         elif kind in VOTES:
             voter = account_named(entry.actor)
-            self.votes.append(Said(voter, entry.at, detail["comment"], kind != Status.REJECTED))
+            approves = kind != Status.REJECTED
+            self.votes.append(
+                Said(voter, entry.at, detail["comment"], approves, under_name=entry.actor)
+            )
             self.answer = detail["answer"]
             self.shown_otherwise |= detail["shown"] != self.captured["shown"]
             if kind != "voted":
@@ -69,6 +75,8 @@ class GateStory:
                 vote.void |= vote.by == account_named(detail["voter"])
         elif kind == "commented":
             self.comments.append(Said(account_named(entry.actor), entry.at, detail["comment"]))
+        elif kind == "bar_kept":
+            self.barred.append(detail["on"])
         elif kind == "grant_spent":
             self.spent[detail["entry"]] = Spent(detail["connector"], detail["arguments"], entry.at)
         if kind in Status.values:
@@ -80,16 +88,25 @@ class RunStory:
     start: AuditEntry | None = None
     final_status: str | None = None
     purge: AuditEntry | None = None
+    starters: list[str] = field(default_factory=list)
     gates: dict[UUID, GateStory] = field(default_factory=dict)
 
     def add(self, entry: AuditEntry, account_named: AccountNamed) -> None:
         if entry.approval_id:
             if entry.kind == "filed":
-                self.gates[entry.approval_id] = GateStory(entry.detail, entry.at)
+                self.gates[entry.approval_id] = GateStory(entry.detail, entry.at, [*self.starters])
             elif gate := self.gates.get(entry.approval_id):
                 gate.add(entry, account_named)
         elif entry.kind == "run_started":
             self.start = entry
+            self.starters = [entry.actor, entry.detail["onBehalfOf"]]
+        elif entry.kind == "starter_reported":
+            self.starters += entry.detail["names"]
+            for gate in self.gates.values():
+                if gate.status == Status.PENDING:
+                    gate.barred += entry.detail["names"]
+        elif entry.kind == "bar_kept":
+            self.starters.append(entry.detail["on"])
         elif entry.kind == "run_retried":
             self.final_status = None
         elif entry.kind == PURGED:

@@ -73,7 +73,11 @@ class Verifier:
             self.runs += len(pks)
             yield from findings
         yield from _orphans()
-        yield from self._keys.findings()
+        yield from self.check_keys()
+
+    def check_keys(self) -> Iterator[Finding]:
+        """Call this last. It reports the entries that could not be checked for want of a key."""
+        return self._keys.findings()
 
     def check_runs(self, pks: list[int]) -> list[Finding]:
         """The caller holds the runs still, with a snapshot or a lock."""

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from django.apps import apps
-from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, connection, connections, models, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.recorder import MigrationRecorder
 from django.db.utils import load_backend
 
-from approvals.audit import key_from
+from approvals.evidence.chains import has_latest_key
 from approvals.models import Account, AuditEntry
 from portal.settings.database import MOVED_SUFFIX, SQLITE
 from workflows.errors import CountersignError
@@ -84,9 +83,7 @@ def _require_same_installation(source: BaseDatabaseWrapper) -> None:
             "The SQLite file is not a database of this version of Countersign. "
             "Run the migrate command on it first, with DATABASE_URL unset."
         )
-    known = [key_from(key).id for key in (settings.SECRET_KEY, *settings.COUNTERSIGN_RETIRED_KEYS)]
-    latest = AuditEntry.objects.using(_SOURCE).order_by("pk").last()
-    if latest and latest.key_id not in known:
+    if not has_latest_key(_SOURCE):
         raise CannotMove(
             "SECRET_KEY is not the key that signed this audit. Use the one that the installation "
             "has had so far: if it was generated, it is in the file secret_key."

@@ -104,6 +104,14 @@ def test_retention_does_not_destroy_the_evidence_of_tampering(old):
     assert "request" in findings()[0]
 
 
+def test_retention_leaves_a_run_whose_entries_it_cannot_check(old):
+    old.audit.filter(kind="run_completed").update(actor="viewer", key_id="0" * 16)
+    output = command(*PURGE)
+    assert "COUNTERSIGN_RETIRED_KEYS" in output
+    assert output.endswith("Runs kept because they disagree with the audit: 1.")
+    assert Approval.objects.get(run=old).request == {"payee": PRIVATE}
+
+
 def test_a_forged_purge_hides_nothing(old):
     Run.objects.update(purged_at=timezone.now())
     Approval.objects.update(request=None)

@@ -7,6 +7,8 @@ from django.utils import timezone
 
 from approvals import accounts
 from approvals.decisions import decide
+from approvals.evidence.chains import has_latest_key
+from approvals.folding import pack, unpack
 from approvals.models import AccountsChain, Approval, AuditEntry, Comment, Grant, Vote
 from approvals.runs import cancel_run, retry_run
 from approvals.sdk import Review
@@ -206,6 +208,48 @@ def test_a_request_swapped_only_while_it_was_being_reviewed_is_found(world):
     assert "showed a reviewer something other than what was filed" in findings()[0]
 
 
+@pytest.mark.parametrize("who", ["requester", "reviewer", "second"])
+def test_a_bar_that_was_lifted_for_a_vote_is_found_whether_or_not_it_is_put_back(world, who):
+    run = world.start(lambda: [suspend_for(1, review=Review(quorum=2)), suspend_for(2)])
+    for voter in (world.reviewer, world.second):
+        world.approve(run, by=voter)
+    gate = world.gate(run)
+    row = Approval.objects.filter(pk=gate.pk)
+    lifted = pack(unpack(gate.barred) - {who})
+    row.update(barred=lifted, requested_by="", requester=None)
+    world.approve(run, by=getattr(world, who))
+    row.update(requested_by=gate.requested_by)
+    assert "on: eligibility." in findings()[0]
+    row.update(barred=gate.barred)
+    (found,) = findings()
+    assert found.endswith(f"approval {gate.pk} was decided by someone who was barred from it.")
+
+
+def test_an_outside_runs_starters_are_held_to_the_audit(world, engine):
+    accounts.set_alias(world.third, "octocat", actor="test")
+    gates = {"early": {}, "late": {"review": {"quorum": 2}}}
+    early, late = engine.report(suspended(gates, startedBy="octocat"))
+    decide(early, actor=world.reviewer, approve=True)
+    decide(late, actor=world.reviewer, approve=True)
+    engine.report(suspended(gates, onBehalfOf="reviewer"))
+    accounts.move_alias("octocat", world.viewer, actor="test")
+    assert findings() == []
+
+    barred = unpack(Approval.objects.get(pk=late.pk).barred)
+    for name in ("octocat", "reviewer", "third"):
+        Approval.objects.filter(pk=late.pk).update(barred=pack(barred - {name}))
+        assert "on: eligibility." in findings()[0]
+    Approval.objects.filter(pk=late.pk).update(barred=pack(barred))
+    for voter in (world.second, world.person("fourth", groups=["reviewers"])):
+        decide(late, actor=voter, approve=True)
+    assert findings() == []
+
+    Run.objects.update(started_by="outsider")
+    assert "on: starter." in findings()[0]
+    Run.objects.update(started_by="octocat", starters=["octocat", "reviewer"])
+    assert "on: starter." in findings()[0]
+
+
 def test_an_unreadable_run_does_not_hide_its_neighbours(world, paid):
     other = world.start(refund, run_id="r-2", payee="x")
     sql("UPDATE approvals_auditentry SET detail = '[]' WHERE run_id = %s", paid.pk)
@@ -231,6 +275,7 @@ def test_a_chain_survives_a_new_secret_key(world, settings):
     settings.COUNTERSIGN_RETIRED_KEYS = [*settings.SECRET_KEY.split(","), old]
     settings.SECRET_KEY = "a-third-key"
     assert findings() == []
+    assert has_latest_key()
     run.audit.filter(seq=1).update(actor="viewer")
     assert "entry 1 was edited" in findings()[0]
 

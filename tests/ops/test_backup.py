@@ -72,6 +72,24 @@ def test_a_restored_sqlite_backup_goes_on_from_its_open_gate(original, restored)
     goes_on_as_before(restored, original)
 
 
+def test_a_restore_leaves_a_data_folder_that_is_still_there_alone(original, restored):
+    shutil.copytree(original.folder / "backup", restored.folder / "backup")
+    live = restored.folder / "data" / "db.sqlite3"
+    live.parent.mkdir()
+    live.write_text("newer data")
+    follow(restored, f"set +e\n{RESTORE_SQLITE}true")
+    assert live.read_text() == "newer data"
+
+
+def test_a_backup_of_a_folder_with_no_database_does_not_replace_the_last_one(original, restored):
+    kept = shutil.copytree(original.folder / "backup", restored.folder / "backup") / "db.sqlite3"
+    before = kept.read_bytes()
+    (restored.folder / "data").mkdir()
+    follow(restored, f"set +e\n{BACK_UP_SQLITE}true")
+    assert kept.read_bytes() == before
+    assert not list((restored.folder / "data").iterdir())
+
+
 def test_an_open_gate_survives_the_move_to_postgresql_and_a_restore_there(original, restored):
     needs.program("pg_dump")
     site, server = restored, needs.postgresql_url()

@@ -3,8 +3,6 @@
 import sys
 from contextlib import contextmanager
 
-import kombu
-import redis
 import yaml
 
 from tests.support import needs
@@ -41,22 +39,7 @@ def deployment(folder, broker, **environment):
     with scratch_database(needs.postgresql_url()) as url:
         site = Deployment(folder, DATABASE_URL=url, CELERY_BROKER_URL=broker, **environment)
         site.environment["COUNTERSIGN_RECONCILE_SECONDS"] = "1"
-        try:
-            with site:
-                site.run(*on_loopback(SERVICES["migrate"]["command"]))
-                site.seed()
-                yield site
-        finally:
-            _delete_queues(broker, site.environment["COUNTERSIGN_QUEUE_PREFIX"])
-
-
-def _delete_queues(broker, prefix):
-    if broker.startswith("redis"):
-        with redis.Redis.from_url(broker) as client:
-            for key in client.scan_iter(f"*{prefix}.*"):
-                client.delete(key)
-        return
-    with kombu.Connection(broker) as connection:
-        for name in (f"{prefix}.{queue}" for queue in ("runs", "sweeps", "outbox")):
-            connection.default_channel.queue_delete(name)
-            connection.default_channel.exchange_delete(name)
+        with site:
+            site.run(*on_loopback(SERVICES["migrate"]["command"]))
+            site.seed()
+            yield site

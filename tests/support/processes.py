@@ -12,7 +12,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
+import kombu
 import psycopg
+import redis
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -52,8 +54,20 @@ def scratch_database(server_url):
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
+def _delete_queues(broker, prefix):
+    if broker.startswith("redis"):
+        with redis.Redis.from_url(broker) as client:
+            for key in client.scan_iter(f"*{prefix}.*"):
+                client.delete(key)
+        return
+    with kombu.Connection(broker) as connection:
+        for name in (f"{prefix}.{queue}" for queue in ("runs", "sweeps", "outbox")):
+            connection.default_channel.queue_delete(name)
+            connection.default_channel.exchange_delete(name)
+
+
 class Site:
-    """One installation. Use it as a context manager: it ends every process that it started."""
+    """One installation. As a context manager, it ends its processes and deletes its queues."""
 
     def __init__(self, folder, **environment):
         self.folder = Path(folder)
@@ -63,14 +77,15 @@ class Site:
             for name, value in os.environ.items()
             if not name.startswith(("COUNTERSIGN_", "CELERY_", "DJANGO_", "DATABASE_", "SECRET_"))
         }
+        # Sites that share a broker keep to queues of their own.
+        self._queue_prefix = f"test-{secrets.token_hex(4)}"
         self.environment = {
             **inherited,
             "PYTHONPATH": str(ROOT),
             "PYTHONUNBUFFERED": "1",
             "COUNTERSIGN_DATA_DIR": str(self.folder / "data"),
             "COUNTERSIGN_RECONCILE_SECONDS": "0.3",
-            # Sites that share a broker keep to queues of their own.
-            "COUNTERSIGN_QUEUE_PREFIX": f"test-{secrets.token_hex(4)}",
+            "COUNTERSIGN_QUEUE_PREFIX": self._queue_prefix,
             **({"SECRET_KEY": secrets.token_hex(32)} if "DATABASE_URL" in environment else {}),
             **environment,
         }
@@ -85,6 +100,10 @@ class Site:
             self.kill(process)
             if kind:
                 print(f"--- {process.args}\n{process.log.read_text()[-4000:]}")
+        # Any other broker is the test's own, or is one that it means to be down or misspelled.
+        broker = self.environment.get("CELERY_BROKER_URL")
+        if broker and broker in map(os.environ.get, ("TEST_REDIS_URL", "TEST_RABBITMQ_URL")):
+            _delete_queues(broker, self._queue_prefix)
 
     def manage(self, *arguments, check=True):
         """Run a command to its end. Returns the finished process, with its output as text."""

@@ -1,4 +1,4 @@
-"""Accounts, sign-in and object permissions. The variables are in docs/people.md."""
+"""Accounts, sign-in and object permissions. The variables are in docs/settings.md."""
 
 from typing import Any
 from urllib.parse import urlsplit

@@ -52,7 +52,6 @@ def test_each_message_arrives_once_while_other_receivers_hang(request, installat
         site.environment |= {
             "COUNTERSIGN_WORKFLOWS": "payouts",
             "PYTHONPATH": f"{site.environment['PYTHONPATH']}:{site.folder}",
-            "EMAIL_URL": f"smtp://127.0.0.1:{mailbox.port}",
             "COUNTERSIGN_GATHER_SECONDS": "0.5",
             "COUNTERSIGN_SEND_SECONDS": "500",
         }
@@ -62,6 +61,8 @@ def test_each_message_arrives_once_while_other_receivers_hang(request, installat
         requester, reviewer, *_, secret = [
             line for line in printed if " " not in line and "://" not in line
         ]
+        # Only now, or creating the accounts would mail their invitations.
+        site.environment["EMAIL_URL"] = f"smtp://127.0.0.1:{mailbox.port}"
         start(site)
 
         site.api(requester).post("/workflows/payout/runs", json={"input": {}}).raise_for_status()

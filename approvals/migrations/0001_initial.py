@@ -258,6 +258,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='approval',
+            index=models.Index(condition=models.Q(('claimed_by__isnull', False)), fields=['claimed_by'], name='approval_claimed'),
+        ),
+        migrations.AddIndex(
+            model_name='approval',
             index=models.Index(condition=models.Q(('status', 'pending'), _negated=True), fields=['closed_at'], name='approval_history'),
         ),
         migrations.AddIndex(

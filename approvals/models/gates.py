@@ -118,6 +118,11 @@ class Approval(models.Model):
             models.Index(
                 fields=["beneficiary"], condition=_PENDING & ~Q(beneficiary=""), name="approval_for"
             ),
+            models.Index(
+                fields=["claimed_by"],
+                condition=Q(claimed_by__isnull=False),
+                name="approval_claimed",
+            ),
             models.Index(fields=["closed_at"], condition=~_PENDING, name="approval_history"),
             models.Index(
                 fields=["workflow", "closed_at"], condition=~_PENDING, name="approval_history_in"

@@ -1,10 +1,13 @@
 """Grants: minted by an approval, bound to its suspension, and spent once."""
 
 from collections.abc import Callable
+from typing import Any
 
-from workflows import database, limits, rows
+from workflows import limits, rows
 from workflows.changes import Change, locked
+from workflows.database import Read
 from workflows.errors import GrantDenied, InvalidInput
+from workflows.models import Suspension
 from workflows.sql import suspension
 from workflows.values import Json, digest, retain, retain_text
 
@@ -40,10 +43,8 @@ class NativeGuard:
     def __init__(self, bind: Bind) -> None:
         self.bind = bind
 
-    def spend(
-        self, change: Change, suspension_id: str, name: str, arguments: Arguments, key: str
-    ) -> str:
-        return _Attempt(change, suspension_id, name, arguments).spend(key, self.bind, actor="")
+    def petition(self, suspension_id: str, name: str, arguments: Arguments) -> "_Petition":
+        return _Petition(suspension_id, name, arguments, self.bind, actor="")
 
     def allow_retry(self, change: Change, suspension_id: str, key: str) -> None:
         spent = Grant.objects.filter(approval__suspension_id=suspension_id, idempotency_key=key)
@@ -66,25 +67,25 @@ def redeem(
     kept = retain({} if arguments is None else arguments, "The arguments")
     if not key or not isinstance(kept, dict):
         raise InvalidInput("A redemption needs an idempotency key, and an object as its arguments.")
-    with locked(approval.run_id) as change:
+    petition = _Petition(approval.suspension_id, name, kept, lambda answer: answer, actor.username)
+    with locked(approval.run_id, *petition.reads) as change:
         access_of(actor).require("report", change.run.workflow)
         if not change.run.is_outside:
             raise GrantDenied("A native run spends its own grants. They cannot be redeemed.")
         try:
-            attempt = _Attempt(change, approval.suspension_id, name, kept)
-            current = attempt.approval
+            current, wait = petition.in_force(change)
             # A gate first reported with no time may have been given one since.
-            times = (current.suspended_at, attempt.wait.reported["suspendedAt"])
+            times = (current.suspended_at, wait.reported["suspendedAt"])
             if suspended_at not in times or resume_count != current.resume_count:
                 raise GrantDenied(
                     f"{name} has no grant: suspendedAt and resumeCount are not those of the "
                     "suspension that was approved."
                 )
             if earlier := current.grants.filter(idempotency_key=key).first():
-                if (earlier.connector, earlier.digest) != (name, attempt.digest):
+                if (earlier.connector, earlier.digest) != (name, petition.digest):
                     raise GrantDenied("That idempotency key was used for a different call.")
                 return True
-            attempt.spend(key, lambda answer: answer, actor=actor.username)
+            petition.spend(change, key)
             return False
         except GrantDenied as error:
             denial = error
@@ -100,48 +101,20 @@ def redeem(
     raise denial
 
 
-class _Attempt:
-    """One call that wants a grant from one wait. Making it checks that the approval is in force."""
+class _Petition:
+    """One call that wants a grant from one wait."""
 
-    def __init__(self, change: Change, suspension_id: str, name: str, arguments: Arguments) -> None:
-        self.change, self.name, self.digest = change, name, digest(arguments)
-        filed, wait = sql.approval_of(suspension_id), suspension(suspension_id)
+    def __init__(
+        self, suspension_id: str, name: str, arguments: Arguments, bind: Bind, actor: str
+    ) -> None:
+        self.name, self.digest, self.bind, self.actor = name, digest(arguments), bind, actor
+        self._approval, self._wait = sql.approval_of(suspension_id), suspension(suspension_id)
         self._best = sql.usable_grant(suspension_id, name, self.digest, whole=True)
-        database.load(filed, wait, self._best)
-        self.wait = wait.get()
-        self.approval = self._in_force(filed.get())
+        self.reads: tuple[Read[Any], ...] = (self._approval, self._wait, self._best)
 
-    def spend(self, key: str, bind: Bind, *, actor: str) -> str:
-        """Returns the call's idempotency key, which for a retry is the first call's."""
-        grant = self._best.get()
-        if (
-            grant
-            and grant.from_whole_answer
-            and not grant.digest
-            and not _fits(grant, self.digest, bind)
-        ):
-            grant = sql.usable_grant(self.wait.pk, self.name, self.digest, whole=False).get()
-        if grant is None:
-            raise self._denial(_why_none(self.approval, self.name))
-        repeated = grant.retryable
-        if not repeated:
-            grant.spent_at, grant.digest, grant.idempotency_key = self.change.now, self.digest, key
-        grant.retryable = False
-        rows.update(grant, "spent_at", "digest", "idempotency_key", "retryable")
-        audit.record(
-            self.change,
-            "grant_retried" if repeated else "grant_spent",
-            actor=actor,
-            approval=self.approval,
-            connector=self.name,
-            entry=grant.entry,
-            arguments=self.digest,
-        )
-        return grant.idempotency_key
-
-    def _in_force(self, approval: Approval | None) -> Approval:
-        """The approval, if it approves exactly this wait and the run has not moved on."""
-        run, wait = self.change.run, self.wait
+    def in_force(self, change: Change) -> tuple[Approval, Suspension]:
+        """The approval and its wait, if it approves exactly that and the run has not moved on."""
+        run, approval, wait = change.run, self._approval.get(), self._wait.get()
         if approval is None or approval.status != Approval.Status.APPROVED:
             raise self._denial(f"its gate is {approval.status if approval else 'not approved'}")
         approved = (
@@ -156,7 +129,32 @@ class _Attempt:
             raise self._denial(f"the run is {run.status}")
         if wait.superseded:
             raise self._denial("it was retired when the run moved past its gate")
-        return approval
+        return approval, wait
+
+    def spend(self, change: Change, key: str) -> str:
+        """Returns the call's idempotency key, which for a retry is the first call's."""
+        approval, wait = self.in_force(change)
+        grant = self._best.get()
+        is_for_the_answer = grant and grant.from_whole_answer and not grant.digest
+        if grant and is_for_the_answer and not _fits(grant, self.digest, self.bind):
+            grant = sql.usable_grant(wait.pk, self.name, self.digest, whole=False).get()
+        if grant is None:
+            raise self._denial(_why_none(approval, self.name))
+        repeated = grant.retryable
+        if not repeated:
+            grant.spent_at, grant.digest, grant.idempotency_key = change.now, self.digest, key
+        grant.retryable = False
+        rows.update(grant, "spent_at", "digest", "idempotency_key", "retryable")
+        audit.record(
+            change,
+            "grant_retried" if repeated else "grant_spent",
+            actor=self.actor,
+            approval=approval,
+            connector=self.name,
+            entry=grant.entry,
+            arguments=self.digest,
+        )
+        return grant.idempotency_key
 
     def _denial(self, why: str) -> GrantDenied:
         return GrantDenied(f"{self.name} has no grant: {why}.")

@@ -3,6 +3,7 @@
 This is imported before Django is set up, so models are imported where they are used.
 """
 
+import gc
 import logging
 import os
 import sys
@@ -81,3 +82,4 @@ def warm_up() -> None:
     for versions in registry.definitions.values():
         for definition in versions.values():
             definition.parameters  # noqa: B018
+    gc.freeze()  # What is loaded by now lasts, so the collector need not keep walking it.

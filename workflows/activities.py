@@ -11,7 +11,7 @@ from typing import Any
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection
 
-from . import files, leases, shutdown
+from . import files, leases, rows, shutdown
 from .changes import Change
 from .controller import Activity, Branch, current_activity, scope
 from .errors import StepFailed, Unretainable
@@ -87,26 +87,12 @@ def keep_outcome(
     The work is done by now, so a database that went away meanwhile is worth waiting for.
     """
     controller = branch.controller
-    assert controller.lease
-    succeeded = type in (Event.Type.STEP_COMPLETED, Event.Type.CALL_COMPLETED)
-    is_call = type in (Event.Type.CALL_COMPLETED, Event.Type.CALL_FAILED)
     give_up = time.monotonic() + settings.COUNTERSIGN_LEASE_SECONDS
     unsure = False  # Whether an earlier try may have committed before its connection broke.
     with controller.guarding():
         while True:
             try:
-                with controller.lease.fenced(even_if_cancelled=is_call) as change:
-                    run = change.run
-                    if not (unsure and run.events.filter(position=position, type=type).exists()):
-                        for name, reason in activity.denied:
-                            record_denial(change, branch, {"name": name, "reason": reason})
-                        if succeeded and activity.written:
-                            files.commit(run, activity.written)
-                        change.record(type, data, position, branch.step_path)
-                        run.crashes = 0
-                        if also:
-                            also(change)
-                break
+                return _write_outcome(branch, activity, position, type, data, also, unsure)
             except (OperationalError, InterfaceError):
                 if time.monotonic() > give_up:
                     raise
@@ -114,6 +100,40 @@ def keep_outcome(
                 connection.close()
                 time.sleep(0.25)
                 unsure = True
+
+
+def _write_outcome(
+    branch: Branch,
+    activity: Activity,
+    position: str,
+    type: Event.Type,
+    data: dict[str, Json],
+    also: Callable[[Change], None] | None,
+    unsure: bool,
+) -> None:
+    controller = branch.controller
+    assert controller.lease
+    is_call = type in (Event.Type.CALL_COMPLETED, Event.Type.CALL_FAILED)
+    succeeded = type in (Event.Type.STEP_COMPLETED, Event.Type.CALL_COMPLETED)
+    written = activity.written if succeeded else {}
+    if not (written or activity.denied or also or unsure):
+        event = rows.new(
+            Event, type=type.value, position=position, step_path=branch.step_path, data=data
+        )
+        controller.journal.length = controller.lease.append(event, even_if_cancelled=is_call)
+        return
+
+    with controller.lease.fenced(even_if_cancelled=is_call) as change:
+        run = change.run
+        if not (unsure and run.events.filter(position=position, type=type).exists()):
+            for name, reason in activity.denied:
+                record_denial(change, branch, {"name": name, "reason": reason})
+            if written:
+                files.commit(run, written)
+            change.record(type, data, position, branch.step_path)
+            run.crashes = 0
+            if also:
+                also(change)
     controller.workspace_version = run.workspace_version
     controller.workspace_root = run.workspace_root
     controller.journal.length = run.event_count

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from . import activities
 from .changes import Change
 from .controller import Activity, Branch, current_branch, scope
+from .database import Read
 from .errors import GrantDenied, NotInWorkflow, Unretainable
 from .fingerprints import fingerprint
 from .halts import Stall
@@ -19,11 +20,17 @@ from .values import Json, retain
 Type = Event.Type
 
 
+class Petition(Protocol):
+    """One call's request for leave. Its `reads` are loaded with the run's lock."""
+
+    reads: tuple[Read[Any], ...]
+
+    def spend(self, change: Change, key: str) -> str:
+        """Use up leave for the call and return its idempotency key, or raise `GrantDenied`."""
+
+
 class Guard(Protocol):
-    def spend(
-        self, change: Change, suspension_id: str, name: str, arguments: dict[str, Json], key: str
-    ) -> str:
-        """Use up leave for this call and return its idempotency key, or raise `GrantDenied`."""
+    def petition(self, suspension_id: str, name: str, arguments: dict[str, Json]) -> Petition: ...
 
     def allow_retry(self, change: Change, suspension_id: str, key: str) -> None:
         """The idempotent call under `key` raised, so the same call may be made again."""
@@ -81,18 +88,25 @@ def _start(
     """Commit either the spent grant or the denial, and return what was journaled."""
     activities.stop_if_shutting_down(branch)
     controller, name = branch.controller, start["name"]
-    with controller.commit() as change:
+    petition = None
+    with controller.guarding():
         try:
             start["arguments"] = retain(arguments, f"An argument of {name}")
             if not branch.resumed:
                 raise GrantDenied(f"{name} has no grant: no gate was approved on this branch.")
             start["suspensionId"] = branch.resumed.suspension_id
-            key = controller.derive("idempotency", position)
-            start["idempotencyKey"] = guard.spend(
-                change, start["suspensionId"], name, start["arguments"], key
-            )
+            petition = guard.petition(start["suspensionId"], name, start["arguments"])
         except (GrantDenied, Unretainable) as denial:
             start["reason"] = str(denial)
+
+    with controller.commit(*(petition.reads if petition else ())) as change:
+        if petition:
+            try:
+                key = controller.derive("idempotency", position)
+                start["idempotencyKey"] = petition.spend(change, key)
+            except GrantDenied as denial:
+                start["reason"] = str(denial)
+        if "reason" in start:
             activities.record_denial(change, branch, start, position)
         else:
             change.record(Type.CALL_STARTED, start, position, branch.step_path)

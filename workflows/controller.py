@@ -16,6 +16,7 @@ from django.db import connection
 
 from . import limits
 from .changes import Change
+from .database import Read
 from .errors import NotInWorkflow
 from .halts import Halt, Interrupted, Overrun, Stall, Suspended
 from .journal import Entry, Journal
@@ -76,10 +77,10 @@ class Controller:
                 pass
 
     @contextmanager
-    def commit(self) -> Iterator[Change]:
-        """A fenced transaction that begins with the deferred writes."""
+    def commit(self, *reads: Read[Any]) -> Iterator[Change]:
+        """A fenced transaction that begins with the deferred writes. `reads` see those."""
         assert self.lease
-        with self.guarding(), self.lease.fenced() as change:
+        with self.guarding(), self.lease.fenced(*(() if self._deferred else reads)) as change:
             for write in self._deferred:
                 write(change)
             yield change

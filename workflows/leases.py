@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.db import connection
@@ -34,9 +34,11 @@ class Lease:
     token: str
 
     @contextmanager
-    def fenced(self, *, even_if_cancelled: bool = False) -> Iterator[Change]:
+    def fenced(
+        self, *reads: database.Read[Any], even_if_cancelled: bool = False
+    ) -> Iterator[Change]:
         """A cancel leaves the token in place, so a call under way can still say how it ended."""
-        with locked(self.run_pk) as change:
+        with locked(self.run_pk, *reads) as change:
             run = change.run
             if run.lease_token != self.token or (run.is_final and not even_if_cancelled):
                 raise LeaseLost
@@ -44,6 +46,13 @@ class Lease:
             if run.due_at and run.due_at - change.now < _duration() / 2:
                 run.due_at = change.now + _duration()
             yield change
+
+    def append(self, event: Event, *, even_if_cancelled: bool) -> int:
+        """`fenced`, for a transaction of just one event. Returns the journal's new length."""
+        seq = sql.append_fenced(self.run_pk, self.token, even_if_cancelled, event)
+        if seq is None:
+            raise LeaseLost
+        return seq
 
 
 class Claim(NamedTuple):

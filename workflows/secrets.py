@@ -6,7 +6,7 @@ gives away. Each runs in time linear in the text.
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 
 from kingfisher_sdk import Finding, Scanner
 
@@ -91,10 +91,19 @@ def is_secret_entry(key: str, value: str) -> bool:
 
 def find_secret(data: bytes) -> str | None:
     """The kind of the first credential in `data`, never the credential itself."""
+    return _search_short(data) if len(data) <= _SHORT else _search(data)
+
+
+def _search(data: bytes) -> str | None:
     for text in _readings(data):
         if kind := _issued(text) or _labelled(text.lower()):
             return kind
     return None
+
+
+# Answers, terms and names recur, and a scan has a fixed cost that dwarfs such a text's own.
+_SHORT = 256
+_search_short = lru_cache(maxsize=1024)(_search)
 
 
 def _readings(data: bytes) -> Iterator[bytes]:

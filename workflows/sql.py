@@ -10,9 +10,10 @@ from typing import Any
 
 from django.conf import settings
 
-from .database import Read, execute, is_postgresql
-from .models import Run, Suspension, Workflow
+from .database import Read, execute, is_postgresql, query, transaction
+from .models import Event, Run, Suspension, Workflow
 from .rows import first, reader_for, reading, select, time_value
+from .values import encode
 
 JournalRow = tuple[int, str, str, str, str]
 
@@ -60,6 +61,37 @@ def claim(pk: int, token: str, now: datetime, until: datetime, versions: list[st
         [token, time_value(now), time_value(until), pk, *versions],
         bool,
     )
+
+
+def append_fenced(run_pk: int, token: str, even_if_final: bool, event: Event) -> int | None:
+    """Append one event as a lease's holder, which is progress. Its `seq`, or None if fenced off.
+
+    This is most of what a long run writes. On PostgreSQL it is a single statement.
+    """
+    fence = (
+        "UPDATE workflows_run SET event_count = event_count + 1, crashes = 0 "
+        "WHERE id = %s AND lease_token = %s AND (status = 'running' OR %s) "
+        "RETURNING id, event_count, workspace_root"
+    )
+    insert = (
+        "INSERT INTO workflows_event (run_id, seq, workspace_root, type, position, step_path, "
+        "data, at) SELECT {}, %s, %s, %s, %s, %s {} RETURNING seq"
+    )
+    holder = [run_pk, token, even_if_final]
+    content = [
+        event.type,
+        event.position,
+        encode(event.step_path),
+        encode(event.data),
+        time_value(event.at),
+    ]
+    if is_postgresql():
+        found = query(f"WITH run AS ({fence}) {insert.format('*', 'FROM run')}", holder + content)
+    else:
+        with transaction():
+            found = query(fence, holder)
+            found = found and query(insert.format("%s, %s, %s", ""), [*found[0], *content])
+    return found[0][0] if found else None
 
 
 def journal(run_pk: int, *, leased_as: str | None = None) -> Read[list[JournalRow]]:

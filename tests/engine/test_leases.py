@@ -28,10 +28,12 @@ def test_a_held_run_is_left_alone_and_recovered_once_its_lease_lapses(world, clo
     assert len(world.events(run, "lease_recovered")) == 1
 
 
-def test_an_executor_that_lost_its_lease_writes_nothing(world, clock, log):
+@pytest.mark.parametrize("with_a_file", [False, True])
+def test_an_executor_that_lost_its_lease_writes_nothing(world, clock, log, with_a_file):
     @step
     def slow():
-        workspace.write("who.txt", "the old executor")
+        if with_a_file:
+            workspace.write("who.txt", "the old executor")
         clock.shift(31)
         assert leases.claim(run.pk)  # Another executor takes over; the status is "running" again.
         return "stale"

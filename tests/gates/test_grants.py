@@ -259,3 +259,14 @@ def test_a_call_that_only_made_a_coroutine_has_failed(world):
 
     forgetful = connector("forgetful")(lambda: later())
     assert "never ran" in world.approve(world.start(lambda: allow(forgetful) or forgetful())).error
+
+
+@pytest.mark.parametrize("entry", ["pay", pay.call(1)], ids=["by name", "exact"])
+def test_an_approved_call_cannot_be_made_twice(world, log, entry):
+    run = world.approve(world.start(lambda: allow(entry) or [pay(1), attempt(pay, 1)]))
+    assert (run.result, len(log)) == ([1, "denied"], 1)
+
+
+def test_a_gate_on_an_earlier_sibling_retires_the_grant_at_once(world, log):
+    world.approve(world.start(lambda: [allow("pay"), parallel(a=allow, b=lambda: pay(1))]))
+    assert log == []

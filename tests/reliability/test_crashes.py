@@ -13,7 +13,7 @@ from approvals.sweep import sweep
 from portal.demo import samples
 from portal.demo import workflows as demo
 from tests.support.effects import WorkerDied
-from workflows import database, leases
+from workflows import database, leases, sql
 from workflows.executor import execute
 from workflows.sdk import idempotency_key
 
@@ -30,8 +30,10 @@ SAMPLES = {
 }
 
 
-def die_at(monkeypatch, number, committed, real=(database.transaction, leases.claim)):
-    """Have the `number`th transaction kill the process. A claim is one statement by itself."""
+def die_at(
+    monkeypatch, number, committed, real=(database.transaction, leases.claim, sql.append_fenced)
+):
+    """Have the `number`th commit kill the process. The last two of `real` commit by themselves."""
     uses = count(1)
 
     @contextmanager
@@ -45,12 +47,9 @@ def die_at(monkeypatch, number, committed, real=(database.transaction, leases.cl
         if is_fatal:
             raise WorkerDied
 
-    def claim(run_pk):
-        with dying():
-            return real[1](run_pk)
-
     monkeypatch.setattr(database, "transaction", dying)
-    monkeypatch.setattr(leases, "claim", claim)
+    monkeypatch.setattr(leases, "claim", dying()(real[1]))
+    monkeypatch.setattr(sql, "append_fenced", dying()(real[2]))
 
 
 def nudge(world, workflow, effects, accepted):

@@ -43,6 +43,12 @@ GUARDS = {
         "if ",
         "engine/test_leases.py::test_an_executor_that_lost_its_lease_writes_nothing",
     ),
+    "lease token in one statement": (
+        "workflows/sql.py",
+        "AND lease_token = %s AND (status",
+        "AND %s IS NOT NULL AND (status",
+        "engine/test_leases.py::test_an_executor_that_lost_its_lease_writes_nothing",
+    ),
     "secret gate": (
         "workflows/values.py",
         "if self.texts and (kind",
@@ -53,7 +59,7 @@ GUARDS = {
         "approvals/sql.py",
         "AND (spent_at IS NULL OR retryable) ",
         "",
-        "gates/test_grants.py::test_each_entry_allows_one_call",
+        "gates/test_grants.py::test_an_approved_call_cannot_be_made_twice",
     ),
 }
 

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -32,7 +31,7 @@ class Change:
         self.run = run
         self.now = timezone.now()  # Read after the lock is won, so that deadlines are exact.
         self._saved = dict(run.__dict__)
-        self._waits_changed = False
+        self._waits_changed = self._became_due = False
 
     def record(
         self,
@@ -71,7 +70,7 @@ class Change:
         run.lease_token, run.due_at, run.woken = "", None, False
         if status == Run.Status.PENDING and not run.is_outside:
             run.due_at = self.now
-            transaction.on_commit(partial(signals.run_due.send, Run, run_pk=run.pk), robust=True)
+            self._became_due = True
 
     def _finish(self) -> None:
         if self._waits_changed:
@@ -80,6 +79,10 @@ class Change:
         changed = [name for name in _COLUMNS if state.get(name, _UNSET) != saved.get(name, _UNSET)]
         if changed:
             rows.update(self.run, *changed)
+
+    def _offer(self) -> None:
+        if self._became_due:
+            signals.run_due.send_robust(Run, run_pk=self.run.pk)
 
     def _announce_waits(self) -> None:
         before = dict(self.run.__dict__)
@@ -106,6 +109,7 @@ def locked(run_pk: int, *reads: database.Read[Any], wait: bool = True) -> Iterat
         change = Change(run)
         yield change
         change._finish()
+        change._offer()  # The hint travels while this commits, and a claim waits for the lock.
 
 
 @contextmanager
@@ -116,6 +120,7 @@ def creating(run: Run) -> Iterator[Change | None]:
             change = Change(run)
             yield change
             change._finish()
+            transaction.on_commit(change._offer)  # Until then, no worker can see the row.
         else:
             yield None
 

@@ -71,7 +71,7 @@ def claim(run_pk: int) -> Claim | None:
     now, token = timezone.now(), secrets.token_hex(16)
     won = sql.claim(run_pk, token, now, now + _duration(), versions)
     row, events = sql.run(run_pk), sql.journal(run_pk, leased_as=token)
-    database.load(won, row, events)
+    database.load(*sql.wait_for_writers(run_pk), won, row, events)
     run = row.get()
     if run and won.get() and run.lease_token == token:
         return Claim(run, Lease(run_pk, token), Journal(events.get()))

@@ -10,5 +10,6 @@ waits_changed = Signal()
 # transaction, so their failure undoes the change. `actor` is empty when nobody acted.
 run_changed = Signal()
 
-# (run_pk) Sent after commit: the run has work to do. A hint only; the sweep sends it again.
+# (run_pk) The run has work to do, or will once a commit under way ends. A hint only, which the
+# sweep sends again.
 run_due = Signal()

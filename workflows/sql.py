@@ -51,6 +51,12 @@ def _run(rows: list[Any]) -> Run | None:
     return found
 
 
+def wait_for_writers(pk: int) -> list[Read[Any]]:
+    """Goes before an UPDATE that has to see what a transaction now holding the run will commit."""
+    lock = Read("SELECT FROM workflows_run WHERE id = %s FOR NO KEY UPDATE", [pk], list)
+    return [lock] if is_postgresql() else []  # SQLite's UPDATE waits by itself.
+
+
 def claim(pk: int, token: str, now: datetime, until: datetime, versions: list[str]) -> Read[bool]:
     """Lease a pending run if it is on one of `versions`, each written as "name/version"."""
     return Read(

@@ -1,12 +1,15 @@
+import threading
+
 import pytest
 from django.db import connection
 
+from approvals.decisions import decide
 from approvals.runs import cancel_run, resume_run, start_run
 from approvals.sweep import sweep
 from tests.support.effects import WorkerDied, dies, note
 from tests.support.processes import wait_for
 from tests.support.racing import elsewhere, race
-from workflows import leases, shutdown
+from workflows import leases, shutdown, signals
 from workflows.errors import AlreadyFinal
 from workflows.executor import execute
 from workflows.models import Run
@@ -145,3 +148,19 @@ def test_a_final_run_cannot_be_cancelled_or_resumed(world):
     for action in (cancel_run, resume_run):
         with pytest.raises(AlreadyFinal, match="completed"):
             action(run, actor=world.operator)
+
+
+def test_a_worker_that_hears_of_a_decision_before_it_commits_still_acts(transactional_db, world):
+    run = world.start(lambda: suspend_for("?"))
+    gate, hinted = world.gate(run), threading.Event()
+
+    def hold_the_commit_back(**_):
+        hinted.set()
+        threading.Event().wait(0.3)  # Only makes the race likelier: any timing must pass.
+
+    signals.run_due.connect(hold_the_commit_back)
+    _, settled = race(
+        lambda: decide(gate, actor=world.reviewer, approve=True),
+        lambda: hinted.wait() and execute(run.pk),
+    )
+    assert settled.status == "completed"

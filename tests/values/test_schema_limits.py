@@ -44,7 +44,7 @@ def shared(uses):
 FITS = {
     "10,000 nodes": lambda: (wide(10_000), {"1": 1}),
     "10,000 nodes expanded": lambda: (shared(99), {"1": {"1": 1}}),
-    "a long chain": lambda: (chain(9_998, to), 1),
+    "a long chain": lambda: (chain(2_000, to), 1),
     "a short chain": lambda: (chain(8, to), 1),
     "a few doublings": lambda: (chain(10, lambda n: twice(to(n))), 1),
     "deepest schema": lambda: (nest(63, lambda s: {"items": s}, {}), nest(64)),

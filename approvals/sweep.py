@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from workflows import due
+from workflows import database, due
 from workflows.models import Run
 
 from .attention import escalate_overdue
@@ -10,6 +10,7 @@ from .models import Approval, Name, Sweep
 from .reconciliation import reconcile
 
 
+@database.plain_index_scans()
 def sweep() -> None:
     """Safe to run from several processes at once."""
     due.recover_lapsed_leases()

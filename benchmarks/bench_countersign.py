@@ -37,7 +37,7 @@ class Inline:
             DATABASE_URL=store.address,
             SECRET_KEY="for-the-benchmark-only-0123456789-abcdefghijklmnopqrstuvwxyz",
             COUNTERSIGN_WORKFLOWS="one_gate",
-            C_FORCE_ROOT="true",
+            COUNTERSIGN_LOG_LEVEL="error",
             PYTHONPATH=os.pathsep.join([str(HERE), str(HERE.parent)]),
         )
         import django

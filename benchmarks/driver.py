@@ -12,6 +12,7 @@ from approvals.decisions import decide
 from approvals.models import Approval, Sweep
 from approvals.runs import start_run
 from approvals.sweep import sweep
+from portal import hints
 from portal.startup import warm_up
 from workflows import rows
 from workflows.executor import execute
@@ -23,6 +24,7 @@ class Driver:
     def __init__(self) -> None:
         call_command("migrate", verbosity=0, skip_checks=True)
         warm_up()
+        hints.publisher.start()  # As a web process does.
         self.release = get_workflow("release")
         if not find_account("sample-requester"):
             for name, permission in (("sample-requester", "start"), ("sample-reviewer", "review")):

@@ -43,16 +43,21 @@ class _Publisher:
             if not self.enabled or hint in self._waiting or len(self._waiting) >= _BACKLOG:
                 return
             self._waiting.add(hint)
-            if not self._thread:
+        self._queue.put(hint)
+        self.start()
+
+    def start(self) -> None:
+        """Connect now, so that the first hint is as prompt as the rest."""
+        with self._lock:
+            if self.enabled and not self._thread:
                 self._thread = threading.Thread(target=self._loop, name="hints", daemon=True)
                 self._thread.start()
-        self._queue.put(hint)
 
     def _loop(self) -> None:
         while True:
             try:
                 with app.connection_for_write() as connection:
-                    producer = Producer(connection)
+                    producer = Producer(connection.default_channel)
                     while True:
                         task, args = hint = self._queue.get()
                         with self._lock:
@@ -61,6 +66,7 @@ class _Publisher:
             except Exception as error:
                 logger.warning("The broker did not take a hint: %s", type(error).__name__)
                 time.sleep(_PAUSE_SECONDS)
+                self._queue.put(self._queue.get())  # No need to try again until there is a hint.
 
 
 def _publish(producer: Producer, task: str, args: tuple[object, ...]) -> None:

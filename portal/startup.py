@@ -76,9 +76,10 @@ def warn_of_unknown_key() -> None:
 
 def warm_up() -> None:
     """Do the slow first-time work now, so that no run or page waits for it."""
-    from workflows import registry, values
+    from workflows import registry, schemas, values
 
     values.retain("warm up", "The secret scanner")
+    schemas.retain_schema({"type": "object"})
     for versions in registry.definitions.values():
         for definition in versions.values():
             definition.parameters  # noqa: B018

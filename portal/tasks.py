@@ -9,6 +9,7 @@ from approvals.sweep import sweep
 from workflows import shutdown
 from workflows.executor import execute
 
+from . import hints
 from .celery import app
 from .startup import warm_up
 
@@ -26,6 +27,11 @@ def reconcile() -> None:
 @signals.worker_init.connect
 def prepare_worker(**_: object) -> None:
     warm_up()
+
+
+@signals.worker_process_init.connect
+def connect_pool_process(**_: object) -> None:
+    hints.publisher.start()
 
 
 @signals.worker_shutting_down.connect

@@ -83,6 +83,27 @@ def savepoint() -> Iterator[None]:
         raise
 
 
+@contextmanager
+def plain_index_scans() -> Iterator[None]:
+    """For reading indexes that rows only pass through.
+
+    A plain scan marks the entries of old row versions as dead, and later scans skip them. A bitmap
+    scan visits every one of them each time, until the table is vacuumed. Without statistics, the
+    planner might even read the whole table.
+    """
+    if not is_postgresql():
+        yield
+        return
+    choose = (
+        "SELECT set_config('enable_bitmapscan', %s, false), set_config('enable_seqscan', %s, false)"
+    )
+    execute(choose, ("off", "off"))
+    try:
+        yield
+    finally:
+        execute(choose, (None, None))  # Back to the defaults.
+
+
 class Read(Generic[T]):
     """A query that runs when its result is first wanted, or earlier with others in `load`."""
 

@@ -16,6 +16,7 @@ from waitress.channel import HTTPChannel
 from waitress.task import ErrorTask
 from waitress.utilities import RequestEntityTooLarge
 
+from portal import hints
 from portal.startup import warm_up
 from workflows import shutdown
 
@@ -30,6 +31,7 @@ _DRAIN_SECONDS = 8
 
 def warm_application() -> WSGIHandler:
     warm_up()
+    hints.publisher.start()
     get_resolver().url_patterns  # noqa: B018
     return WSGIHandler()
 

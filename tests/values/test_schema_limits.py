@@ -69,6 +69,12 @@ def test_a_schema_and_answer_within_the_limits_are_checked(build):
     assert capped(lambda: check(*build())) == []
 
 
+def test_the_longest_chain_is_checked_or_refused_by_the_limit_on_time():
+    """It takes about as long as that limit, so which one depends on the machine."""
+    told = capped(lambda: check(chain(9_998, to), 1))
+    assert told == [] or TOO_SLOW in str(told)
+
+
 REFUSED = {
     "10,001 nodes": (lambda: wide(10_001), "10,000 nodes"),
     "expanded": (lambda: shared(100), "10,000 nodes"),

@@ -19,15 +19,12 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import django
-import psycopg
+import harness
 
 WORKFLOWS = 20
 PEOPLE = 50
@@ -41,17 +38,6 @@ FRUITLESS = {
     "History, asked by someone who never has": "/?view=history&part=asked",
     "History, for an outcome that none had": "/?view=history&status=expired",
 }
-
-
-@contextmanager
-def own_database(server: str) -> Iterator[str]:
-    name = f"countersign_bench_{secrets.token_hex(4)}"
-    with psycopg.connect(server, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-        try:
-            yield urlsplit(server)._replace(path=f"/{name}").geturl()
-        finally:
-            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 def set_up_django(url: str, folder: str) -> None:
@@ -257,8 +243,8 @@ def main() -> None:
     parser.add_argument("--approvals", type=int, default=200_000)
     parser.add_argument("--repeats", type=int, default=21)
     options = parser.parse_args()
-    with own_database(options.database_url) as url, tempfile.TemporaryDirectory() as folder:
-        set_up_django(url, folder)
+    with harness.scratch_database(options) as store, tempfile.TemporaryDirectory() as folder:
+        set_up_django(store.address, folder)
         print(json.dumps(benchmark(options.approvals, options.repeats), indent=2))
 
 

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
 from . import environment
+from .web import COUNTERSIGN_BASE_URL
 
 SQLITE = "django.db.backends.sqlite3"
 MOVED_SUFFIX = ".moved"  # Added to an SQLite file's name once PostgreSQL holds its data.
@@ -62,8 +64,9 @@ def _secret_key() -> str:
         )
     if not key:
         key, source = environment.generated_secret_key(), "secret_key in COUNTERSIGN_DATA_DIR"
-    # Whoever guesses it can forge a reviewer's session and the audit.
-    if len(key) < 32 or len(set(key)) < 5 or key.startswith("django-insecure-"):
+    # Whoever guesses it can forge the audit. A trial on this machine alone may use any key.
+    is_trial = urlsplit(COUNTERSIGN_BASE_URL).hostname in environment.LOOPBACK
+    if not is_trial and (len(key) < 32 or len(set(key)) < 5 or key.startswith("django-insecure-")):
         raise ImproperlyConfigured(
             f"{source} is too weak: it needs at least 32 random characters. "
             "`openssl rand -hex 32` makes a good one."

@@ -11,6 +11,8 @@ from urllib.parse import SplitResult, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
 
 def text(name: str, default: str = "") -> str:
     return os.environ.get(name, "").strip() or default

@@ -10,7 +10,6 @@ from django.core.exceptions import ImproperlyConfigured
 from . import environment
 from .web import COUNTERSIGN_BASE_URL
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _USUAL_PORTS = {"smtp": 25, "smtp+tls": 587, "smtp+ssl": 465, "smtps": 465}
 
 
@@ -29,7 +28,7 @@ def _server(url: str) -> dict[str, Any]:
         )
     if bool(parts.username) != bool(parts.password):
         raise ImproperlyConfigured("EMAIL_URL needs both a user and a password, or neither.")
-    if parts.scheme == "smtp" and parts.password and parts.hostname not in _LOOPBACK:
+    if parts.scheme == "smtp" and parts.password and parts.hostname not in environment.LOOPBACK:
         raise ImproperlyConfigured(
             "EMAIL_URL would send its password unencrypted. Use smtp+tls:// or smtp+ssl://."
         )

@@ -47,8 +47,6 @@ def refusal(site, command, **environment):
         ("DATABASE_URL", f"mysql://me:{PASSWORD}@localhost/countersign"),
         ("DATABASE_URL", "sqlite://:memory:"),
         ("DATABASE_URL", "postgresql://localhost"),
-        ("SECRET_KEY", PASSWORD),
-        ("SECRET_KEY", "x" * 60),
         ("COUNTERSIGN_DATA_DIR", __file__),
         ("COUNTERSIGN_LEASE_SECONDS", "soon"),
         ("COUNTERSIGN_LOG_LEVEL", "loud"),
@@ -59,6 +57,13 @@ def refusal(site, command, **environment):
 )
 def test_a_wrong_setting_is_named_in_one_line(site, name, value):
     assert name in refusal(site, SERVE, **{name: value})
+
+
+@pytest.mark.parametrize("key", [PASSWORD, "x" * 60])
+def test_a_weak_key_will_do_only_for_a_trial_on_loopback(site, key):
+    site.environment["SECRET_KEY"] = key
+    assert "too weak" in refusal(site, SERVE, COUNTERSIGN_BASE_URL="https://approvals.example.com")
+    site.manage("check")
 
 
 @pytest.mark.parametrize("process", ["wsgi", "worker"])

@@ -77,9 +77,11 @@ def savepoint() -> Iterator[None]:
         if _SAVEPOINT in queue:  # Nothing since it has been sent.
             del queue[queue.index(_SAVEPOINT) :]
         else:
-            queue[:] = [("ROLLBACK TO countersign", ()), ("RELEASE countersign", ())]
+            # By itself, since a failed transaction would refuse to prepare anything else.
+            queue[:] = [("ROLLBACK TO countersign", ())]
             _session.database.needs_rollback = False
             flush()
+            execute("RELEASE countersign", ())
         raise
 
 

@@ -1,4 +1,4 @@
-"""Finding, from rows alone, what the clock has made due. Parked runs cost these queries nothing."""
+"""Finding, from rows alone, what the clock has made due. These queries read no parked run."""
 
 import logging
 from collections.abc import Callable, Iterable

@@ -1,4 +1,4 @@
-"""What the state machines share. MODEL_EXAMPLES=2000 is the long mode."""
+"""What the state machines share. MODEL_EXAMPLES sets how many examples they try."""
 
 import os
 

@@ -64,6 +64,7 @@ class Run(models.Model):
         DIVERGED = "diverged"
         OUTCOME_UNKNOWN = "outcome_unknown"
         CRASHING = "crashing"
+        LOOPING = "looping"
         REFUSED = "refused"
         GRANT_DENIED = "grant_denied"
         CALL_HELD = "call_held"
@@ -102,8 +103,9 @@ class Run(models.Model):
     workspace_version = models.IntegerField(default=0)
 
     lease_token = models.CharField(max_length=32, default="", editable=False)
-    # When the sweep should next dispatch the run. While a worker has it, the lease's end.
-    due_at = models.DateTimeField(null=True)
+    due_at = models.DateTimeField(null=True)  # While a worker has it, the lease's end.
+    # While it is pending: a person has just acted on it, so it goes before other runs.
+    is_urgent = models.BooleanField(default=False)
     crashes = models.SmallIntegerField(default=0)
     # A suspension ended after the executor read the journal, so it has to read again.
     needs_replay = models.BooleanField(default=False)
@@ -122,6 +124,11 @@ class Run(models.Model):
         indexes = [
             # Partial, so that parked runs add nothing to an idle sweep.
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
+            models.Index(
+                fields=["workflow", "-is_urgent", "updated_at"],
+                condition=Q(status="pending"),
+                name="run_pending",
+            ),
             models.Index(fields=["id"], condition=Q(unreconciled=True), name="run_unreconciled"),
             models.Index(fields=["status", "-id"], name="run_by_status"),
             models.Index(fields=["cause"], condition=~Q(cause=""), name="run_by_cause"),
@@ -151,6 +158,30 @@ class Run(models.Model):
         if self.status == self.Status.PENDING or self.due_at is None:
             return False
         return self.due_at > timezone.now()
+
+
+class Worker(models.Model):
+    """A worker that executes runs, as it last reported. One that stops cleanly deletes its row.
+
+    Each of `processes` has a `key` (see `runtime.presence`), a `pid`, and a `state`: `working`,
+    `retiring`, `blocked` (a body holds its GIL or its event loop) or `frozen` (by a signal).
+
+    Each of `work` is a body under way. It has a `run` (its primary key), a `kind` (`step`, `call`
+    or `workflow`), a `name`, `since` (epoch seconds) and a `pid`. It is `abandoned` if it goes on
+    after its timeout, a cancel or a stall, and then it holds no slot.
+    """
+
+    name = models.TextField(help_text="Its host and the ID of its main process.")
+    started_at = models.DateTimeField(default=timezone.now)
+    seen_at = models.DateTimeField(default=timezone.now)
+    slots = models.IntegerField(help_text="How many runs it can execute at once.")
+    busy = models.IntegerField(default=0, help_text="How many it is executing.")
+    waiting = models.IntegerField(default=0, help_text="How many it knows of and has no slot for.")
+    processes = JSONText(default=list)
+    work = JSONText(default=list)
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Event(models.Model):

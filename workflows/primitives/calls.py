@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Protocol
 from workflows.errors import CallHeld, GrantDenied, NotInWorkflow, Unretainable
 from workflows.models import Event, Run
 from workflows.replay.fingerprints import Fingerprint
-from workflows.runtime import invocation, scopes
+from workflows.runtime import invocation, outcomes, scopes
 from workflows.runtime.context import Branch, StepContext, current_branch
 from workflows.runtime.interrupts import Stall
 from workflows.store.locking import Prefetch, RunChange
@@ -92,7 +92,7 @@ def _start(
     invocation.stop_if_shutting_down(branch)
     context, name = branch.context, start["name"]
     request = held = None
-    with context.abort_on_error():
+    with context.abort_on_error(uses_database=False):
         try:
             start["arguments"] = validate_for_storage(arguments, f"An argument of {name}")
             if not branch.last_gate:
@@ -115,7 +115,7 @@ def _start(
         if held:
             change.record(Type.CALL_HELD, start, position, branch.step_path)
         elif "reason" in start:
-            invocation.record_denial(change, branch, start, position)
+            outcomes.record_denial(change, branch, start, position)
         else:
             change.record(Type.CALL_STARTED, start, position, branch.step_path)
             change.run.crashes = 0
@@ -146,7 +146,7 @@ def _perform(
 ) -> dict[str, Json]:
     assert branch.last_gate
     name, key = start["name"], start["idempotencyKey"]
-    step_context = StepContext(branch, lambda: key, branch.last_gate.shown)
+    step_context = StepContext(branch, lambda: key, branch.last_gate.shown, is_call=True)
     end = {"name": name} | invocation.invoke(step_context, name, body)
     if step_context.rolled_back and not start["idempotent"]:
         _stall_unknown(branch, position, end["error"]["message"])
@@ -155,5 +155,5 @@ def _perform(
         type = Type.CALL_FAILED
         if start["idempotent"]:
             also = partial(guard.allow_retry, suspension_id=start["suspensionId"], key=key)
-    invocation.record_outcome(step_context, position, type, end, also)
+    outcomes.record_outcome(step_context, position, type, end, also)
     return end

@@ -1,11 +1,11 @@
 """Steps and the clock: calls whose results are kept, so that replay does not repeat them."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial, wraps
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 from django.utils import timezone
 
@@ -14,10 +14,11 @@ from workflows.errors import ResultRefused
 from workflows.models import Event
 from workflows.replay.fingerprints import Fingerprint
 from workflows.replay.step_identity import Globals, StepIdentity
-from workflows.runtime import invocation, scopes
+from workflows.runtime import invocation, outcomes, scopes
 from workflows.runtime.context import Branch, StepContext, current_branch, require_plain_call
-from workflows.runtime.registry import require_plain_function
+from workflows.runtime.registry import require_no_generator
 from workflows.store.branch_files import View
+from workflows.validation.durations import Duration, to_timeout
 from workflows.validation.names import check_name
 from workflows.validation.values import Json
 
@@ -31,32 +32,52 @@ _LONGEST_BACKOFF_SECONDS = 300
 _OUTCOMES = Type.STEP_COMPLETED, Type.STEP_FAILED
 
 
+class _Decorator(Protocol):
+    """A workflow calls an async step plainly, and gets its result."""
+
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Callable[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Callable[P, R]: ...
+
+
+@overload
+def step(function: Callable[P, Coroutine[Any, Any, R]], /) -> Callable[P, R]: ...
 @overload
 def step(function: Callable[P, R], /) -> Callable[P, R]: ...
 @overload
 def step(
-    *, name: str | None = None, retries: int = 0
-) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
-def step(function: Any = None, /, *, name: str | None = None, retries: int = 0) -> Any:
-    """Make a function a step: it runs at least once, and its JSON result is kept.
+    *, name: str | None = None, retries: int = 0, timeout: Duration | None = None
+) -> _Decorator: ...
+def step(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    retries: int = 0,
+    timeout: Duration | None = None,
+) -> Any:
+    """Make a function, plain or async, a step: it runs at least once, and its JSON result is kept.
 
     Replay knows it by `name`, or else by its module and qualified name. Retries wait 1, 2, 4...
-    seconds on a timer. Outside a workflow, or inside another step, it is an ordinary function.
+    seconds on a timer. An attempt that outlasts `timeout` fails. Outside a workflow, or inside
+    another step, it is an ordinary function.
     """
     if type(retries) is not int or retries < 0:
         raise ValueError("retries must be a whole number from 0.")
+    seconds = to_timeout(timeout)
     if name is not None:
         check_name(name, "A step's name")
     if function is None:
-        return partial(step, name=name, retries=retries)
+        return partial(step, name=name, retries=retries, timeout=timeout)
     if not callable(function):
         raise TypeError('step takes a function. To name one, write @step(name="name").')
-    require_plain_function(function, "step")
+    require_no_generator(function, "step")
 
     @wraps(function)
     def durable(*args: Any, **kwargs: Any) -> Any:
         if isinstance(branch := scopes.executing(), Branch):
-            call = _Call(identity, function, args, kwargs, sys._getframe(1).f_globals)
+            call = _Call(identity, function, args, kwargs, sys._getframe(1).f_globals, seconds)
             return _run_step(branch, call, retries)
         require_plain_call(f"The step {identity.name}")
         return function(*args, **kwargs)
@@ -72,6 +93,7 @@ class _Call:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     caller: Globals
+    timeout: float | None
 
 
 def _run_step(branch: Branch, call: _Call, retries: int) -> Json:
@@ -134,7 +156,7 @@ def _attempt(
     step_context = StepContext(branch, key, View(context.run.workspace_version, branch.prefix))
     before = identity.state(call.args) if identity.has_bindings else None
     body = partial(call.function, *call.args, **call.kwargs)
-    outcome = invocation.invoke(step_context, identity.name, body)
+    outcome = invocation.invoke(step_context, identity.name, body, call.timeout)
     data: dict[str, Json] = identity.recorded | outcome | arguments.to_record()
     if before is not None:
         # Replay skips a body, and so its changes, which later steps would otherwise be known by.
@@ -144,7 +166,7 @@ def _attempt(
     if "error" in data and backoff:
         data["retryIn"] = backoff
     type = Type.STEP_COMPLETED if "result" in data else Type.STEP_FAILED
-    invocation.record_outcome(step_context, position, type, data)
+    outcomes.record_outcome(step_context, position, type, data)
     return data
 
 

@@ -153,7 +153,7 @@ _PARTS = {"request": "request", "responseSchema": "schema", "connectors": "conne
 def _validate_or_refuse(
     branch: Branch, position: str, content: Callable[[], dict[str, Json]]
 ) -> dict[str, Json]:
-    with branch.context.abort_on_error():
+    with branch.context.abort_on_error(uses_database=False):
         try:
             if branch.context.journal.open_suspensions >= limits.OPEN_WAITS:
                 raise Unretainable(f"The run is at the limit of {limits.OPEN_WAITS:,} open waits.")

@@ -1,9 +1,8 @@
 """The run's files, for use inside steps and connectors."""
 
 import os
-from contextlib import nullcontext
 
-from workflows.runtime import scopes
+from workflows.runtime import event_loop
 from workflows.runtime.context import current_step
 from workflows.store import files
 
@@ -23,8 +22,13 @@ def read(path: str | os.PathLike[str]) -> str | bytes:
     if name in step_context.written:
         return step_context.written[name]
     context = step_context.branch.context
-    with context.connections.for_engine() if scopes.executing() is step_context else nullcontext():
-        file = files.as_of(context.run.pk, name, step_context.view)
-        if file is None:
-            raise FileNotFoundError(f"The workspace has no file {name}.")
-        return files.read(file)
+
+    def load() -> str | bytes:
+        with context.connections.for_engine():
+            file = files.as_of(context.run.pk, name, step_context.view)
+            if file is None:
+                raise FileNotFoundError(f"The workspace has no file {name}.")
+            return files.read(file)
+
+    content: str | bytes = event_loop.off_the_loop(load)
+    return content

@@ -1,26 +1,31 @@
 """The state of one pass of an executor through a run, which durable calls find by `scopes`."""
 
 import hmac
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
+from django.db import OperationalError
+
 from workflows import limits, positions
+from workflows.connections.engine_pool import pool
+from workflows.connections.separation import Connections
 from workflows.errors import NotInWorkflow
 from workflows.models import Event, Run, Suspension
 from workflows.replay.journal import Entry, Journal
 from workflows.replay.step_identity import full_name
 from workflows.store import files
 from workflows.store.branch_files import View
-from workflows.store.locking import LeaseLost, Prefetch, RunChange
+from workflows.store.locking import Busy, LeaseLost, Prefetch, RunChange
 from workflows.validation.values import Json
 
-from . import scopes
-from .connections import Connections
+from . import scopes, shutdown
 from .interrupts import Aborted, Interrupt, JournalFull, Stall, Suspended
 from .leases import Lease
+from .under_way import Body
 
 _EVENT_WORDS = {
     "step": "the step",
@@ -42,6 +47,7 @@ class RunContext:
         self.connections = Connections()
         self.interrupted_by: Interrupt | None = None
         self.has_branches = False
+        self.bodies: set[Body] = set()  # Those that it waits for.
         # The names of the variables and attributes that steps have changed in this pass.
         self.changed_by_steps: set[str] = set()
         self._keyed = hmac.new(run.key.encode(), digestmod="sha256")
@@ -81,22 +87,37 @@ class RunContext:
         """A fenced transaction that begins with the deferred writes. `reads` see those."""
         assert self.lease
         self.require_no_transaction()
-        with self.abort_on_error(), self.lease.fenced(*(() if self._deferred else reads)) as change:
-            for write in self._deferred:
-                write(change)
-            yield change
+        reads, change = () if self._deferred else reads, None
+        with self.abort_on_error(uses_database=False):
+            while change is None:
+                try:
+                    with self.connections.for_engine(), self.lease.fenced(*reads) as change:
+                        for write in self._deferred:
+                            write(change)
+                        yield change
+                except (Busy, OperationalError) as error:
+                    # Nothing was written. A worker waits for the database, unless it is stopping.
+                    waits = isinstance(error, Busy) or (pool.is_open and not shutdown.requested())
+                    if change is not None or not waits:
+                        raise
+                    time.sleep(0.25)
         self._deferred.clear()
         self.journal.length = change.run.event_count
 
     @contextmanager
-    def abort_on_error(self, *, runs_body: bool = False) -> Iterator[None]:
-        """The engine's own work, with failures that no workflow can catch.
+    def while_waiting(self) -> Iterator[None]:
+        """This thread waits for a body, and touches nothing of the pass meanwhile."""
+        with scopes.entering(None):
+            yield
 
-        It is on the engine's connection, unless it runs the body of a step or call.
-        """
-        connections = self.connections
+    @contextmanager
+    def abort_on_error(self, *, uses_database: bool = True) -> Iterator[None]:
+        """The engine's own work, with failures that no workflow can catch."""
         try:
-            with connections.for_workflow_code() if runs_body else connections.for_engine():
+            with (
+                scopes.entering(None),
+                self.connections.for_engine() if uses_database else nullcontext(),
+            ):
                 yield
         except Interrupt:
             raise
@@ -136,6 +157,8 @@ class Branch:
     # Its join is in the journal, so there is nothing new for it to do.
     joined: bool = False
     index: int = 0
+    # How long it has run workflow code since its last durable call, by the worker's watchdog.
+    quiet_seconds: float = 0
     suspended: bool = False
     # The suspensions, open or withdrawn, that it and those beneath stopped at: (position, ID).
     suspensions: list[tuple[str, str]] = field(default_factory=list)
@@ -158,6 +181,7 @@ class Branch:
             raise Suspended
         self.retry_from = []
         self.index += 1
+        self.quiet_seconds = 0
         return positions.call(self.prefix, self.index - 1)
 
     def suspend(self) -> NoReturn:
@@ -230,10 +254,15 @@ class StepContext:
     branch: Branch
     idempotency_key: Callable[[], str]  # Few steps ask for theirs.
     view: View
+    is_call: bool = False
+    body: Body | None = None
     written: dict[str, str | bytes] = field(default_factory=dict)
     # Connectors that the body tried to call, with the reason each was denied.
     denied: list[tuple[str, str]] = field(default_factory=list)
     ended: bool = False
+    error: BaseException | None = None
+    # Nothing waits for it any more, though it may still be running.
+    timed_out: bool = False
     # It returned with a database transaction open, so some of its work may have been undone.
     rolled_back: bool = False
 

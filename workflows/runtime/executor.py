@@ -1,8 +1,10 @@
 """Executing a run: replay its function against the journal, go on, and record how it stops."""
 
 import logging
+from contextlib import nullcontext
 from typing import Any
 
+from workflows.connections.separation import Connections
 from workflows.errors import Expired, GrantDenied, InvalidInput, Rejected, StepFailed, Unretainable
 from workflows.inputs import set_ordering
 from workflows.models import Run
@@ -19,30 +21,41 @@ from .invocation import describe_error
 logger = logging.getLogger(__name__)
 Status = Run.Status
 
+# The pass that each of this process's executors is making, by its lease's token.
+passes: dict[str, RunContext] = {}
 
-def execute(run_pk: int) -> Run | None:
+
+def execute(run_pk: int, token: str = "") -> Run | None:
     """Advance a run as far as it goes, and return it if this call parked or ended it.
 
-    Safe to call at any time, from any number of workers.
+    Safe to call at any time, from any number of workers. A caller that chooses the lease's `token`
+    must renew the lease too.
     """
-    claimed = leases.claim(run_pk)
+    connections = Connections()
+    with connections.for_fresh_start():
+        claimed = leases.claim(run_pk, token)
     if not claimed:
         return None
     run, lease, journal = claimed
-    with leases.holding(lease):
-        while True:
-            try:
-                run = _one_pass(RunContext(run, lease, journal))
-            except interrupts.Aborted as abort:
-                # If the run is still ours, its lease now expires and the sweep recovers it.
-                if abort.__cause__:
-                    raise abort.__cause__ from None
-                logger.info("Run %s was cancelled or taken over.", run_pk)
+    with nullcontext() if token else leases.holding(lease):
+        try:
+            while True:
+                context = passes[lease.token] = RunContext(run, lease, journal)
+                run = _one_pass(context)
+                if run.status != Status.RUNNING:
+                    return run
+                with connections.for_engine():
+                    journal = Journal(queries.journal(run_pk).get())
+        except interrupts.Aborted as abort:
+            # If the run is still ours, its lease now expires and the sweep recovers it.
+            if abort.__cause__:
+                raise abort.__cause__ from None
+            logger.info("Run %s was cancelled or taken over.", run_pk)
+            with connections.for_engine():
                 leases.release(lease)
-                return None
-            if run.status != Status.RUNNING:
-                return run
-            journal = Journal(queries.journal(run_pk).get())
+            return None
+        finally:
+            passes.pop(lease.token, None)
 
 
 def divergence(run: Run) -> str | None:

@@ -1,29 +1,28 @@
-"""What steps and connector calls share: running a body, and recording how it ended."""
+"""What steps and connector calls share: running a body, plain or async, within its timeout."""
 
+import asyncio
+import contextvars
 import inspect
-import logging
-import time
+import threading
 import traceback
-from collections.abc import Callable
-from itertools import count
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, wait
 from pathlib import PurePath
 from typing import Any
 
-from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db.transaction import TransactionManagementError
 
+from workflows.connections.separation import discard_own
 from workflows.errors import StepFailed, Unretainable
-from workflows.models import Event
-from workflows.store import files, rows
-from workflows.store.locking import RunChange
 from workflows.validation.values import Json, error_text, validate_for_storage
 
-from . import scopes, shutdown
+from . import event_loop, scopes, shutdown, under_way
 from .context import Branch, StepContext, current_step
 from .interrupts import ShuttingDown
 
-logger = logging.getLogger(__name__)
+# It has one key: `result`, `error`, or `withheld` with the reason.
+Outcome = dict[str, Json]
 
 
 def idempotency_key() -> str:
@@ -36,28 +35,105 @@ def stop_if_shutting_down(branch: Branch) -> None:
         branch.context.interrupt(ShuttingDown())
 
 
-def invoke(step_context: StepContext, name: str, body: Callable[[], Any]) -> dict[str, Json]:
-    """Run `body`. The outcome has one key: `result`, `error`, or `withheld` with the reason."""
+def invoke(
+    step_context: StepContext,
+    name: str,
+    function: Callable[[], Any],
+    timeout: float | None = None,
+    on_late: Callable[[Outcome], object] | None = None,
+) -> Outcome:
+    """Run a body. If it outlasts `timeout`, its outcome goes to `on_late` when it does end."""
     context = step_context.branch.context
-    with context.abort_on_error(runs_body=True):
+    kind = under_way.CALL if step_context.is_call else under_way.STEP
+    body = step_context.body = under_way.Body(context.run.pk, kind, name, timeout)
+    context.bodies.add(body)
+    try:
+        with context.abort_on_error(uses_database=False), context.while_waiting():
+            if timeout is None:
+                return _run(step_context, name, function)
+            return _run_within(timeout, step_context, name, function, on_late)
+    finally:
+        context.bodies.discard(body)
+        if not step_context.timed_out:
+            body.end()
+
+
+def _run_within(
+    timeout: float,
+    step_context: StepContext,
+    name: str,
+    function: Callable[[], Any],
+    on_late: Callable[[Outcome], object] | None,
+) -> Outcome:
+    """No thread can be made to stop, so the body gets one of its own, which can be left behind."""
+    body, ended, deciding = step_context.body, Future[Outcome](), threading.Lock()
+    assert body
+
+    def run() -> None:
+        try:
+            outcome = _run(step_context, name, function)
+        except BaseException as error:
+            with deciding:
+                ended.set_exception(error)
+        else:
+            with deciding:
+                ended.set_result(outcome)
+            if step_context.timed_out and on_late:
+                on_late(outcome)
+        finally:
+            if step_context.timed_out:
+                body.end()
+
+    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    wait([ended], min(timeout, threading.TIMEOUT_MAX))
+    with deciding:
+        if ended.done():
+            return ended.result()
+        step_context.timed_out = True
+    if not step_context.is_call:
+        step_context.ended = True
+    body.abandon(stop=True)
+    message = f"{name} did not end within its timeout of {timeout:g} s."
+    return {"error": {"type": "TimeoutError", "message": error_text(message), "where": ""}}
+
+
+def _run(step_context: StepContext, name: str, function: Callable[[], Any]) -> Outcome:
+    connections = step_context.branch.context.connections
+    with connections.for_workflow_code():
         try:
             with scopes.entering(step_context):
-                result = body()
-            if inspect.isawaitable(result) or inspect.isgenerator(result):
+                result = function()
+                if inspect.isawaitable(result):
+                    assert step_context.body
+                    awaiting = _await(step_context, result)
+                    result = event_loop.run(awaiting, step_context.body.on_stop)
+            if inspect.isgenerator(result) or inspect.isasyncgen(result):
                 raise TypeError(f"{name} returned a {type(result).__name__}, which never ran.")
-            if context.connections.in_transaction():
-                step_context.rolled_back = True
+            step_context.rolled_back |= connections.in_transaction()
+            if step_context.rolled_back:
                 raise TransactionManagementError(
                     f"{name} left a database transaction open, which was rolled back."
                 )
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            step_context.error = error
             return {"error": describe_error(error)}
         finally:
             step_context.ended = True
+    try:
+        return {"result": validate_for_storage(result, f"The result of {name}")}
+    except Unretainable as refusal:
+        return {"withheld": str(refusal)}
+
+
+async def _await(step_context: StepContext, awaitable: Awaitable[Any]) -> Any:
+    """Django's async queries run on a thread and a connection that are this body's alone."""
+    async with ThreadSensitiveContext():
         try:
-            return {"result": validate_for_storage(result, f"The result of {name}")}
-        except Unretainable as refusal:
-            return {"withheld": str(refusal)}
+            result = await awaitable
+        finally:
+            rolled_back = await sync_to_async(discard_own)()
+    step_context.rolled_back = rolled_back
+    return result
 
 
 def describe_error(error: BaseException) -> dict[str, str]:
@@ -68,59 +144,3 @@ def describe_error(error: BaseException) -> dict[str, str]:
 
 def step_failure(data: dict[str, Json]) -> StepFailed:
     return StepFailed(data["name"], data["error"]["type"], data["error"]["message"])
-
-
-def record_outcome(
-    step_context: StepContext,
-    position: str,
-    type: Event.Type,
-    data: dict[str, Json],
-    also: Callable[[RunChange], None] | None = None,
-) -> None:
-    """Commit the outcome together with the files that a successful body wrote."""
-    branch, context = step_context.branch, step_context.branch.context
-    is_call = type in (Event.Type.CALL_COMPLETED, Event.Type.CALL_FAILED)
-    succeeded = type in (Event.Type.STEP_COMPLETED, Event.Type.CALL_COMPLETED)
-    written = step_context.written.copy() if succeeded else {}
-
-    def write(may_be_committed: bool) -> None:
-        assert context.lease
-        if not (written or step_context.denied or also or may_be_committed):
-            event = rows.new(
-                Event, type=type.value, position=position, step_path=branch.step_path, data=data
-            )
-            context.journal.length = context.lease.append(event, even_if_cancelled=is_call)
-            return
-        with context.lease.fenced(even_if_cancelled=is_call) as change:
-            run = change.run
-            if not (may_be_committed and run.events.filter(position=position, type=type).exists()):
-                for name, reason in step_context.denied:
-                    record_denial(change, branch, {"name": name, "reason": reason})
-                if written:
-                    files.commit(run, written, branch.prefix)
-                change.record(type, data, position, branch.step_path)
-                run.crashes = 0
-                if also:
-                    also(change)
-        context.run, context.journal.length = run, run.event_count
-
-    # The work is done by now, so a database that went away meanwhile is worth waiting for.
-    deadline = time.monotonic() + settings.COUNTERSIGN_LEASE_SECONDS
-    with context.abort_on_error():
-        for earlier_tries in count():
-            try:
-                # An earlier try may have committed before its connection broke.
-                return write(may_be_committed=earlier_tries > 0)
-            except (OperationalError, InterfaceError):
-                if time.monotonic() > deadline:
-                    raise
-                logger.warning("Run %s is waiting for the database.", context.run.pk)
-                connection.close()
-                time.sleep(0.25)
-
-
-def record_denial(
-    change: RunChange, branch: Branch, data: dict[str, Json], position: str = ""
-) -> None:
-    change.record(Event.Type.GRANT_DENIED, data, position, branch.step_path)
-    change.announce(Event.Type.GRANT_DENIED, connector=data["name"])

@@ -5,13 +5,14 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db import connection
+from django.db import Error, connection
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from workflows import limits
@@ -49,27 +50,31 @@ class Lease:
         return seq
 
 
-def claim(run_pk: int) -> tuple[Run, Lease, Journal] | None:
+def new_token() -> str:
+    return secrets.token_hex(16)
+
+
+def claim(run_pk: int, token: str = "") -> tuple[Run, Lease, Journal] | None:
     """Take the run if it has work to do, nobody holds it, and its version's code is here."""
     versions = [
         f"{name}/{version}" for name, known in registry.definitions.items() for version in known
     ]
     if not versions:
         return None
-    now, token = timezone.now(), secrets.token_hex(16)
+    now, token = timezone.now(), token or new_token()
     run, events = queries.claim(run_pk, token, now, now + _duration(), versions)
     if run and events:
         return run, Lease(run_pk, token), Journal(events)
     if run and _has_expired(run, now) and registry.find(run.workflow.name, run.version):
         with locked(run_pk) as change:
             recover_if_expired(change)
-        return claim(run_pk)
+        return claim(run_pk, token)
     return None
 
 
 def release(lease: Lease) -> None:
     """The executor has stopped. If that was for a cancel, none of its calls is under way now."""
-    with suppress(LeaseLost), lease.fenced(even_if_cancelled=True) as change:
+    with suppress(LeaseLost, Busy), lease.fenced(even_if_cancelled=True) as change:
         if change.run.is_final:
             flag_unknown_outcomes(change)
 
@@ -101,8 +106,47 @@ def _duration() -> timedelta:
     return timedelta(seconds=settings.COUNTERSIGN_LEASE_SECONDS)
 
 
+def renew(leases: Collection[Lease]) -> None:
+    """Extend those that have used a quarter of their length."""
+    now = timezone.now()
+    _set_end(leases, now + _duration(), if_before=now + _duration() * 3 / 4)
+
+
+def give_up(leases: Collection[Lease]) -> None:
+    """Their process has ended, so the sweep need not wait to recover the runs."""
+    now = timezone.now()
+    _set_end(leases, now, if_before=now + 2 * _duration())
+
+
+def _set_end(leases: Collection[Lease], end: datetime, if_before: datetime) -> None:
+    """One statement, so that a process which freezes holds no lock. It skips a locked run."""
+    if not leases:
+        return
+    runs, values = (
+        _runs_of(leases).filter(due_at__lt=if_before).values("pk").query.sql_with_params()
+    )
+    lock = "FOR NO KEY UPDATE SKIP LOCKED" if connection.vendor == "postgresql" else ""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"UPDATE workflows_run SET due_at = %s WHERE id IN ({runs} {lock})",
+            [connection.ops.adapt_datetimefield_value(end), *values],
+        )
+
+
+def lost(leases: Collection[Lease]) -> set[Lease]:
+    """Those whose run was cancelled or taken over, or has stopped."""
+    running = _runs_of(leases).filter(status=Run.Status.RUNNING)
+    return set(leases) - {Lease(*row) for row in running.values_list("pk", "lease_token")}
+
+
+def _runs_of(leases: Collection[Lease]) -> QuerySet[Run]:
+    return Run.objects.filter(
+        pk__in=[lease.run_pk for lease in leases], lease_token__in=[lease.token for lease in leases]
+    )
+
+
 class _Renewer:
-    """One thread a process keeps all of its leases alive, however long a step takes."""
+    """For runs that execute outside a worker. A worker's supervisor renews its own."""
 
     def __init__(self) -> None:
         self._reset()
@@ -128,29 +172,14 @@ class _Renewer:
 
     def _loop(self) -> None:
         while True:
-            every = settings.COUNTERSIGN_LEASE_SECONDS / 4
-            time.sleep(min(every / 2, 0.5))
-            now = time.monotonic()
-            with self._lock:
-                due = [lease for lease, renewed in self._held.items() if now - renewed >= every]
-            for lease in due:
-                self._renew(lease, now)
+            quarter = settings.COUNTERSIGN_LEASE_SECONDS / 4
+            time.sleep(min(quarter / 2, 0.5))
+            long_ago = time.monotonic() - quarter
+            try:
+                renew([lease for lease, since in self._held.copy().items() if since < long_ago])
+            except Error as error:
+                logger.warning("Leases were not renewed: %s", type(error).__name__)
             connection.close()
-
-    def _renew(self, lease: Lease, now: float) -> None:
-        try:
-            fence = Fence(lease.run_pk, lease.token, even_if_cancelled=True)
-            with locked(fence, wait=False) as change:
-                if change.run.due_at:
-                    change.run.due_at = change.now + _duration()
-        except Busy:
-            return
-        except Exception as error:
-            logger.warning("Run %s's lease was not renewed: %s", lease.run_pk, type(error).__name__)
-            return
-        with self._lock:
-            if lease in self._held:
-                self._held[lease] = now
 
 
 holding = _Renewer().holding

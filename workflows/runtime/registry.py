@@ -53,9 +53,16 @@ def workflow(name: str, *, version: int = 1) -> Callable[[F], F]:
 
 def require_plain_function(function: Callable[..., Any], kind: str) -> None:
     """Calling a coroutine or generator function runs nothing, which would pass for success."""
-    checks = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
-    if any(check(function) for check in checks):
-        raise TypeError(f"A {kind} must be a plain function, not async and not a generator.")
+    require_no_generator(function, kind)
+    if inspect.iscoroutinefunction(function):
+        raise TypeError(
+            f"A {kind} must be a plain function, not async. It can call async steps plainly."
+        )
+
+
+def require_no_generator(function: Callable[..., Any], kind: str) -> None:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"A {kind} must be a plain function, not a generator.")
 
 
 def find(name: str, version: int | None) -> Definition | None:

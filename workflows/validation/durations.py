@@ -14,3 +14,15 @@ def to_seconds(duration: object, what: str) -> float:
     if seconds > limits.WAIT_DAYS * 86_400:
         raise Unretainable(f"{what} is longer than the limit of {limits.WAIT_DAYS:,} days.")
     return max(seconds, 0)
+
+
+def to_timeout(timeout: Duration | None) -> float | None:
+    """The time limit of a step or connector, in seconds."""
+    if timeout is None:
+        return None
+    try:
+        if seconds := to_seconds(timeout, "timeout"):
+            return seconds
+    except Unretainable as error:
+        raise ValueError(str(error)) from None
+    raise ValueError("timeout must be longer than 0 seconds. Leave it out for no limit.")

@@ -254,9 +254,9 @@ def test_an_open_grant_serves_a_call_that_the_whole_answer_does_not_fit(world):
     assert world.approve(run, answer={"amount": 5}).result[1:] == [7, "denied", 5]
 
 
-@pytest.mark.filterwarnings("ignore:coroutine")
-def test_a_call_that_only_made_a_coroutine_has_failed(world):
-    async def later(): ...
+def test_a_call_that_only_made_a_generator_has_failed(world):
+    def later():
+        yield
 
     forgetful = connector("forgetful")(lambda: later())
     assert "never ran" in world.approve(world.start(lambda: allow(forgetful) or forgetful())).error

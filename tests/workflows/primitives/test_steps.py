@@ -167,12 +167,16 @@ def test_outside_a_run_or_inside_a_step_a_step_is_a_plain_function(world, log):
     assert len(world.events(run, "step_completed")) == 1
 
 
-def test_async_functions_are_refused_when_declared():
+def test_an_async_workflow_and_a_generator_step_are_refused_when_declared():
     async def later(): ...
 
-    for declare in (step, workflow("later")):
-        with pytest.raises(TypeError, match="not async"):
-            declare(later)
+    def lazy():
+        yield
+
+    with pytest.raises(TypeError, match="not async"):
+        workflow("later")(later)
+    with pytest.raises(TypeError, match="not a generator"):
+        step(lazy)
 
 
 def test_a_run_fails_at_the_limit_on_events_whatever_it_catches(world, monkeypatch):

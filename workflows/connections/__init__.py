@@ -1,0 +1,1 @@
+"""Which database connection the engine uses, and which workflow code does."""

@@ -1,0 +1,91 @@
+"""The few connections that all of a process's executors share for the engine's own work."""
+
+import os
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any
+
+from django.db import DEFAULT_DB_ALIAS, Error, connections
+from django.db.utils import load_backend
+
+# A connection that was idle for longer is tested before use, since the server may have restarted.
+_TRUSTED_SECONDS = 1
+
+
+class Pool:
+    """First come, first served. It keeps connections open only between `open` and the exit."""
+
+    def __init__(self) -> None:
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self.is_open = False
+        self._size = 3
+        self._lock = threading.Lock()
+        self._members: list[Any] = []
+        self._idle: list[Any] = []
+        self._waiting: deque[SimpleQueue[Any]] = deque()
+
+    def open(self, size: int) -> None:
+        """From now on, every executor uses the pool. Call it again to change the size."""
+        with self._lock:
+            self.is_open, self._size = True, size
+            idle, self._idle = self._idle, []
+        for database in idle:
+            self.give_back(database)
+
+    def __contains__(self, database: object) -> bool:
+        return database in self._members
+
+    def has_connection(self) -> bool:
+        return any(database.connection for database in self._members)
+
+    def take(self) -> Any:
+        with self._lock:
+            if self._idle:
+                database = self._idle.pop()
+                if time.monotonic() - database.idle_since > _TRUSTED_SECONDS:
+                    database.health_check_done = False
+                return database
+            if len(self._members) < self._size:
+                self._members.append(_new())
+                return self._members[-1]
+            turn: SimpleQueue[Any] = SimpleQueue()
+            self._waiting.append(turn)
+        return turn.get()
+
+    def give_back(self, database: Any) -> None:
+        if not self.is_open:
+            _close(database)
+        elif database.errors_occurred:
+            database.errors_occurred = False
+            if database.connection and not database.is_usable():
+                _close(database)
+        with self._lock:
+            if len(self._members) > self._size:
+                self._members.remove(database)
+                _close(database)
+            elif self._waiting:
+                self._waiting.popleft().put(database)
+            else:
+                database.idle_since = time.monotonic()
+                self._idle.insert(len(self._idle) if database.connection else 0, database)
+
+
+def _new() -> Any:
+    options = connections.settings[DEFAULT_DB_ALIAS]
+    database = load_backend(options["ENGINE"]).DatabaseWrapper(options, DEFAULT_DB_ALIAS)
+    database.inc_thread_sharing()
+    return database
+
+
+def _close(database: Any) -> None:
+    with suppress(Error):
+        database.close()
+
+
+pool = Pool()

@@ -1,7 +1,9 @@
 """The benchmarks' workflows. Workers import this through COUNTERSIGN_WORKFLOWS."""
 
+import fcntl
 import os
 import socket
+import time
 from functools import partial
 
 import harness
@@ -14,6 +16,7 @@ from workflows.sdk import parallel, step, suspend_for, workflow
 from workflows.store.locking import RunChange
 
 YES_OR_NO = {"type": "object", "properties": {"approved": {"type": "boolean"}}}
+NAMES = ("release", "slow", "slow-branches", "held", "parallel-gates", "serial-gates")
 CALLER_SOCKET = "BENCH_CALLER_SOCKET"
 
 
@@ -24,7 +27,7 @@ def prepare(index: int) -> int:
 
 @connector("deploy")
 def deploy(run_id: str) -> None:
-    harness.record_deploy(run_id)
+    harness.record_effect(run_id)
 
 
 @workflow("release")
@@ -35,9 +38,48 @@ def release(run_id: str, steps: int) -> None:
         deploy(run_id)
 
 
-@workflow("fan-out")
-def fan_out(gates: int) -> None:
-    parallel({str(n): partial(suspend_for, {"invoice": n}, YES_OR_NO) for n in range(gates)})
+@step
+def wait(name: str, seconds: float) -> None:
+    harness.record_effect(name)
+    time.sleep(seconds)
+
+
+@workflow("slow")
+def slow(run_id: str, seconds: float) -> None:
+    wait(run_id, seconds)
+
+
+@workflow("slow-branches")
+def slow_branches(run_id: str, branches: int) -> None:
+    waits = {str(n): partial(wait, f"{run_id}/{n}", 1) for n in range(branches)}
+    parallel(waits, concurrency=branches)
+
+
+@step
+def wait_for_lock(run_id: str, path: str) -> None:
+    harness.record_effect(run_id)
+    with open(path) as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+
+
+@workflow("held")
+def held(run_id: str, path: str) -> None:
+    wait_for_lock(run_id, path)
+
+
+@workflow("parallel-gates")
+def parallel_gates(run_id: str, gates: int) -> int:
+    asks = {str(n): partial(suspend_for, {"invoice": n}, YES_OR_NO) for n in range(gates)}
+    answers = parallel(asks).values()
+    wait(run_id, 0)
+    return sum(answer["approved"] for answer in answers)
+
+
+@workflow("serial-gates")
+def serial_gates(run_id: str, gates: int) -> int:
+    answers = [suspend_for({"invoice": n}, YES_OR_NO) for n in range(gates)]
+    wait(run_id, 0)
+    return sum(answer["approved"] for answer in answers)
 
 
 if address := os.environ.get(CALLER_SOCKET):

@@ -11,7 +11,7 @@ from workflows.runtime.sweep import (
     for_each_run,
     recover_expired_leases,
 )
-from workflows.store import postgresql
+from workflows.store import lock_limits, postgresql
 
 from .models import Approval, Name, Sweep
 from .restores import holds
@@ -20,6 +20,7 @@ from .restores import holds
 @postgresql.plain_index_scans()
 def sweep() -> None:
     """Safe to run from several processes at once."""
+    lock_limits.end_frozen_transactions()  # First, since what follows may wait for one.
     holds.check_for_restore()
     recover_expired_leases()
     end_due_suspensions()
@@ -31,12 +32,10 @@ def sweep() -> None:
     )
     for_each_run(overdue.values_list("run_id", flat=True), escalate_overdue)
     dispatch_pending_runs()
-    Sweep.objects.bulk_create(
-        [Sweep(pk=1, finished_at=timezone.now())],
-        update_conflicts=True,
-        update_fields=["finished_at"],
-        unique_fields=["id"],
-    )
+    # A single statement leaves no lock with a process that freezes, for other sweeps to wait on.
+    if not Sweep.objects.update(finished_at=timezone.now()):
+        with lock_limits.short_transaction():
+            Sweep.objects.get_or_create(pk=1, defaults={"finished_at": timezone.now()})
 
 
 def unblock_known_names() -> None:

@@ -17,9 +17,11 @@ class WorkflowsConfig(AppConfig):
     name = "workflows"
 
     def ready(self) -> None:
+        from workflows.store.lock_limits import limit_sqlite_waits
         from workflows.store.postgresql import set_up_session
 
         connection_created.connect(set_up_session)
+        connection_created.connect(limit_sqlite_waits)
         scopes.patch_threading()
         for module in settings.COUNTERSIGN_WORKFLOWS:
             if module in _OWN_PACKAGES:

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
-from django.db import transaction
 
 from approvals.audit import trail
 from approvals.audit.kinds import AuditKind
@@ -13,6 +12,7 @@ from approvals.models import Account, AccountsChain
 from approvals.names import fold
 from workflows import limits
 from workflows.errors import InvalidInput
+from workflows.store.lock_limits import short_transaction
 from workflows.validation.values import Json, validate_text
 
 
@@ -22,7 +22,7 @@ def locked_accounts(account: Account | None = None) -> Iterator[None]:
 
     `account` is read afresh under the lock.
     """
-    with transaction.atomic():
+    with short_transaction():
         AccountsChain.objects.select_for_update().get_or_create(pk=1)
         if account:
             account.refresh_from_db()

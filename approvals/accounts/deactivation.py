@@ -1,5 +1,7 @@
 """Deactivating an account, and bringing it back."""
 
+from contextlib import suppress
+
 from django.db.models import Q
 
 from approvals.audit.kinds import AuditKind
@@ -7,7 +9,7 @@ from approvals.gates.assignment import free_claim
 from approvals.gates.decisions import void_votes
 from approvals.gates.too_few_reviewers import stranded_without
 from approvals.models import Account, Approval, Invitation, Token, Vote
-from workflows.store.locking import locked
+from workflows.store.locking import Busy, locked
 
 from .changes import clean_reason, locked_accounts, record
 from .tokens import revoke_token
@@ -26,7 +28,8 @@ def deactivate_account(account: Account, *, actor: str, reason: str = "") -> lis
                 revoke_token(token, actor=actor)
             Invitation.objects.filter(account=account).delete()
             _set_active(account, False, AuditKind.ACCOUNT_DEACTIVATED, actor, reason)
-    _free_claims_and_void_votes(account, actor)
+    # It is done by now. Votes left on a busy run are voided when they are next counted.
+    _free_claims_and_void_votes(account, actor, Busy)
     return stranded_without(account)
 
 
@@ -47,14 +50,14 @@ def _set_active(account: Account, active: bool, kind: AuditKind, actor: str, rea
     record(kind, account, actor, before=not active, after=active, reason=reason)
 
 
-def _free_claims_and_void_votes(account: Account, actor: str) -> None:
+def _free_claims_and_void_votes(account: Account, actor: str, *skipping: type[Exception]) -> None:
     votes = Vote.objects.filter(voter=account, void=False)
     held = Approval.objects.filter(
         Q(claimed_by=account) | Q(pk__in=votes.values("approval_id")),
         status=Approval.Status.PENDING,
     )
     for run_pk in sorted(set(held.values_list("run_id", flat=True))):
-        with locked(run_pk) as change:
+        with suppress(*skipping), locked(run_pk) as change:
             for approval in held.filter(run_id=run_pk):
                 own = list(votes.filter(approval=approval))
                 void_votes(change, approval, own, "deactivated", actor)

@@ -11,13 +11,13 @@ from functools import cache
 from typing import NamedTuple
 
 from django.conf import settings
-from django.db import transaction
 from django.utils import timezone
 
 from approvals.models import AccountsChain, Approval, AuditEntry
 from approvals.restores import detection
 from workflows.models import Run
 from workflows.store import rows
+from workflows.store.lock_limits import short_transaction
 from workflows.store.locking import RunChange
 from workflows.validation.values import Json, digest, encode
 
@@ -70,7 +70,7 @@ def record(
 
 def record_account_change(kind: AuditKind, *, actor: str, subject: str, **detail: Json) -> None:
     """Append to the chain of account and permission changes, in the caller's transaction."""
-    with transaction.atomic():
+    with short_transaction():
         chain, _ = AccountsChain.objects.select_for_update().get_or_create(pk=1)
         _append(chain, None, timezone.now(), kind, actor, None, {"subject": subject, **detail})
         chain.save()

@@ -19,6 +19,7 @@ from workflows.errors import (
     RunConflict,
     UnknownWorkflow,
 )
+from workflows.store.lock_limits import is_busy
 from workflows.validation.values import Json, Path, safe_path
 
 from .serializers import ProblemSerializer
@@ -83,6 +84,9 @@ def problem_for(error: Exception) -> Problem:
         status = next((s for kind, s in _STATUSES.items() if isinstance(error, kind)), 400)
         errors = error.problems if isinstance(error, InvalidAnswer) else None
         return Problem(status, error.code, str(error), errors=errors)
+    if is_busy(error):
+        detail = "Another process is busy with this run, so nothing was changed. Try again."
+        return Problem(503, "busy", detail, headers={"Retry-After": "2"})
     if isinstance(error, OperationalError | InterfaceError):
         logger.error("The database failed during an API call: %s", error)
         return Problem(503, *_BY_STATUS[503], headers={"Retry-After": "2"})

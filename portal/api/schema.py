@@ -22,7 +22,8 @@ _ALWAYS = {
     401: "`unauthenticated`",
     404: "`not_found`: missing, or you may not view it.",
     429: "`throttled`. See `Retry-After`.",
-    503: "`unavailable`: the database cannot be reached. See `Retry-After`.",
+    503: "`unavailable`: the database cannot be reached. `busy`: the run is locked, and nothing "
+    "was changed. See `Retry-After`.",
 }
 _WITH_A_QUERY = {400: "`invalid_request`"}
 _WITH_A_BODY = {

@@ -3,12 +3,12 @@
 from functools import cache
 
 from django.conf import settings
-from django.db import transaction
 
 from approvals.models import Notice
 from approvals.stuck.detection import StuckRuns
 from approvals.stuck.reasons import Stuck
 from portal.models import Delivery, Destination, StuckAlert
+from workflows.store.lock_limits import short_transaction
 
 from . import recipients
 from .fanout import gathered, mail_server
@@ -35,7 +35,7 @@ def alert_on_stuck_runs() -> bool:
     return (bool(news) and len(new) > _ALERTS_AT_ONCE) or len(fixed) == _ALERTS_AT_ONCE
 
 
-@transaction.atomic
+@short_transaction()
 def _alert(news: list[Stuck], channels: list[Destination]) -> None:
     managers, server = cache(recipients.managers), cache(mail_server)
     deliveries = []

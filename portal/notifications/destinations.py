@@ -6,7 +6,6 @@ import secrets
 from urllib.parse import urlsplit
 
 import httpx
-from django.db import transaction
 
 from approvals.accounts.changes import locked_accounts
 from approvals.audit import trail
@@ -15,6 +14,7 @@ from approvals.encryption import CannotDecrypt, encrypt
 from portal.models import Destination
 from workflows.errors import InvalidInput
 from workflows.models import Workflow
+from workflows.store.lock_limits import short_transaction
 from workflows.validation.values import validate_text
 
 Kind = Destination.Kind
@@ -74,7 +74,7 @@ def find(workflow: Workflow, kind: Kind, number_or_url: str) -> Destination:
     raise InvalidInput(f"That is not the number or URL of one that {workflow} has: {listed}.")
 
 
-@transaction.atomic
+@short_transaction()
 def remove(destination: Destination, *, actor: str) -> None:
     """Its deliveries go with it, sent or not."""
     if destination.kind == Kind.MAIL:

@@ -6,12 +6,12 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db import transaction
 from django.db.models import Exists, F
 from django.utils import timezone
 
 from approvals.models import Notice
 from portal.models import Delivery, Destination
+from workflows.store.lock_limits import short_transaction
 
 from . import recipients
 from .transports import webhooks
@@ -57,7 +57,7 @@ def gathered(destination: Destination, **fields: Any) -> Delivery:
     return Delivery(destination=destination, queued_at=now, due_at=due_at, **fields)
 
 
-@transaction.atomic
+@short_transaction()
 def _fan_out_batch() -> int:
     unclaimed = Notice.objects.select_for_update(skip_locked=True, of=["self"]).order_by("id")
     notices = list(unclaimed.annotate(workflow_id=F("run__workflow_id"))[:_NOTICES_AT_ONCE])

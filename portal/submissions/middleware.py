@@ -9,13 +9,14 @@ import secrets
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from django.db import Error
+from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect
 
 from portal.models import Submission
+from workflows.store.lock_limits import is_busy
 
 from . import keys, refusals, results, store
 from .saved_forms import SavedForm, ShowAgain, saved_form
@@ -49,6 +50,12 @@ class SubmissionMiddleware(MiddlewareMixin):
         elif key := getattr(request, "sent", None):
             return _pass_key_on(request, response, quote(key))
         return response
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        # SQLite has one lock for all, so the entries could not be saved. Its error page shows them.
+        if is_busy(error) and connection.vendor != "sqlite" and (origin := keys.origin_of(request)):
+            return refusals.busy(request, origin)
+        return None
 
     def process_view(self, request: HttpRequest, view: Any, *_: Any) -> HttpResponse | None:
         if getattr(view, "csrf_exempt", False):  # The API.

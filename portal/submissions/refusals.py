@@ -10,6 +10,7 @@ from .saved_forms import SavedForm, ShowAgain
 SIGNED_OUT = "Your session had ended."
 OTHER_ACCOUNT = "You were signed in with another account."
 OUT_OF_DATE = "You had signed in again in another tab, or the browser has blocked a cookie."
+BUSY = "Another process was busy with the same records, which should take only a moment."
 SENT_BEFORE = "You had already sent this form, so it was not done again."
 
 
@@ -19,6 +20,11 @@ def not_recorded(request: HttpRequest, origin: keys.Origin, why: str) -> ShowAga
             request, f"{why} What you sent was not recorded. Sign in to see it and send it again."
         )
     notice = f"What you sent was not recorded. {why} Check the page and send it again."
+    return ShowAgain(origin.page, SavedForm.of(request.POST, notice=notice))
+
+
+def busy(request: HttpRequest, origin: keys.Origin) -> ShowAgain:
+    notice = f"What you sent was not recorded. {BUSY} Try again."
     return ShowAgain(origin.page, SavedForm.of(request.POST, notice=notice))
 
 

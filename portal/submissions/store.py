@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from cryptography.fernet import Fernet, InvalidToken
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError
 from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
@@ -25,6 +25,7 @@ from django.utils.crypto import salted_hmac
 from portal.models import Submission
 from portal.web.links import gate_path, run_path
 from workflows.models import Run
+from workflows.store.lock_limits import short_transaction
 
 KEPT_FOR = timedelta(days=1)
 SECRETS_KEPT_FOR = timedelta(minutes=15)
@@ -59,7 +60,7 @@ def claim(key: str, account_id: int | None, path: str) -> bool:
     """True for only one of all the requests with this key, in whichever process."""
     now = timezone.now()
     try:
-        with transaction.atomic():
+        with short_transaction():
             Submission.objects.create(
                 id=_id(key),
                 account_id=account_id,

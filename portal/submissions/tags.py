@@ -52,7 +52,8 @@ def _name_of(form: forms.Form) -> str:
 def left_over(context: Context, *, posted: bool = False) -> list[tuple[str, str]]:
     """What was typed, where no form on this page holds it. `posted` is for an error's page."""
     request = context.get("request")
-    if not request or (posted and not hasattr(request, "claim")):  # Its body may be unreadable.
+    is_readable = hasattr(request, "claim") or context.get("was_read")
+    if not request or (posted and not is_readable):
         return []
     saved = SavedForm.of(request.POST) if posted else saved_form(request)
     return saved.typed if saved and not saved.is_shown and not saved.is_outdated else []

@@ -1,4 +1,4 @@
-"""Replies for a request that is too large and for a database that is away."""
+"""Replies for a request that is too large and for a database that is busy or away."""
 
 import sys
 
@@ -10,6 +10,7 @@ from django.views import defaults
 
 from portal.api.exceptions import ROOT as API_ROOT
 from portal.api.exceptions import Problem
+from workflows.store.lock_limits import is_busy
 
 
 def too_large(path: str) -> HttpResponse:
@@ -23,6 +24,9 @@ def too_large(path: str) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     """Django calls this while it handles the exception, wherever in the request that came from."""
+    if is_busy(sys.exception()):
+        page = render_to_string("busy.html", {"was_read": True}, request)
+        return HttpResponse(page, status=503, headers={"Retry-After": "2"})
     if isinstance(sys.exception(), OperationalError | InterfaceError):
         # Rendered without the request, since finding out who is signed in needs the database.
         return HttpResponse(render_to_string("503.html"), status=503, headers={"Retry-After": "2"})

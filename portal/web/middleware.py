@@ -1,4 +1,4 @@
-"""The first middleware: probes, the size limit, the scheme behind a proxy, and the request log."""
+"""The first middleware: probes, the size limit, lock waits, the proxy's scheme, the request log."""
 
 import logging
 import time
@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 
 from portal.monitoring.logs import route_of
 from portal.monitoring.probes import PROBES
+from workflows.store import lock_limits
 
 from .error_replies import too_large
 from .run_ids import honour_escaped_slashes
@@ -35,7 +36,8 @@ def middleware(
         if length.isdecimal() and float(length) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
             response = too_large(request.path_info)
         else:
-            response = get_response(request)
+            with lock_limits.waiting_at_most(lock_limits.REQUEST_WAIT_SECONDS):
+                response = get_response(request)
         if logger.isEnabledFor(logging.INFO) and not request.path.startswith(settings.STATIC_URL):
             facts = {"status": response.status_code, "ms": round((time.monotonic() - began) * 1000)}
             logger.info("%s", route_of(request), extra={"facts": facts})

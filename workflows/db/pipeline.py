@@ -103,9 +103,13 @@ class Pipeline:
     def _check(self, results: list[PGresult]) -> None:
         for result in results:
             if result.status == _FAILED:
-                if self.connection.pgconn.status == ConnStatus.BAD:
-                    raise errors.OperationalError("The database connection was lost.")
-                raise errors.error_from_result(result)
+                error, pgconn = errors.error_from_result(result), self.connection.pgconn
+                # libpq may not have marked the connection as bad yet. Its own errors have no code.
+                is_fatal = not error.sqlstate or error.diag.severity_nonlocalized == "FATAL"
+                if is_fatal or pgconn.status == ConnStatus.BAD:
+                    pgconn.finish()
+                    raise errors.OperationalError("The database connection was lost.") from error
+                raise error
 
 
 def _numbered(text: str) -> bytes:

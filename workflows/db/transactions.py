@@ -9,12 +9,12 @@ through Django's cursor, as they always are on SQLite.
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 from uuid import UUID
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, Error, OperationalError, connections
 from django.db.transaction import atomic
 from psycopg.pq import TransactionStatus
 
@@ -40,14 +40,14 @@ _session = _Session()
 
 
 @contextmanager
-def transaction() -> Iterator[None]:
-    """`atomic()`, in fewer round trips."""
-    if not IS_POSTGRESQL:
-        with atomic():
-            yield
-        return
+def transaction() -> Iterator[bool]:
+    """`atomic()`, in fewer round trips. Yields whether it is the outermost, which commits."""
     database = connections[DEFAULT_DB_ALIAS]
     commits = not database.in_atomic_block
+    if not IS_POSTGRESQL:
+        with atomic():
+            yield commits
+        return
     with atomic():
         outer = _session.database, _session.queue
         queue = _session.queue = []
@@ -55,13 +55,18 @@ def transaction() -> Iterator[None]:
         # Outermost, so that other wrappers see statements in the order that they are sent.
         database.execute_wrappers.insert(0, _flush_first)
         try:
-            yield
+            yield commits
             database.validate_no_broken_transaction()
             if _is_observed(database):
                 flush()
             if commits:
                 queue.append(_COMMIT)
             flush()
+        except Error as error:
+            # The ORM has other names for some disconnections, and for what follows a caught one.
+            if database.connection.closed and not isinstance(error, OperationalError):
+                raise OperationalError("The database connection was lost.") from error
+            raise
         finally:
             database.execute_wrappers.remove(_flush_first)
             _session.database, _session.queue = outer
@@ -116,6 +121,22 @@ def load(*reads: Read[Any]) -> None:
     found = _send([*_dequeue(), *(read.statement for read in reads)], len(reads))
     for read, rows in zip(reads, found, strict=True):
         read.rows = rows
+
+
+def commit_then_load(write: Read[Any], read: Read[Any]) -> None:
+    """`load`, but the write's locks are gone before the read's many rows are sent."""
+    database = connections[DEFAULT_DB_ALIAS]
+    if not IS_POSTGRESQL or database.in_atomic_block or _is_observed(database):
+        load(write, read)
+        return
+    try:
+        write.rows, _, read.rows = _send(
+            [("BEGIN", ()), write.statement, _COMMIT, read.statement], 3
+        )
+    except Error:
+        with suppress(Error):
+            database.rollback()
+        raise
 
 
 def query(statement: str, values: Sequence[object]) -> list[Any]:

@@ -15,6 +15,8 @@ from workflows.validation.values import Json
 
 from . import queries, rows
 from .lease_fence import Fence
+from .lock_limits import Busy as Busy
+from .lock_limits import limits, raising_busy
 
 logger = logging.getLogger(__name__)
 
@@ -23,10 +25,6 @@ Prefetch = transactions.Read[Any]
 
 _UNSET = object()
 _COLUMNS = tuple(field.attname for field in Run._meta.concrete_fields)
-
-
-class Busy(Exception):
-    """Another transaction has the run, and the caller chose not to wait."""
 
 
 class LeaseLost(Exception):
@@ -107,10 +105,11 @@ class RunChange:
 def locked(which: int | Fence, *reads: Prefetch, wait: bool = True) -> Iterator[RunChange]:
     """Lock a run before anything that belongs to it. Do not nest this for one run.
 
-    `reads` are loaded once the lock is won, in the same round trip.
+    `reads` are loaded once the lock is won, in the same round trip. Raises `Busy` if an executor
+    or a web request has waited as long as `lock_limits` allows.
     """
-    with transactions.transaction():
-        lock = queries.lock_run(which, wait=wait)
+    with raising_busy(), transactions.transaction() as is_outermost:
+        lock = queries.lock_run(which, wait=wait, limited=is_outermost)
         transactions.load(lock, *reads)
         run = lock.get()
         if run is None:
@@ -125,7 +124,9 @@ def locked(which: int | Fence, *reads: Prefetch, wait: bool = True) -> Iterator[
 @contextmanager
 def creating(run: Run) -> Iterator[RunChange | None]:
     """Insert `run` and hold it locked. Yields None if its workflow has that run ID already."""
-    with transactions.transaction():
+    with raising_busy(), transactions.transaction() as is_outermost:
+        if is_outermost and transactions.IS_POSTGRESQL:
+            transactions.execute(f"SELECT {limits()}", ())
         if rows.insert_unless_present(run, "workflow_id, run_id"):
             change = RunChange(run)
             yield change

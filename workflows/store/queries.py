@@ -8,20 +8,27 @@ from datetime import datetime
 from operator import itemgetter
 from typing import Any
 
-from django.conf import settings
+from django.db import DEFAULT_DB_ALIAS, connections
 
 from workflows.db.mapping import first, reader_for, reading
-from workflows.db.transactions import IS_POSTGRESQL, Read, execute, load, query, transaction
+from workflows.db.transactions import (
+    IS_POSTGRESQL,
+    Read,
+    commit_then_load,
+    execute,
+    query,
+    transaction,
+)
 from workflows.models import Event, Run, Suspension, Workflow
 from workflows.replay.journal import JournalRow
 from workflows.validation.values import encode
 
 from .lease_fence import FENCED, Fence, where_run
+from .lock_limits import EXECUTOR_WAIT_SECONDS, Busy, limits, raising_busy, wait_limit
 from .postgresql import NOT_REPLACED
 
 _WORKFLOW_NAME = "(SELECT name FROM workflows_workflow WHERE id = workflow_id)"
 _LARGE = (*Run.LARGE_FIELDS, "starters")  # Loaded only if they are read.
-_LEAST_IDLE_SECONDS = 10
 
 
 def _run_columns() -> str:
@@ -33,20 +40,34 @@ def _unlocked_run(which: int | Fence) -> Read[Run | None]:
     return Read(f"SELECT {_run_columns()} FROM workflows_run WHERE {where}", keys, _run)
 
 
-def lock_run(which: int | Fence, *, wait: bool) -> Read[Run | None]:
-    """The run, locked until the transaction ends. Without `wait`, None if another has it."""
+def lock_run(which: int | Fence, *, wait: bool, limited: bool) -> Read[Run | None]:
+    """The run, locked until the transaction ends. Without `wait`, None if another has it.
+
+    With `limited`, the transaction comes under `lock_limits`.
+    """
     if not IS_POSTGRESQL:
         return _unlocked_run(which)  # SQLite has one writer anyway.
-    # A process that freezes while it holds the lock loses it, as it does its lease.
-    idle_ms = int(1000 * max(settings.COUNTERSIGN_LEASE_SECONDS, _LEAST_IDLE_SECONDS))
+    before = after = "NULL"  # What is selected is evaluated before the row is locked.
+    if limited and isinstance(which, Fence):
+        # An executor can try again only if it gave up before it began to write.
+        before, after = limits(EXECUTOR_WAIT_SECONDS), wait_limit()
+    elif limited:
+        before = limits()
     where, keys = where_run(which)
     return Read(
-        f"SELECT {reader_for(Run, _LARGE).columns}, "
-        f"set_config('idle_in_transaction_session_timeout', %s, true), {_WORKFLOW_NAME} "
-        f"FROM workflows_run WHERE {where} FOR NO KEY UPDATE{'' if wait else ' SKIP LOCKED'}",
-        [str(idle_ms), *keys],
+        f"SELECT *, {after}, {_WORKFLOW_NAME} FROM (SELECT {reader_for(Run, _LARGE).columns}, "
+        f"{before} FROM workflows_run WHERE {where} "
+        f"FOR NO KEY UPDATE{'' if wait else ' SKIP LOCKED'}) run",
+        keys,
         _run,
     )
+
+
+def _executor_limits() -> str:
+    """A further condition, for a statement that locks a run and is a transaction by itself."""
+    if not IS_POSTGRESQL or connections[DEFAULT_DB_ALIAS].in_atomic_block:
+        return ""
+    return f"AND {limits(EXECUTOR_WAIT_SECONDS)} IS NOT NULL"
 
 
 def _run(rows: list[Any]) -> Run | None:
@@ -63,11 +84,12 @@ def claim(
 ) -> tuple[Run | None, list[JournalRow]]:
     """Lease a pending run if it is on one of `versions`, each written as "name/version".
 
-    Returns the run as it then is, and its journal, which is empty unless the lease was won.
+    Returns the run as it then is, and its journal, which is empty unless the lease was won. If
+    the run stays locked, there is neither.
     """
     # The lock waits for a transaction that now holds the run, and reads what that one commits.
     # SQLite's UPDATE waits by itself, and its RETURNING would lose the columns' types.
-    lock = "FOR NO KEY UPDATE" if IS_POSTGRESQL else ""
+    lock = f"{_executor_limits()} FOR NO KEY UPDATE" if IS_POSTGRESQL else ""
     returning = f"RETURNING {_run_columns()}" if IS_POSTGRESQL else ""
     leased = Read(
         "UPDATE workflows_run SET status = 'running', lease_token = %s, updated_at = %s, "
@@ -79,13 +101,17 @@ def claim(
         _run,
     )
     events = journal(Fence(pk, token, even_if_cancelled=True))
-    load(leased, events)
+    try:
+        with raising_busy():
+            commit_then_load(leased, events)
+    except Busy:
+        return None, []
     return leased.get() or _unlocked_run(pk).get(), events.get()
 
 
 _COUNT_EVENT = (
     "UPDATE workflows_run SET event_count = event_count + 1, crashes = 0 "
-    f"WHERE {FENCED} RETURNING id, event_count, workspace_root"
+    f"WHERE {FENCED} {{}} RETURNING id, event_count, workspace_root"
 )
 _APPEND = (
     "INSERT INTO workflows_event (run_id, seq, workspace_root, type, position, step_path, "
@@ -100,12 +126,13 @@ def append_fenced(fence: Fence, event: Event) -> int | None:
     This is most of what a long run writes. On PostgreSQL it is a single statement.
     """
     content = [event.type, event.position, encode(event.step_path), encode(event.data), event.at]
-    if IS_POSTGRESQL:
-        found = query(_APPEND_FENCED, [*fence, *content])
-    else:
-        with transaction():
-            found = query(_COUNT_EVENT, fence)
-            found = found and query(_APPEND.format("%s, %s, %s", ""), [*found[0], *content])
+    with raising_busy():
+        if IS_POSTGRESQL:
+            found = query(_APPEND_FENCED.format(_executor_limits()), [*fence, *content])
+        else:
+            with transaction():
+                found = query(_COUNT_EVENT.format(""), fence)
+                found = found and query(_APPEND.format("%s, %s, %s", ""), [*found[0], *content])
     return found[0][0] if found else None
 
 

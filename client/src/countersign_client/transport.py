@@ -69,6 +69,8 @@ class Transport:
                     return self._checked(reply)
                 cause, asked = f"HTTP {reply.status_code}", retry_after(reply)
                 may_repeat = repeatable or reply.status_code == 429
+                if _is_busy(reply):
+                    cause, may_repeat = "the run is busy", True
             problem = f"Cannot reach Countersign at {self.base}: {cause.rstrip('.')}."
             if not may_repeat:
                 raise Unreachable(f"{problem} The request may have taken effect.")
@@ -120,6 +122,13 @@ def to_json(value: Json) -> str:
         return json.dumps(value, ensure_ascii=False, allow_nan=False, default=exactly)
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"The request is not JSON: {error}.") from None
+
+
+def _is_busy(reply: httpx.Response) -> bool:
+    """The server gave up waiting for the run's lock, so the request changed nothing."""
+    with suppress(ValueError, LookupError, TypeError):
+        return bool(reply.json()["code"] == "busy")
+    return False
 
 
 def retry_after(reply: httpx.Response) -> float:

@@ -11,9 +11,12 @@ from portal.api import inputs, parsers, serializers
 from portal.api.exceptions import Problem, problem_for
 from workflows import limits
 from workflows.errors import InvalidAnswer, SecretDetected, Unretainable
+from workflows.store import lock_limits
 from workflows.validation.values import Json, error_text
 
 from .base import ActionView, ApprovalView
+
+_LEAST_WAIT_SECONDS = 0.005
 
 
 def _decide(approval: Approval, body: inputs.Decision, actor: Account) -> Approval:
@@ -57,9 +60,13 @@ class DecideBatch(ApprovalView):
         """Each item commits or fails alone, so read every outcome."""
         results = []
         outage = None  # Once the database is gone, trying each item left would take minutes.
+        wait = lock_limits.REQUEST_WAIT_SECONDS
         for item in self.read_body().items:
-            outcome = outage or self._attempt(item)
-            if outcome["status"] == 503:
+            with lock_limits.waiting_at_most(wait):
+                outcome = outage or self._attempt(item)
+            if outcome.get("code") == "busy":
+                wait = _LEAST_WAIT_SECONDS  # Other runs may be free, but the time is spent.
+            elif outcome["status"] == 503:
                 outage = outcome
             given = item.get("id") if isinstance(item, dict) else None
             id = error_text(given)[: limits.NAME_CHARACTERS] if isinstance(given, str) else None

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import connection
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
@@ -22,6 +22,7 @@ from portal.models import Delivery, Destination
 from portal.notifications.digests import one_line
 from portal.notifications.errors import NotSent, Refused, TryLater, Unreachable, describe
 from workflows.runtime import shutdown
+from workflows.store.lock_limits import short_transaction
 
 from .messages import Message, due_messages
 
@@ -68,7 +69,7 @@ def send_batch(destination_pk: int) -> bool:
             wait = failure.wait or min(_backoff(message), _LONGEST_PAUSE)
             with _database():  # Not in the transaction below, where two senders could deadlock.
                 _pause(destination, timezone.now() + wait)
-    with _database(), transaction.atomic():
+    with _database(), short_transaction():
         held = Destination.objects.filter(pk=destination_pk, claim_token=token)
         if not held.update(claim_token="", claimed_until=timezone.now()):
             return False

@@ -18,6 +18,7 @@ from portal.schemaform import MISSING
 from portal.submissions.saved_forms import SavedForm, saved_form, show_again
 from workflows.errors import CountersignError, InvalidAnswer, InvalidInput
 from workflows.models import Run
+from workflows.store.locking import Busy
 
 from .batch_rows import Row, in_reading_order, rows_of, tables_of
 from .views import typed
@@ -26,6 +27,7 @@ PAGE = 250
 # Each box is named for its gate and all that its row shows. A browser that goes back ticks boxes
 # that share a name by their position, whichever gates those are by then.
 _BOX = "item:"
+_BUSY = "The run was busy. Try again."
 
 
 class Outcome(NamedTuple):
@@ -113,8 +115,9 @@ def _decide_each(
     chosen = in_reading_order(run.approvals.filter(pk__in=hashes))
     if len(chosen) < len(hashes):
         raise BadRequest("A ticked gate does not belong to this run.")
-    outcomes = []
-    for row in rows_of(access, run, chosen):
+    outcomes: list[Outcome] = []
+    rows = rows_of(access, run, chosen)
+    for row in rows:
         id = str(row.approval.pk)
         try:
             if approve:
@@ -133,6 +136,11 @@ def _decide_each(
             outcomes.append(Outcome(id, "" if was_done else str(refusal), was_done))
         except CountersignError as refusal:
             outcomes.append(Outcome(id, str(refusal)))
+        except Busy:
+            if not outcomes:
+                raise
+            # They share one lock, so each of the rest would wait as long.
+            return outcomes + [Outcome(str(r.approval.pk), _BUSY) for r in rows[len(outcomes) :]]
     return outcomes
 
 

@@ -52,7 +52,7 @@ class SubmissionMiddleware(MiddlewareMixin):
         return response
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        # SQLite has one lock for all, so the entries could not be saved. Its error page shows them.
+        # SQLite has one lock for all, so the entries could not be saved. Its error page holds them.
         if is_busy(error) and connection.vendor != "sqlite" and (origin := keys.origin_of(request)):
             return refusals.busy(request, origin)
         return None

@@ -52,8 +52,7 @@ def _name_of(form: forms.Form) -> str:
 def left_over(context: Context, *, posted: bool = False) -> list[tuple[str, str]]:
     """What was typed, where no form on this page holds it. `posted` is for an error's page."""
     request = context.get("request")
-    is_readable = hasattr(request, "claim") or context.get("was_read")
-    if not request or (posted and not is_readable):
+    if not request or (posted and not hasattr(request, "claim")):  # Its body may be unreadable.
         return []
     saved = SavedForm.of(request.POST) if posted else saved_form(request)
     return saved.typed if saved and not saved.is_shown and not saved.is_outdated else []

@@ -10,6 +10,7 @@ from django.views import defaults
 
 from portal.api.exceptions import ROOT as API_ROOT
 from portal.api.exceptions import Problem
+from portal.submissions.saved_forms import SavedForm
 from workflows.store.lock_limits import is_busy
 
 
@@ -25,7 +26,8 @@ def too_large(path: str) -> HttpResponse:
 def server_error(request: HttpRequest) -> HttpResponse:
     """Django calls this while it handles the exception, wherever in the request that came from."""
     if is_busy(sys.exception()):
-        page = render_to_string("busy.html", {"was_read": True}, request)
+        entries = list(SavedForm.of(request.POST).lists.items())
+        page = render_to_string("busy.html", {"entries": entries}, request)
         return HttpResponse(page, status=503, headers={"Retry-After": "2"})
     if isinstance(sys.exception(), OperationalError | InterfaceError):
         # Rendered without the request, since finding out who is signed in needs the database.

@@ -13,6 +13,7 @@ from portal.web.links import gate_path, run_path
 from tests.support.locks import held
 from tests.support.web.api import Caller
 from tests.support.web.pages import Tab, form_data, invoices, refund, words
+from tests.support.web.schema_forms import Inputs
 from workflows.store import lock_limits
 from workflows.store.locking import locked
 
@@ -54,9 +55,11 @@ def test_a_form_keeps_what_was_typed_and_can_be_sent_again(world, page):
     sent = dict(form_data(tab.response).lists()) | {"action": "approve", "comment": "Checked twice"}
     with held(run):
         reply = tab.client.post(tab.path, sent, follow=True)
-    assert "busy" in words(reply) and "Checked twice" in words(reply)
+    assert "busy" in words(reply) and "Checked twice" in reply.text
     assert world.gates(run)
 
+    if connection.vendor == "sqlite":  # A page of its own holds the entries.
+        sent = dict(Inputs(reply.text.partition("<main")[2]).data.lists())
     tab.client.post(tab.path, sent)
     assert [vote.comment for vote in gate.votes.all()] == ["Checked twice"]
 

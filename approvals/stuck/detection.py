@@ -14,12 +14,12 @@ from django.utils import timezone
 from approvals.access import Access
 from approvals.gates.too_few_reviewers import shortages, why_not_the_others, why_too_few
 from approvals.grants.settling import held_runs
-from approvals.models import Approval, Sweep, Vote
+from approvals.models import Approval, Vote
 from workflows.models import Run, Suspension
-from workflows.runtime import registry
 
 from .failures import ended_for, latest_denials
 from .reasons import Reason, Stuck
+from .waiting import WaitingRuns
 
 Status = Run.Status
 
@@ -50,18 +50,17 @@ class StuckRuns:
         self._blocked = gates.exclude(blocked="")
         self._overdue = gates.filter(escalate_at__lte=now)
         self._shortages = shortages(gates.filter(blocked=""))
-        self._unended = waits.filter(due_at__lte=late)
+        self._waiting = WaitingRuns(runs, waits, late, access)
+        self.workers = self._waiting.workers
         unreconciled = runs.filter(unreconciled=True)
         self._unfiled = waits.filter(run__in=unreconciled, kind=Suspension.Kind.GATE, approval=None)
 
         self._denials = latest_denials().filter(via_run)
         denied = runs & ended_for(Run.Cause.GRANT_DENIED)
         stalled = runs.filter(status=Status.STALLED).exclude(cause=Run.Cause.CALL_HELD)
-        untaken = runs.filter(~Run.outside(), status=Status.PENDING, updated_at__lte=late)
-        abandoned = runs.filter(status=Status.RUNNING, due_at__lte=late)
 
         self.runs: dict[Reason, set[int]] = {
-            Reason.NO_WORKER: _pks(untaken) | _pks(abandoned) | _pks(self._unended, "run_id"),
+            **self._waiting.runs,
             Reason.HELD: _pks(runs & held_runs()),
             Reason.STALLED: _pks(stalled),
             Reason.UNKNOWN_CALL: _pks(runs & ended_for(Run.Cause.OUTCOME_UNKNOWN)),
@@ -95,7 +94,9 @@ class StuckRuns:
         for reason, pk in chosen:
             by_reason[reason][pk] = runs[pk]
         explainers: dict[Reason, Callable[[dict[int, Run]], Iterable[Stuck]]] = {
-            Reason.NO_WORKER: self._no_worker,
+            Reason.NO_WORKER: self._waiting.no_worker,
+            Reason.SLOW: self._waiting.slow,
+            Reason.WORKERS_FULL: self._waiting.no_slot,
             Reason.HELD: self._held,
             Reason.STALLED: self._stalled,
             Reason.UNKNOWN_CALL: self._unknown_calls,
@@ -108,30 +109,6 @@ class StuckRuns:
         }
         found = {(r, s.run.pk): s for r, some in by_reason.items() for s in explainers[r](some)}
         return [found[pair] for pair in chosen if pair in found]
-
-    def _no_worker(self, runs: dict[int, Run]) -> Iterator[Stuck]:
-        waits = self._unended.filter(run__in=runs).values_list("run_id").annotate(Min("due_at"))
-        due = dict(waits)
-        swept = Sweep.objects.filter(finished_at__gt=timezone.now() - grace_period()).exists()
-        for run in runs.values():
-            since, cause = run.updated_at, ""
-            if run.status == Status.PENDING and not run.is_outside:
-                why = "It is ready to go on, but no worker has taken it up."
-                if not registry.find(run.workflow.name, run.version):
-                    why += f" This server has no code for version {run.version} of the workflow."
-                    cause = "version_missing"
-                elif not swept:
-                    why += " The sweep is not running either."
-                    cause = "sweep_stopped"
-            elif run.pk in due:
-                why = "A timer or timeout is due, and the sweep has not acted on it."
-                since, cause = due[run.pk], "sweep_stopped"
-            elif run.status == Status.RUNNING and run.due_at:
-                why = "The worker that had it has stopped, and no other has taken over."
-                since, cause = run.due_at, "sweep_stopped"
-            else:
-                continue
-            yield Stuck(run, Reason.NO_WORKER, why, since, cause)
 
     def _stalled(self, runs: dict[int, Run]) -> Iterator[Stuck]:
         for run in runs.values():

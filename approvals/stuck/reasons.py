@@ -9,12 +9,15 @@ from django.db import models
 from approvals.access import Permission
 from approvals.models import Approval
 from workflows.models import Run
+from workflows.runtime import under_way
 
 
 class Reason(models.TextChoices):
     """In the order in which they want attention."""
 
     NO_WORKER = "no_worker", "No worker alive"
+    SLOW = "slow", "Slow step or call"
+    WORKERS_FULL = "workers_full", "Workers full"
     HELD = "held", "Held after a restore"
     STALLED = "stalled", "Stalled"
     UNKNOWN_CALL = "unknown_call", "Ended with a call unsettled"
@@ -24,6 +27,11 @@ class Reason(models.TextChoices):
     TOO_FEW_PEOPLE = "too_few_people", "Too few eligible people"
     GRANT_DENIED = "grant_denied", "Grant denied"
     OVERDUE = "overdue", "Overdue"
+
+    @property
+    def is_delay(self) -> bool:
+        """Nothing has gone wrong for certain, and waiting may be enough."""
+        return self in (Reason.SLOW, Reason.WORKERS_FULL, Reason.OVERDUE)
 
 
 class Remedy(NamedTuple):
@@ -62,14 +70,41 @@ _MANAGER = "Someone who manages this workflow"
 _ENGINE = "Whoever runs the engine that reported it"
 
 _REMEDIES: dict[tuple[Reason, str], Remedy] = {
-    (Reason.NO_WORKER, ""): Remedy(
-        _HOST, "Start a worker, or add one if they are all busy. The run then goes on by itself."
+    (Reason.NO_WORKER, ""): Remedy(_HOST, "Start a worker. The run then goes on by itself."),
+    (Reason.NO_WORKER, "frozen"): Remedy(
+        _HOST, "Let the frozen processes continue, or start another worker."
+    ),
+    (Reason.NO_WORKER, "passed_over"): Remedy(
+        _HOST, "Check that a worker has this version of the workflow, and read its log."
     ),
     (Reason.NO_WORKER, "version_missing"): Remedy(
         _HOST, "Deploy that version of the workflow again, beside the newer one."
     ),
     (Reason.NO_WORKER, "sweep_stopped"): Remedy(
         _HOST, "Start beat and a worker. The run then goes on by itself."
+    ),
+    (Reason.NO_WORKER, "beat_stopped"): Remedy(
+        _HOST, "A worker is alive, so check beat and the broker. The run then goes on by itself."
+    ),
+    (Reason.SLOW, ""): Remedy(
+        _MANAGER,
+        "Wait if it is meant to take this long. Otherwise cancel the run, which frees its slot, "
+        "and have the step given a timeout=.",
+        "manage",
+    ),
+    (Reason.SLOW, under_way.CALL): Remedy(
+        _MANAGER,
+        "Check in the other system, since the call may still take effect. Wait, or cancel the run, "
+        "which frees its slot and does not undo the call. Have the connector given a timeout=.",
+        "manage",
+    ),
+    (Reason.SLOW, under_way.WORKFLOW): Remedy(
+        _MANAGER, "Cancel the run, and have the slow code moved into a step.", "manage"
+    ),
+    (Reason.WORKERS_FULL, ""): Remedy(
+        _HOST,
+        "Wait, add a worker or raise --concurrency. If the steps are hung, have their runs "
+        "cancelled, and give them a timeout=.",
     ),
     (Reason.HELD, ""): Remedy(
         _MANAGER,
@@ -97,6 +132,12 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
     ),
     (Reason.STALLED, Run.Cause.CRASHING): Remedy(
         _MANAGER, "Have what stops the worker fixed, then resume the run.", "manage"
+    ),
+    (Reason.STALLED, Run.Cause.LOOPING): Remedy(
+        _MANAGER,
+        "Have the loop in the workflow function fixed, or slow code moved into a step. "
+        "Then resume the run, or cancel it.",
+        "manage",
     ),
     (Reason.STALLED, Run.Cause.REFUSED): Remedy(
         _MANAGER, "Fix what the refusal names, then resume the run.", "manage"

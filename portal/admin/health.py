@@ -11,10 +11,13 @@ from django.utils import timezone
 from approvals.access import Access
 from approvals.models import Approval, Sweep
 from approvals.stuck.detection import StuckRuns, grace_period
+from approvals.stuck.waiting import what_holds_the_slots
 from portal.notifications.maintenance import backlog
+from workflows.workers import Workers, work_of
 
 LATEST_GATES = 1_000
 _STUCK_SHOWN = 8
+_WORK_SHOWN = 20
 # Each bar holds the waits shorter than its bound. The last has none.
 _BOUNDS = [timedelta(minutes=minutes) for minutes in (5, 60, 4 * 60, 24 * 60, 7 * 24 * 60)]
 _LABELS = [
@@ -61,12 +64,24 @@ def summary(access: Access) -> dict[str, Any]:
         "stuck_total": stuck_runs.total,
         "stuck_counts": [(reason, count) for reason, count in stuck_runs.counts.items() if count],
         "stuck": stuck_runs.explain(limit=_STUCK_SHOWN),
+        **_workers(stuck_runs.workers, access),
         "outbox": backlog() if access.is_superuser else None,  # It counts every workflow.
         "swept": swept,
         "sweep_is_late": not swept or swept < now - grace_period(),
         "waiting": _bars([more - fewer for fewer, more in pairwise(totals)]),
         "decided": _bars(decided),
         "latest_gates": LATEST_GATES,
+    }
+
+
+def _workers(workers: Workers, access: Access) -> dict[str, Any]:
+    work = work_of(workers.alive)
+    seen = [each for each in work if access.may("view", each.workflow_id)]
+    return {
+        "workers": workers,
+        "slot_holders": workers.crowded and what_holds_the_slots(work_of(workers.crowded), access),
+        "work": seen[:_WORK_SHOWN],
+        "more_work": sum(each.bodies for each in seen[_WORK_SHOWN:]),
     }
 
 

@@ -13,6 +13,7 @@ from approvals.outside_engines.people import unmatched_names
 from portal.web import links
 from workflows.models import Run, Suspension
 from workflows.validation.values import Json
+from workflows.workers import Workers
 
 _RUN_STATE = ("status", "result", "error", "updated_at", "reported_at")
 _WAIT = (
@@ -64,7 +65,7 @@ def _counted_votes(approvals: list[Approval]) -> dict[UUID, list[Vote]]:
 
 
 def preload_runs(runs: list[Run]) -> list[Run]:
-    """Annotates a copy of each. At most two queries for any number.
+    """Annotates a copy of each. At most three queries for any number.
 
     A run may have moved on since the caller read it, so its status is read again in the same
     statement as its waits, and the two always agree.
@@ -79,6 +80,12 @@ def preload_runs(runs: list[Run]) -> list[Run]:
         vars(run).update({name: row[name] for name in _RUN_STATE})
         if row["wait__step_key"] is not None and not run.is_final:
             waits[run.pk].append(Suspension(**{name: row[f"wait__{name}"] for name in _WAIT}))
+    running = {
+        pk for pk, r in copies.items() if r.status == Run.Status.RUNNING and not r.is_outside
+    }
+    workers = Workers() if running else None
+    for pk, run in copies.items():
+        vars(run)["under_way"] = workers.bodies_of(pk) if workers and pk in running else []
     return [_annotated(copies[run.pk], waits[run.pk]) for run in runs]
 
 

@@ -14,6 +14,7 @@ from rest_framework.fields import (
 from approvals.models import Approval
 from approvals.runs import Action
 from workflows.models import Event, Run
+from workflows.runtime.under_way import KINDS
 from workflows.validation.values import Json
 
 from .preloading import preload_approvals, preload_runs
@@ -93,6 +94,14 @@ class ApprovalSerializer(PreloadingSerializer):
     votes = VoteSerializer(many=True, source="counted_votes", help_text="Those that count.")
 
 
+class UnderWaySerializer(CamelCaseSerializer):
+    kind = ChoiceField(KINDS)
+    name = CharField()
+    since = Time()
+    worker = CharField()
+    abandoned = BooleanField(source="is_abandoned", help_text="The run no longer waits for it.")
+
+
 class SummarySerializer(PreloadingSerializer):
     preload = staticmethod(preload_runs)
 
@@ -108,6 +117,9 @@ class SummarySerializer(PreloadingSerializer):
     suspend_payload = Value(dict[str, Any])
     suspended_at = Value(dict[str, int])
     resume_count = Value(dict[str, int])
+    under_way = UnderWaySerializer(
+        many=True, help_text="While it is running: its steps and calls, as their worker last said."
+    )
     requested_by = OptionalText(help_text="Of the latest wait.")
     requested_by_kind = OptionalText(help_text="As reported. Null for a native run.")
     started_by = OptionalText()

@@ -1,6 +1,8 @@
 """What a supervisor, a load balancer and Prometheus ask."""
 
+import json
 import logging
+from collections.abc import Iterator
 
 from django.conf import settings
 from django.db import Error
@@ -8,11 +10,13 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from approvals.models import Sweep
+from workflows.workers import State, Workers, work_of
 
-from .metrics import Metrics
+from .metrics import Metrics, age
 
 logger = logging.getLogger(__name__)
+
+_MOST_NAMED = 20
 
 
 def alive(request: HttpRequest) -> HttpResponse:
@@ -20,20 +24,22 @@ def alive(request: HttpRequest) -> HttpResponse:
 
 
 def ready(request: HttpRequest) -> HttpResponse:
-    """The broker is not asked: pages and decisions work without it."""
+    """Pages and decisions need no broker and no worker. Only `?workers` fails for lack of one."""
     try:
-        Sweep.objects.exists()
+        workers = Workers()
+        state = workers.state
+        lines = [_count(workers), *(_describe(workers) if _has_token(request) else ())]
     except Error as error:
         return _unavailable(error)
-    return _plain("ready")
+    is_ready = state == State.WORKING or "workers" not in request.GET
+    lines.insert(0, "ready" if is_ready else "not ready")
+    return _plain("\n".join(lines) + "\n", 200 if is_ready else 503)
 
 
 def metrics(request: HttpRequest) -> HttpResponse:
     if not settings.COUNTERSIGN_METRICS_TOKEN:
         return _plain("Metrics are off. Set COUNTERSIGN_METRICS_TOKEN.", 404)
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    matches = constant_time_compare(token.strip(), settings.COUNTERSIGN_METRICS_TOKEN)
-    if scheme.lower() != "bearer" or not matches:
+    if not _has_token(request):
         response = _plain("Send the metrics token as Authorization: Bearer TOKEN.", 401)
         response["WWW-Authenticate"] = "Bearer"
         return response
@@ -41,6 +47,37 @@ def metrics(request: HttpRequest) -> HttpResponse:
         return _plain(generate_latest(Metrics()).decode(), content_type=CONTENT_TYPE_PLAIN_0_0_4)
     except Error as error:
         return _unavailable(error)
+
+
+def _has_token(request: HttpRequest) -> bool:
+    expected = settings.COUNTERSIGN_METRICS_TOKEN
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    matches = bool(expected) and constant_time_compare(token.strip(), expected)
+    return matches and scheme.lower() == "bearer"
+
+
+def _count(workers: Workers) -> str:
+    """For anyone, so it names nothing."""
+    counts = " ".join(f"{state}={count}" for state, count in workers.counts.items())
+    return f"workers: {workers.state} ({counts} slots={workers.slots} busy={workers.busy})"
+
+
+def _describe(workers: Workers) -> Iterator[str]:
+    for report in workers.shown:
+        row = report.row
+        if report.is_alive:
+            yield f"worker {_quoted(row.name)}: {report.state} (slots={row.slots} busy={row.busy})"
+        else:
+            yield f"worker {_quoted(row.name)}: {report.state} (silent={age(row.seen_at):.0f}s)"
+    for work in work_of(workers.alive)[:_MOST_NAMED]:
+        yield (
+            f"{'abandoned ' * work.is_abandoned}{work.kind} {_quoted(work.name)} "
+            f"of {_quoted(work.workflow)}: {work.bodies} (oldest={age(work.oldest.since):.0f}s)"
+        )
+
+
+def _quoted(name: str) -> str:
+    return json.dumps(name)  # So that no name can start a line of its own.
 
 
 def _unavailable(error: Exception) -> HttpResponse:

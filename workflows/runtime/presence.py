@@ -9,7 +9,7 @@ import fcntl
 import os
 import secrets
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from django.conf import settings
@@ -35,10 +35,14 @@ def adopt(given: str) -> None:
     _own_keys[os.getpid()] = given
 
 
+def recently() -> datetime:
+    """A worker that has reported since then is alive."""
+    return timezone.now() - timedelta(seconds=settings.COUNTERSIGN_LEASE_SECONDS / 2)
+
+
 def is_alive(process: str) -> bool:
-    recently = timezone.now() - timedelta(seconds=settings.COUNTERSIGN_LEASE_SECONDS / 2)
-    reports = Worker.objects.filter(seen_at__gt=recently).values_list("processes", flat=True)
-    return _is_locked(process) or any(p["key"] == process for report in reports for p in report)
+    reports = Worker.objects.filter(seen_at__gt=recently()).values_list("processes", flat=True)
+    return is_locked(process) or any(p["key"] == process for report in reports for p in report)
 
 
 class Locks:
@@ -65,7 +69,7 @@ class Locks:
         return _try_byte(self._file, fcntl.LOCK_EX if locked else fcntl.LOCK_UN, number)
 
 
-def _is_locked(process: str) -> bool:
+def is_locked(process: str) -> bool:
     if connection.vendor == "postgresql":
         return not _ask("pg_try_advisory_xact_lock_shared", int(process, 16))
     file = _open_file()

@@ -1,6 +1,7 @@
 """The run page, and the pages that hold what it has no room for."""
 
 from typing import Any
+from zlib import crc32
 
 from django.db.models import Count, Min, Q
 from django.http import Http404, HttpRequest, HttpResponse
@@ -21,6 +22,7 @@ from portal.pages.runs.diagram.from_suspensions import from_suspensions
 from portal.pages.runs.diagram.nodes import Diagram, Lane
 from workflows import positions
 from workflows.models import Event, Run, Suspension
+from workflows.workers import Body, Workers
 
 from .actions import LABELS
 from .diagram import truncation
@@ -29,6 +31,7 @@ from .stuck import with_managers
 
 _HISTORY_SHOWN = 12
 _GATES_SHOWN = 4
+_BODIES_SHOWN = 8
 _ATTEMPTS_SHOWN = 10
 
 
@@ -42,7 +45,7 @@ def live(request: HttpRequest, access: Access, workflow: str, run_id: str) -> Ht
     """What the run page polls."""
     run = run_or_404(access, workflow, run_id)
     seen = request.GET.get("seen", "")
-    if seen == _version(run):
+    if seen == _version(run, Workers().bodies_of(run.pk)):
         return HttpResponse(status=204)
     announce = not seen.startswith(run.status)
     return render(request, "runs/_live.html", _context(access, run) | {"announce": announce})
@@ -101,19 +104,21 @@ def history_page(request: HttpRequest, access: Access, workflow: str, run_id: st
 def _context(access: Access, run: Run) -> dict[str, Any]:
     selection = truncation.overview(_diagram(run).main)
     caption(run, selection.nodes())
-    stuck = find_stuck(access, run=run)
+    stuck, bodies = find_stuck(access, run=run), Workers().bodies_of(run.pk)
     return {
         "run": run,
         "selection": selection,
         "is_error_told": any(run.error.endswith(found.why) for found in stuck),
         "waiting_for": None if run.is_final else _waiting_for(access, run),
         "stuck": with_managers(stuck),
+        "under_way": bodies[:_BODIES_SHOWN],
+        "more_under_way": len(bodies[_BODIES_SHOWN:]),
         "actions": [(action, LABELS[action]) for action in offered(access, run)],
         "held_calls": unsettled_calls(run) if run.is_outside else [],
-        "may_change": not run.is_final or run.due_at,
+        "may_change": not run.is_final or run.due_at or bodies,
         "history": history(run, run.audit_length, _HISTORY_SHOWN),
         "has_more_history": run.audit_length > _HISTORY_SHOWN,
-        "version": _version(run),
+        "version": _version(run, bodies),
         # Drawing takes time in step with the journal, so a long run is drawn less often.
         "poll_seconds": 2 + run.event_count // 5_000,
     }
@@ -123,9 +128,9 @@ def _diagram(run: Run) -> Diagram:
     return from_suspensions(run) if run.is_outside or run.purged_at else from_journal(run)
 
 
-def _version(run: Run) -> str:
+def _version(run: Run, bodies: list[Body]) -> str:
     """Changes when the run does, and twice a minute, since time alone can leave a run stuck."""
-    state = (run.status, run.cause, run.event_count, run.audit_length)
+    state = (run.status, run.cause, run.event_count, run.audit_length, crc32(repr(bodies).encode()))
     changed = (moment.timestamp() for moment in (run.updated_at, run.reported_at or run.updated_at))
     return "-".join(map(str, (*state, *changed, int(timezone.now().timestamp() // 30))))
 

@@ -45,7 +45,7 @@ def test_the_names_that_generated_clients_use_stay():
     Actions Approval ApprovalPage Attachment AuditEntry AuditEntryPage Batch BatchItem Call
     Comment CommentPage Decision Delegation Empty Event EventPage Fault File FilePage NewComment
     Outcome Outcomes Problem Reason Redeemed Redemption Release Report Reported Review
-    Settlement Start Summary SummaryPage UnsettledCall Vote
+    Settlement Start Summary SummaryPage UnderWay UnsettledCall Vote
     """
     response = Client().get("/api/v1/openapi.json")
     document = ok(response)

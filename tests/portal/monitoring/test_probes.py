@@ -1,29 +1,10 @@
 import pytest
 from django.utils import timezone
-from prometheus_client.parser import text_string_to_metric_families
 
 from approvals.sdk import Review
 from workflows.sdk import suspend_for
 
-TOKEN = "sample-" + "metrics-token-0123"
-
-
-@pytest.fixture
-def scrape(client, settings):
-    settings.COUNTERSIGN_METRICS_TOKEN = TOKEN
-
-    def scrape():
-        reply = client.get("/metrics", headers={"Authorization": f"Bearer {TOKEN}", "Host": "pod"})
-        return {
-            (
-                sample.name.removeprefix("countersign_"),
-                *sorted(sample.labels.values()),
-            ): sample.value
-            for family in text_string_to_metric_families(reply.text)
-            for sample in family.samples
-        }
-
-    return scrape
+from .conftest import TOKEN
 
 
 @pytest.mark.parametrize("host", ["10.1.2.3:8000", "under_score", ""])
@@ -38,8 +19,8 @@ def test_pages_still_need_a_known_host(client, db, caplog):
 
 
 def test_readyz_asks_the_database(client, db, django_assert_num_queries):
-    with django_assert_num_queries(1):
-        assert client.get("/readyz").text == "ready"
+    with django_assert_num_queries(2):
+        assert client.get("/readyz").text.splitlines()[0] == "ready"
 
 
 @pytest.mark.parametrize("header", ["", "Bearer", "Bearer ", f"Bearer {TOKEN}"])

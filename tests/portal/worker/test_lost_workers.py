@@ -77,9 +77,10 @@ def test_no_worker_alive_is_on_stuck_until_one_starts(site, stuck):
         database.execute(f"UPDATE workflows_run SET updated_at = updated_at {ago}")
         database.execute(f"UPDATE workflows_run SET due_at = due_at {ago}")
         database.execute(f"UPDATE approvals_sweep SET finished_at = finished_at {ago}")
+        database.execute(f"UPDATE workflows_worker SET seen_at = seen_at {ago}")
     told = stuck()
     assert "No worker alive" in told
-    assert "no worker has taken it up. The sweep is not running either." in told
+    assert "It is ready to go on, but no worker is alive." in told
     assert "The worker that had it has stopped" in told
 
     site.release("abandoned")

@@ -167,7 +167,7 @@ def test_a_run_that_no_worker_takes_is_stuck_after_a_minute(world, clock):
     run, _ = start_run(world.define(gate_with()), {}, actor=world.requester)
     assert find_stuck(None) == []
     clock.shift(61)
-    assert (only().reason, only().cause) == (Reason.NO_WORKER, "sweep_stopped")
+    assert (only().reason, only().cause) == (Reason.NO_WORKER, "")
     code = registry.definitions.pop("gated")
     assert only().cause == "version_missing"
     registry.definitions["gated"] = code

@@ -109,6 +109,9 @@ class Run(models.Model):
     crashes = models.SmallIntegerField(default=0)
     # A suspension ended after the executor read the journal, so it has to read again.
     needs_replay = models.BooleanField(default=False)
+    # The event from which a partial pass can go on, or 0. See `store.checkpoints`.
+    checkpoint_seq = models.IntegerField(default=0, editable=False)
+    checkpoint = JSONText(default=None, editable=False)
     # Its gates changed, and no receiver of `gates_changed` has caught up with them yet.
     unreconciled = models.BooleanField(default=False)
 

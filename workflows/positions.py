@@ -66,6 +66,17 @@ def branch(call: str, name: str) -> str:
     return f"{call}/{encode(name)}/"
 
 
+def any_branch(call: str) -> str:
+    """How every position begins in all of its branches, and no other position does."""
+    return f'{call}/"'
+
+
+def forks(position: str) -> list[tuple[str, str]]:
+    """For each enclosing `parallel`: its own position, and the name of the branch."""
+    found = _LEVEL.finditer(position)
+    return [(position[: level.start(1) - 1], json.loads(level[1])) for level in found]
+
+
 def branch_of(position: str) -> str:
     prefix, quote, _ = position.rpartition('"/')  # Branch names are quoted, and nothing else is.
     return prefix + quote

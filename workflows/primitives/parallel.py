@@ -1,7 +1,7 @@
-"""`parallel`: branches that take turns, so that several gates can be open together."""
+"""`parallel`: branches whose gates can be open, and whose steps can be under way, together."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from workflows import limits, positions
 from workflows.errors import Unretainable
@@ -10,102 +10,168 @@ from workflows.runtime.context import Branch, current_branch
 from workflows.runtime.interrupts import JournalStale
 from workflows.runtime.invocation import describe_error
 from workflows.runtime.registry import require_plain_function
+from workflows.store import checkpoints
 from workflows.store.transitions import end_suspension
 from workflows.validation.names import step_key
 from workflows.validation.values import validate_text
 
+from .branches import Branches
+
 Type = Event.Type
+Functions = dict[str, Callable[[], Any]]
+
+# From this many branches, with those beneath them, a resume runs only the ones that it wakes.
+WIDE = 32
 
 
 def parallel(
     mapping: Mapping[str, Callable[[], Any]] | None = None,
     /,
     return_exceptions: bool = False,
-    **named: Callable[[], Any],
+    **named: Callable[[], Any] | int,
 ) -> dict[str, Any]:
     """Run each callable as a branch, and return their results by name.
 
-    Branches take turns in the order given, each up to its own unanswered wait. If one raised, the
-    waits left are withdrawn and the same error is raised here. With `return_exceptions`, the
-    error is that branch's result instead, and its siblings go on.
+    Branches begin in the order given, and each runs up to its own unanswered wait. With
+    `concurrency=N`, N of them may have a step or call under way at once. If any raised, the waits
+    left are withdrawn and the error of the first in that order is raised here. With
+    `return_exceptions`, an error is that branch's result instead, and its siblings go on.
     """
     parent = current_branch("parallel()")
-    functions = {**(mapping or {}), **named}
-    if len(functions) < len(mapping or {}) + len(named):
-        raise TypeError("parallel() was given one branch name twice.")
-    if not all(map(callable, functions.values())) or callable(return_exceptions):
-        raise TypeError("Each branch of parallel() must be a callable, such as lambda: step(x).")
-    for function in functions.values():
-        require_plain_function(function, "branch")
-
-    context = parent.context
-    position = parent.next_position()
-    _start(parent, position, list(functions))
-    join = context.journal.past_reopened(positions.join(position))
-    joined = context.journal.at(join)
+    functions, concurrency = _arguments(mapping or {}, return_exceptions, named)
+    context, journal = parent.context, parent.context.journal
+    fork = parent.position
+    is_partial = fork in journal.forks
+    if not is_partial:
+        _require_branches(parent, functions)
+    _start(parent, parent.next_position(), list(functions))
+    join = journal.past_reopened(positions.join(fork))
+    joined = journal.at(join)
     context.has_branches = True
 
-    results: dict[str, Any] = {}
-    raised: dict[str, Branch] = {}
-    branches = []
-    for name, function in functions.items():
+    ran: dict[str, tuple[Branch, Any, BaseException | None]] = {}
+
+    def run(name: str) -> Branch:
         branch = Branch(
             context,
             parent.advanced_by,
             names=(*parent.names, name),
-            prefix=positions.branch(position, name),
+            prefix=positions.branch(fork, name),
             last_gate=parent.last_gate,
             joined=parent.joined or bool(joined),
         )
-        branches.append(branch)
-        result, error = branch.run_until_blocked(function)
+        result, error = branch.run_until_blocked(functions[name])
         if not branch.suspended:
             _record_end(branch, join, error)
-            results[name] = result if error is None else error
-            if error is not None:
-                raised[name] = branch
+        ran[name] = branch, result, error
+        return branch
+
+    woken = journal.woken.get(fork, {})
+    due = [name for name in functions if name in woken] if is_partial else functions
+    running = Branches(context, fork, due, run)
+    if concurrency == 1:
+        running.run_in_turn()
+    else:
+        running.run_overlapping(concurrency, only_replays=bool(joined) or not context.lease)
+
+    in_order = {name: ran[name] for name in functions if name in ran}
+    branches = [branch for branch, _, _ in in_order.values()]
+    ended = {name: outcome for name, outcome in in_order.items() if not outcome[0].suspended}
+    raised = {name: branch for name, (branch, _, error) in ended.items() if error is not None}
+    results = {name: got if error is None else error for name, (_, got, error) in ended.items()}
+    waiting = [name for name in in_order if name not in ended]
+    fails = bool(raised) and not return_exceptions
 
     # Also while they wait: an enclosing join may abandon them, and it counts every branch.
     parent.advanced_by = _latest_of(branches) or parent.advanced_by
-    suspensions = [suspension for branch in branches for suspension in branch.suspensions]
-    fails = bool(raised) and not return_exceptions
-    waiting = [branch.names[-1] for branch in branches if branch.suspended]
     ending = {"raised": list(raised), "abandoned": waiting}
+    if is_partial and (joined or fails or not (waiting or _others_wait(parent, fork))):
+        context.interrupt(JournalStale())  # A join takes every branch.
     if joined:
         if joined[0].data() != ending or (waiting and not fails):
             parent.diverge(join, "branches that ended otherwise")
-    elif waiting and not fails:
-        parent.suspensions += suspensions
-        parent.suspend()
+    elif is_partial or (waiting and not fails):
+        _wait(parent, fork, len(functions), branches)
+    elif running.out_of_order:
+        # What branches did to the variables that they share must be what each later replay does.
+        parent.start_again()
     else:
-        _join(parent, join, ending, suspensions)
+        _join(parent, join, ending, _suspensions_of(branches))
 
     if fails:
         name, first = next(iter(raised.items()))
         steps = [at for branch in raised.values() for at in branch.retry_from or ()]
-        withdrawn = [at for at, _ in suspensions]
+        withdrawn = [at for at, _ in _suspensions_of(branches)]
         parent.retry_from = None if first.retry_from is None else [*steps, *withdrawn, join]
         raise results[name]
     return results
 
 
-def _start(parent: Branch, position: str, names: list[str]) -> None:
-    if entries := parent.recorded(position, "parallel()", Type.PARALLEL_STARTED):
-        if entries[0].data()["branches"] != names:
-            parent.diverge(position, "it with other branches")
-        return
-    try:
-        for name in names:
+def _arguments(
+    mapping: Mapping[str, Any], return_exceptions: object, named: dict[str, Any]
+) -> tuple[Functions, int]:
+    """A callable named `concurrency` is a branch like any other."""
+    concurrency = 1 if callable(named.get("concurrency")) else named.pop("concurrency", 1)
+    if type(concurrency) is not int or not 1 <= concurrency <= limits.CONCURRENCY:
+        raise ValueError(f"concurrency must be a whole number from 1 to {limits.CONCURRENCY:,}.")
+    if isinstance(return_exceptions, int) and return_exceptions > 1:
+        raise TypeError("return_exceptions must be True or False. Give concurrency by its name.")
+    functions = {**mapping, **named}
+    if len(functions) < len(mapping) + len(named):
+        raise TypeError("parallel() was given one branch name twice.")
+    if not all(map(callable, functions.values())) or callable(return_exceptions):
+        raise TypeError("Each branch of parallel() must be a callable, such as lambda: step(x).")
+    return functions, concurrency
+
+
+def _require_branches(parent: Branch, functions: Functions) -> None:
+    """A refusal journals nothing and takes no position, so replay refuses again in the same way."""
+    entries = parent.context.journal.at(parent.position)
+    started = entries[0].data() if entries and entries[0].type == Type.PARALLEL_STARTED else {}
+    if started.get("branches") != list(functions):
+        parent.retry_from = []
+        if len(functions) > limits.BRANCHES:
+            raise Unretainable(
+                f"parallel() was given {len(functions):,} branches, and the limit is "
+                f"{limits.BRANCHES:,}."
+            )
+        if len(parent.names) >= limits.PARALLEL_DEPTH:
+            raise Unretainable(
+                f"parallel() is nested deeper than the limit of {limits.PARALLEL_DEPTH} levels."
+            )
+        for name in functions:
             if not validate_text(name, "A branch name", limits.NAME_CHARACTERS):
                 raise Unretainable("A branch name cannot be empty.")
             if len(step_key((*parent.names, name)).encode()) > limits.STEP_KEY_BYTES:
                 raise Unretainable(
                     f"A step path is longer than the limit of {limits.STEP_KEY_BYTES:,} bytes."
                 )
-    except Unretainable:
-        parent.index -= 1  # Nothing was journaled, so the position is still free.
-        raise
-    parent.defer_event(Type.PARALLEL_STARTED, {"branches": names}, position)
+    for function in functions.values():
+        require_plain_function(function, "branch")
+
+
+def _start(parent: Branch, position: str, names: list[str]) -> None:
+    if not (entries := parent.recorded(position, "parallel()", Type.PARALLEL_STARTED)):
+        parent.defer_event(Type.PARALLEL_STARTED, {"branches": names}, position)
+    elif entries[0].data()["branches"] != names:
+        parent.diverge(position, "it with other branches")
+
+
+def _others_wait(parent: Branch, fork: str) -> bool:
+    with parent.context.abort_on_error():
+        return checkpoints.has_open_wait(parent.context.run.pk, fork)
+
+
+def _wait(parent: Branch, fork: str, width: int, branches: list[Branch]) -> NoReturn:
+    parent.suspensions += _suspensions_of(branches)
+    parent.width = width + sum(branch.width for branch in branches)
+    if parent.width >= WIDE:
+        parent.wide_forks = [fork, *(inner for branch in branches for inner in branch.wide_forks)]
+    parent.suspend()
+
+
+def _suspensions_of(branches: list[Branch]) -> list[tuple[str, str]]:
+    return [suspension for branch in branches for suspension in branch.suspensions]
 
 
 def _record_end(branch: Branch, join: str, error: BaseException | None) -> None:
@@ -138,6 +204,8 @@ def _join(
                 end_suspension(change, suspension, Suspension.State.WITHDRAWN)
             change.record(Type.PARALLEL_JOINED, ending, position, parent.step_path)
     if overtaken:
+        if context.bodies:  # A new pass would have to wait for them.
+            parent.start_again()
         context.interrupt(JournalStale())
     context.journal.open_suspensions -= len(suspensions)
 

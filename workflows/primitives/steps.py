@@ -162,7 +162,8 @@ def _attempt(
         # Replay skips a body, and so its changes, which later steps would otherwise be known by.
         changed = context.changed_by_steps
         changed |= identity.changed_since(before, call.args)
-        data |= identity.record_bindings(context.derive, call.args, call.caller, changed)
+        if not context.bodies:  # What a sibling's body is changing is not known yet.
+            data |= identity.record_bindings(context.derive, call.args, call.caller, changed)
     if "error" in data and backoff:
         data["retryIn"] = backoff
     type = Type.STEP_COMPLETED if "result" in data else Type.STEP_FAILED

@@ -139,7 +139,9 @@ def _suspend(
             branch.diverge(position, other)
 
     context, is_open = branch.context, len(entries) == 1
-    if is_open and context.lease and published["suspensionId"] not in context.admitted:
+    # A checkpoint is saved only once every wait has been admitted.
+    may_be_refused = is_open and context.lease and not context.journal.forks
+    if may_be_refused and published["suspensionId"] not in context.admitted:
         _admit(branch, position, published)
     if is_open or entries[1].data()["outcome"] == State.WITHDRAWN:
         branch.suspensions.append((position, published["suspensionId"]))

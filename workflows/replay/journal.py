@@ -3,15 +3,16 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from workflows import positions
-from workflows.models import Event
-from workflows.validation.values import Json, decode
+from workflows import limits, positions
+from workflows.models import Event, Suspension
+from workflows.validation.values import Json, decode, encode
 
 Type = Event.Type
 JournalRow = tuple[int, str, str, str, str]  # seq, type, position, step_path, data
 
 # A call that was held has not begun, so replay meets it as new.
 _NOT_REPLAYED = (Type.CALL_HELD.value, Type.CALL_RELEASED.value)
+_REQUESTED, _ENDED = Type.SUSPENSION_REQUEST.value, Type.SUSPENSION_ENDED.value
 
 
 class Entry(NamedTuple):
@@ -29,30 +30,68 @@ class Journal:
     """A snapshot. A suspension that ends after it was read sets the run's `needs_replay`."""
 
     def __init__(self, rows: list[JournalRow]) -> None:
-        self._at: dict[str, list[Entry]] = defaultdict(list)
         self.input: Json = None
         # Positions whose failure an operator's retry set aside.
         self.reopened: set[str] = set()
-        # How many suspensions each step path (as JSON text) has had, and how many are open in all.
-        self.suspensions_on: Counter[str] = Counter()
-        self.open_suspensions = 0
-        self.length = 0
+        # In a partial pass, the forks at which only the woken branches are read and run.
+        self.forks: set[str] = set()
+        # By fork and branch name, the latest wait to end since the branch may last have run.
+        self.woken: dict[str, dict[str, int]] = {}
+        self.replace(rows)
 
-        requested, ended = Type.SUSPENSION_REQUEST.value, Type.SUSPENSION_ENDED.value
-        for seq, type, position, step_path, text in rows:
-            self.length = seq
+        # The last event that it had read when the pass began, and that it has read by now.
+        self.began_at = self.read_to = rows[-1][0] if rows else 0
+        # These count the whole journal, with what the pass has added.
+        self.length, self.size = self.read_to, sum(map(_size, rows))
+        types = [row[1] for row in rows]
+        self.open_suspensions = types.count(_REQUESTED) - types.count(_ENDED)
+
+    def replace(self, rows: list[JournalRow]) -> None:
+        """Have replay find these rows, and no others."""
+        self._at: dict[str, list[Entry]] = defaultdict(list)
+        # How many suspensions each step path (as JSON text) has had.
+        self.suspensions_on = Counter(row[3] for row in rows if row[1] == _REQUESTED)
+        self._index(rows)
+
+    def extend(self, rows: list[JournalRow]) -> None:
+        """Add the rows that follow `read_to`. The executor has counted those that it wrote."""
+        self._index(rows)
+        for row in rows:
+            seq, type, position, _, text = row
+            if type == _ENDED and decode(text)["outcome"] != Suspension.State.WITHDRAWN:
+                for fork, name in positions.forks(position):
+                    self.woken.setdefault(fork, {})[name] = seq
+                if seq > self.read_to:
+                    self.open_suspensions -= 1
+                    self.size += _size(row)
+        if rows:
+            self.length = self.read_to = rows[-1][0]
+
+    def _index(self, rows: list[JournalRow]) -> None:
+        for seq, type, position, _, text in rows:
             if position and type not in _NOT_REPLAYED:
                 self._at[position].append(Entry(seq, type, text))
-                if type == requested:
-                    self.suspensions_on[step_path] += 1
-                    self.open_suspensions += 1
-                elif type == ended:
-                    self.open_suspensions -= 1
             elif type == Type.RUN_STARTED:
                 started = decode(text)
                 self.input = started.get("withDefaults", started["input"])
             elif type == Type.RUN_RETRIED:
                 self.reopened.update(decode(text)["reopened"])
+
+    def count(self, position: str, step_path: list[str], data: dict[str, Json]) -> None:
+        """Add an event that this pass writes to `size`."""
+        self.size += len(encode([position, step_path, data]).encode(errors="replace"))
+
+    def why_full(self, under_way: int) -> str:
+        """Empty if something new may begin. What has begun can always record its end."""
+        # Room is left for the ends of the open suspensions, of this call and of the run.
+        if self.length + self.open_suspensions + under_way + 3 > limits.EVENTS:
+            return f"The run reached the limit of {limits.EVENTS:,} events."
+        if self.size > limits.JOURNAL_BYTES:
+            return (
+                f"The run's journal is past the limit of {limits.JOURNAL_BYTES:,} bytes. "
+                "Keep large data in files, or divide the work among several runs."
+            )
+        return ""
 
     def at(self, position: str) -> list[Entry]:
         """What happened at `position`: how a call began and then, if it has, how it ended."""
@@ -66,3 +105,7 @@ class Journal:
         while position in self.reopened:
             position = positions.reopened(position)
         return position
+
+
+def _size(row: JournalRow) -> int:
+    return len((row[2] + row[3] + row[4]).encode())

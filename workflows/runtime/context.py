@@ -1,8 +1,9 @@
 """The state of one pass of an executor through a run, which durable calls find by `scopes`."""
 
 import hmac
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from django.db import OperationalError
 
-from workflows import limits, positions
+from workflows import positions
 from workflows.connections.engine_pool import pool
 from workflows.connections.separation import Connections
 from workflows.errors import NotInWorkflow
@@ -23,7 +24,7 @@ from workflows.store.locking import Busy, LeaseLost, Prefetch, RunChange
 from workflows.validation.values import Json
 
 from . import scopes, shutdown
-from .interrupts import Aborted, Interrupt, JournalFull, Stall, Suspended
+from .interrupts import Aborted, Interrupt, JournalFull, JournalStale, Stall, Suspended, gravity
 from .leases import Lease
 from .under_way import Body
 
@@ -46,7 +47,9 @@ class RunContext:
         self.journal = journal
         self.connections = Connections()
         self.interrupted_by: Interrupt | None = None
-        self.has_branches = False
+        self.has_branches = self.ran_a_branch_twice = False
+        # Once branches overlap, only the thread that holds this runs workflow or engine code.
+        self.turn: threading.Lock | None = None
         self.bodies: set[Body] = set()  # Those that it waits for.
         # The names of the variables and attributes that steps have changed in this pass.
         self.changed_by_steps: set[str] = set()
@@ -60,8 +63,9 @@ class RunContext:
         return digest.hexdigest()[:32]
 
     def interrupt(self, interrupt: Interrupt) -> NoReturn:
-        self.interrupted_by = interrupt
-        raise interrupt
+        """Branches that overlap may each meet one. The gravest stands."""
+        self.interrupted_by = max(interrupt, self.interrupted_by or interrupt, key=gravity)
+        raise self.interrupted_by
 
     def require_no_transaction(self) -> None:
         """No rollback undoes a durable call, and the transaction's locks could block the engine."""
@@ -108,7 +112,13 @@ class RunContext:
     def while_waiting(self) -> Iterator[None]:
         """This thread waits for a body, and touches nothing of the pass meanwhile."""
         with scopes.entering(None):
-            yield
+            if turn := self.turn:
+                turn.release()
+            try:
+                yield
+            finally:
+                if turn:
+                    turn.acquire()
 
     @contextmanager
     def abort_on_error(self, *, uses_database: bool = True) -> Iterator[None]:
@@ -160,6 +170,11 @@ class Branch:
     # How long it has run workflow code since its last durable call, by the worker's watchdog.
     quiet_seconds: float = 0
     suspended: bool = False
+    # It stopped so as to be run again from its start.
+    stale: bool = False
+    # Of the `parallel`s that it and those beneath wait in: how many branches, and which are wide.
+    width: int = 0
+    wide_forks: Sequence[str] = ()
     # The suspensions, open or withdrawn, that it and those beneath stopped at: (position, ID).
     suspensions: list[tuple[str, str]] = field(default_factory=list)
     # The positions that a retry must set aside if the branch fails now. None: it cannot retry.
@@ -188,6 +203,13 @@ class Branch:
         self.suspended = True
         raise Suspended
 
+    def start_again(self) -> NoReturn:
+        """Have it replayed at once, against all that the journal holds by now."""
+        if not self.names:
+            self.context.interrupt(JournalStale())
+        self.stale = True
+        self.suspend()
+
     def recorded(self, position: str, met: str, *types: Event.Type) -> list[Entry]:
         """The journal's entries at `position`, which must begin with one of `types`.
 
@@ -203,15 +225,13 @@ class Branch:
         context.require_no_transaction()
         if not context.lease:
             self.suspend()
-        # Room is left for the ends of the open suspensions, of this call and of the run.
-        if context.journal.length + context.journal.open_suspensions + 3 > limits.EVENTS:
-            context.interrupt(
-                JournalFull(f"The run reached the limit of {limits.EVENTS:,} events.")
-            )
+        if reason := context.journal.why_full(len(context.bodies)):
+            context.interrupt(JournalFull(reason))
         return entries
 
     def defer_event(self, type: Event.Type, data: dict[str, Json], position: str) -> None:
         self.context.journal.length += 1
+        self.context.journal.count(position, self.step_path, data)
         self.context.defer(lambda change: change.record(type, data, position, self.step_path))
 
     def diverge(self, position: str, met: str, advice: str = "") -> NoReturn:

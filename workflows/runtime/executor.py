@@ -9,7 +9,7 @@ from workflows.errors import Expired, GrantDenied, InvalidInput, Rejected, StepF
 from workflows.inputs import set_ordering
 from workflows.models import Run
 from workflows.replay.journal import Journal
-from workflows.store import queries
+from workflows.store import checkpoints, queries
 from workflows.store.locking import RunChange
 from workflows.store.transitions import end_run, flag_unknown_outcomes, open_suspensions, stall
 from workflows.validation.values import error_text, validate_for_storage
@@ -45,7 +45,7 @@ def execute(run_pk: int, token: str = "") -> Run | None:
                 if run.status != Status.RUNNING:
                     return run
                 with connections.for_engine():
-                    journal = Journal(queries.journal(run_pk).get())
+                    journal = checkpoints.journal_from(run, queries.journal(run_pk).get())
         except interrupts.Aborted as abort:
             # If the run is still ours, its lease now expires and the sweep recovers it.
             if abort.__cause__:
@@ -60,7 +60,7 @@ def execute(run_pk: int, token: str = "") -> Run | None:
 
 def divergence(run: Run) -> str | None:
     """Replay a run against the code now imported, running no step and writing nothing."""
-    journal = Journal(queries.journal(run.pk).get())
+    journal = Journal(checkpoints.rows_after(run.pk, 0))
     return _divergence(run, journal, _order_of_sets(run, journal))
 
 
@@ -123,10 +123,15 @@ def _one_pass(context: RunContext) -> Run:
         except Unretainable as refusal:
             error = refusal
 
+    if _may_be_mistaken(context, interrupt):
+        interrupt = interrupts.JournalStale()
+
     with context.commit() as change:
         run = change.run
-        run.crashes = 0
-        if interrupt is not None:
+        run.crashes, run.checkpoint_seq, run.checkpoint = 0, 0, None
+        if isinstance(interrupt, interrupts.Suspended):
+            _park(change, context.journal, root)
+        elif interrupt is not None:
             _record_interrupt(change, interrupt)
         elif error is not None:
             _record_error(change, error, root.retry_from)
@@ -134,6 +139,23 @@ def _one_pass(context: RunContext) -> Run:
             run.result = result
             end_run(change, Status.COMPLETED, [])
     return run
+
+
+def _may_be_mistaken(context: RunContext, interrupt: interrupts.Interrupt | None) -> bool:
+    """Only a pass that ran each branch once can end the run, or tell that its code has changed."""
+    is_partial = bool(context.journal.forks)
+    if isinstance(interrupt, interrupts.Stall) and interrupt.cause == Run.Cause.DIVERGED:
+        return is_partial or context.ran_a_branch_twice
+    return is_partial and interrupt is None
+
+
+def _park(change: RunChange, journal: Journal, root: Branch) -> None:
+    run = change.run
+    if missed_news := run.needs_replay:
+        run.needs_replay = False  # Still running: the next pass reads what arrived.
+    else:
+        change.set_status(Status.SUSPENDED)
+    checkpoints.save(run, journal, root.wide_forks, missed_news=missed_news)
 
 
 def _record_interrupt(change: RunChange, interrupt: interrupts.Interrupt) -> None:
@@ -147,10 +169,8 @@ def _record_interrupt(change: RunChange, interrupt: interrupts.Interrupt) -> Non
         flag_unknown_outcomes(change)
     elif isinstance(interrupt, interrupts.ShuttingDown):
         change.set_status(Status.PENDING)
-    elif isinstance(interrupt, interrupts.JournalStale) or run.needs_replay:
-        run.needs_replay = False  # Still running: the next pass reads what arrived.
     else:
-        change.set_status(Status.SUSPENDED)
+        run.needs_replay = False  # The journal was stale, and the next pass reads it anew.
 
 
 def _record_error(change: RunChange, error: BaseException, retry_from: list[str] | None) -> None:

@@ -36,3 +36,9 @@ class ShuttingDown(Interrupt):
 
 class Aborted(Interrupt):
     """This executor can write no more: its lease is gone, or the database is."""
+
+
+def gravity(interrupt: Interrupt) -> int:
+    """Of several in one pass, the one that says most must be recorded."""
+    kinds = JournalStale, ShuttingDown, JournalFull, Stall, Aborted
+    return max(rank for rank, kind in enumerate((Interrupt, *kinds)) if isinstance(interrupt, kind))

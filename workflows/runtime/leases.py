@@ -18,7 +18,7 @@ from django.utils import timezone
 from workflows import limits
 from workflows.models import Event, Run
 from workflows.replay.journal import Journal
-from workflows.store import queries
+from workflows.store import checkpoints, queries
 from workflows.store.lease_fence import Fence
 from workflows.store.locking import Busy, LeaseLost, Prefetch, RunChange, locked
 from workflows.store.transitions import flag_unknown_outcomes, stall
@@ -64,7 +64,7 @@ def claim(run_pk: int, token: str = "") -> tuple[Run, Lease, Journal] | None:
     now, token = timezone.now(), token or new_token()
     run, events = queries.claim(run_pk, token, now, now + _duration(), versions)
     if run and events:
-        return run, Lease(run_pk, token), Journal(events)
+        return run, Lease(run_pk, token), checkpoints.journal_from(run, events)
     if run and _has_expired(run, now) and registry.find(run.workflow.name, run.version):
         with locked(run_pk) as change:
             recover_if_expired(change)

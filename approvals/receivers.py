@@ -16,7 +16,7 @@ from .notices import notify
 
 @receiver(signals.gates_changed)
 def file_gates(change: RunChange, **_: object) -> None:
-    reconcile(change)
+    reconcile(change, only=change.only_opened)
 
 
 @receiver(signals.run_changed)

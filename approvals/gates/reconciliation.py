@@ -26,12 +26,18 @@ Status = Approval.Status
 FindAccount = Callable[[str], int | None]
 
 
-def reconcile(change: RunChange) -> None:
-    """File each open gate once, and close what no longer waits. Safe to repeat."""
+def reconcile(change: RunChange, *, only: list[Suspension] | None = None) -> None:
+    """File each open gate once, and close what no longer waits. Safe to repeat.
+
+    Given `only` the gates that are new, it does not look through the run's others.
+    """
     run = change.run
     named = cache(lambda name: queries.account_id_named(fold(name)))
-    likeliest_requester = named(run.started_by)
-    to_file, to_revisit = queries.to_reconcile(run.pk, also=likeliest_requester)
+    if only:
+        to_file, to_revisit = sorted(only, key=lambda gate: gate.position), list[Approval]()
+    else:
+        likeliest_requester = named(run.started_by)
+        to_file, to_revisit = queries.to_reconcile(run.pk, also=likeliest_requester)
     gates = {gate.pk: gate for gate in to_file}
     blocked = {}
     for approval in to_revisit:

@@ -235,5 +235,5 @@ def _open(
         suspension.connectors = published["connectors"]
         if follows:
             queries.supersede(follows.suspension_id)
-        change.note_gates_changed()
+        change.note_gates_changed(opened=suspension)
     rows.insert(suspension)

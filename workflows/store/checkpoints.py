@@ -38,7 +38,7 @@ def journal_from(run: Run, rows: list[JournalRow]) -> Journal:
     journal, saved = Journal([]), run.checkpoint
     journal.forks, journal.read_to = set(saved["forks"]), saved["countedTo"]
     journal.open_suspensions, journal.size = saved["openSuspensions"], saved["size"]
-    journal.extend([row for row in rows if row[0] > run.checkpoint_seq])
+    journal.extend(rows[1:])
     journal.began_at = journal.length = journal.read_to = rows[-1][0]
     journal.replace(_needed_rows(run.pk, journal))
     return journal

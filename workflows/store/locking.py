@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from workflows import signals
 from workflows.db import transactions
-from workflows.models import Event, Run
+from workflows.models import Event, Run, Suspension
 from workflows.validation.values import Json
 
 from . import queries, rows
@@ -39,6 +39,8 @@ class RunChange:
         self.now = timezone.now()  # Read after the lock is won, so that deadlines are exact.
         self._saved = dict(run.__dict__)
         self._gates_changed = self._became_due = False
+        # The gates that it has opened, if nothing else about the run's gates needs attention.
+        self.only_opened: list[Suspension] | None = None if run.unreconciled else []
 
     def record(
         self,
@@ -66,8 +68,12 @@ class RunChange:
     def announce(self, event: Event.Type, actor: str = "", **detail: Json) -> None:
         signals.run_changed.send(Run, change=self, event=event, actor=actor, detail=detail)
 
-    def note_gates_changed(self) -> None:
+    def note_gates_changed(self, *, opened: Suspension | None = None) -> None:
         self._gates_changed = self.run.unreconciled = True
+        if opened and self.only_opened is not None:
+            self.only_opened.append(opened)
+        else:
+            self.only_opened = None
 
     def set_status(self, status: str, error: str = "", cause: str = "") -> None:
         """Move to `status` with no lease. A pending run is dispatched to the workers."""
@@ -75,6 +81,7 @@ class RunChange:
         run.status, run.error, run.cause = str(status), error, str(cause)
         run.updated_at = self.now
         run.lease_token, run.due_at, run.needs_replay = "", None, False
+        run.checkpoint_seq, run.checkpoint = 0, None
         if status == Run.Status.PENDING and not run.is_outside:
             run.due_at = self.now
             self._became_due = True

@@ -137,11 +137,13 @@ def append_fenced(fence: Fence, event: Event) -> int | None:
 
 
 def journal(which: int | Fence) -> Read[list[JournalRow]]:
+    """From the run's checkpoint on. Without one, that is all of it."""
     where, keys = where_run(which)
     return Read(
         "SELECT seq, type, position, step_path, data FROM workflows_event "
-        f"WHERE run_id = (SELECT id FROM workflows_run WHERE {where}) ORDER BY seq",
-        keys,
+        f"WHERE run_id = (SELECT id FROM workflows_run WHERE {where}) "
+        "AND seq >= (SELECT checkpoint_seq FROM workflows_run WHERE id = %s) ORDER BY seq",
+        [*keys, keys[0]],
         list,
     )
 

@@ -32,7 +32,9 @@ def end_suspension(
     if state == State.WITHDRAWN:
         return
     if run.status == Run.Status.SUSPENDED:
+        checkpoint = run.checkpoint_seq, run.checkpoint
         change.set_status(Run.Status.PENDING)
+        run.checkpoint_seq, run.checkpoint = checkpoint  # Any other way back replays everything.
     elif run.status == Run.Status.RUNNING:
         run.needs_replay = True
 

@@ -47,6 +47,18 @@ GUARDS = {
         "if False and (secret",
         "workflows/primitives/test_steps.py::test_secrets_in_results_and_errors_are_never_stored",
     ),
+    "names on /readyz": (
+        "portal/monitoring/probes.py",
+        "matches = bool(expected) and constant_time_compare(",
+        "matches = constant_time_compare(",
+        "portal/monitoring/test_workers.py::test_readyz_names_nothing_to_strangers",
+    ),
+    "names of steps that hold slots": (
+        "approvals/stuck/waiting.py",
+        'if not access or access.may("view", each.workflow_id)',
+        "",
+        "portal/monitoring/test_workers.py::test_people_see_the_names_only_of_workflows_that_they_may_view",
+    ),
     "single use": (
         "approvals/queries.py",
         "AND (spent_at IS NULL OR retryable) ",

@@ -45,7 +45,7 @@ def live(request: HttpRequest, access: Access, workflow: str, run_id: str) -> Ht
     """What the run page polls."""
     run = run_or_404(access, workflow, run_id)
     seen = request.GET.get("seen", "")
-    if seen == _version(run, Workers().bodies_of(run.pk)):
+    if seen == _version(run, _under_way(run)):
         return HttpResponse(status=204)
     announce = not seen.startswith(run.status)
     return render(request, "runs/_live.html", _context(access, run) | {"announce": announce})
@@ -104,7 +104,7 @@ def history_page(request: HttpRequest, access: Access, workflow: str, run_id: st
 def _context(access: Access, run: Run) -> dict[str, Any]:
     selection = truncation.overview(_diagram(run).main)
     caption(run, selection.nodes())
-    stuck, bodies = find_stuck(access, run=run), Workers().bodies_of(run.pk)
+    stuck, bodies = find_stuck(access, run=run), _under_way(run)
     return {
         "run": run,
         "selection": selection,
@@ -126,6 +126,12 @@ def _context(access: Access, run: Run) -> dict[str, Any]:
 
 def _diagram(run: Run) -> Diagram:
     return from_suspensions(run) if run.is_outside or run.purged_at else from_journal(run)
+
+
+def _under_way(run: Run) -> list[Body]:
+    """A worker's report lags, so it can list a step that the run has already got past."""
+    bodies = Workers().bodies_of(run.pk)
+    return [body for body in bodies if run.has_worker or body.is_abandoned or body.is_frozen]
 
 
 def _version(run: Run, bodies: list[Body]) -> str:

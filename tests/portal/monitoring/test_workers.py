@@ -206,7 +206,7 @@ def test_health_tells_a_full_worker_from_a_dead_one(world, clock, full):
     told = words(console.get("/admin/"))
     assert "alive but full, and 1 run waits for a slot. The slots are held by the step" in told
     assert "host-a:41 Full 3 of 3" in told
-    assert re.search(r"Step fetch orders 2 \S+ Began 1 minute ago on host-a:41", told)
+    assert re.search(r"Step fetch 2 in orders The oldest is in run \S+ Began 1 minute ago", told)
     clock.shift(20)
     told = words(console.get("/admin/"))
     assert "No worker is alive" in told and "host-a:41 Dead" in told and "fetch" not in told
@@ -237,3 +237,7 @@ def test_a_runs_page_and_summary_show_what_is_under_way(world):
         ("step", "fetch", "host-a:41", False),
     ]
     assert summary[0]["since"] < summary[1]["since"]
+
+    Run.objects.filter(pk=run.pk).update(status="completed", due_at=None)
+    told = words(viewer.get(run_path(run)))
+    assert "Abandoned" in told and "fetch" not in told

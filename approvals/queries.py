@@ -115,6 +115,20 @@ def to_reconcile(run_pk: int, also: Read[Any]) -> tuple[list[Suspension], list[A
     return gates.get(), approvals.get()
 
 
+def load_unread(*reads: Read[Any]) -> None:
+    """Those that did not travel with the run's lock share one round trip."""
+    if unread := [read for read in reads if read.rows is None]:
+        load(*unread)
+
+
+def contradicted_grants(connector: str, digest: str) -> Read[list[int]]:
+    statement = (
+        "SELECT id FROM approvals_grant "
+        "WHERE contradicted_at IS NOT NULL AND digest = %s AND connector = %s"
+    )
+    return Read(statement, [digest, connector], lambda found: sorted(row[0] for row in found))
+
+
 def usable_grant(
     suspension_id: str, connector: str, digest: str, *, whole: bool
 ) -> Read[Grant | None]:

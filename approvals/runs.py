@@ -13,15 +13,16 @@ from workflows.validation.values import Json
 
 from .access import Access, access_of, find_account, get_account
 from .audit import trail
-from .grants import settling
+from .grants import contradictions, settling
 from .models import Account
 
-Action = Literal["settle", "release", "resume", "retry", "dismiss", "cancel"]
+Action = Literal["settle", "release", "acknowledge", "resume", "retry", "dismiss", "cancel"]
 
 # The state that each action needs. Each asks the same question again under the run's lock.
 _POSSIBLE: dict[Action, Callable[[Run], object]] = {
     "settle": settling.unsettled_calls,
-    "release": settling.is_held,
+    "release": settling.is_releasable,
+    "acknowledge": lambda run: contradictions.of_run(run).exists(),
     "resume": lambda run: not actions.why_not_resume(run),
     "retry": lambda run: actions.retry_from(run) is not None,
     "dismiss": is_dismissible,
@@ -94,6 +95,7 @@ def _dismiss(run_pk: int, *, actor: str, reason: str = "") -> Run:
 
 settle_run = _if_allowed("settle", settling.settle)
 release_run = _if_allowed("release", settling.release)
+acknowledge_run = _if_allowed("acknowledge", contradictions.acknowledge)
 resume_run = _if_allowed("resume", actions.resume)
 retry_run = _if_allowed("retry", actions.retry)
 dismiss_run = _if_allowed("dismiss", _dismiss)

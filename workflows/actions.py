@@ -11,7 +11,7 @@ from workflows.validation.names import check_name
 from workflows.validation.values import Json, digest, encode, validate_for_storage, validate_text
 
 from . import limits
-from .errors import AlreadyFinal, RunConflict
+from .errors import AlreadyFinal, InvalidInput, RunConflict
 from .models import Event, Run, Workflow
 from .runtime import registry
 from .store import rows
@@ -95,7 +95,7 @@ def why_not_resume(run: Run) -> str:
         return "An outside run is resumed by its own engine."
     if run.status not in (Status.STALLED, Status.SUSPENDED):
         return f"The run is {run.status}. Only a stalled or suspended one can be resumed."
-    if run.cause in (Run.Cause.OUTCOME_UNKNOWN, Run.Cause.CALL_HELD):
+    if run.cause in (Run.Cause.OUTCOME_UNKNOWN, Run.Cause.CALL_HELD, Run.Cause.REPEAT_HELD):
         return "The run would stall at the same call again. Settle that call instead."
     return ""
 
@@ -138,7 +138,7 @@ def end_call(
         error = {"type": "Settled", "message": comment}
         change.record(Type.CALL_FAILED, data | {"error": error}, *place)
     if run.is_final:
-        run.lease_token = ""  # A worker that thaws cannot give the call a second outcome.
+        run.lease_token = ""  # So a worker that thaws finds this outcome before it gives its own.
         flag_unknown_outcomes(change)
     else:
         requeue(change)
@@ -152,7 +152,7 @@ def release_call(change: RunChange, call: Event, *, actor: str, comment: str) ->
 
 
 def retry(run_pk: int, *, actor: str, reason: str = "") -> Run:
-    """Run a failed run again from its failed step. Finished steps and calls are not repeated."""
+    """Run a failed run again from its failed step or idempotent call. Nothing else repeats."""
     reason = validate_reason(reason)
     with locked(run_pk) as change:
         run = change.run
@@ -161,8 +161,8 @@ def retry(run_pk: int, *, actor: str, reason: str = "") -> Run:
         reopened = retry_from(run)
         if reopened is None:
             raise RunConflict(
-                "This run failed at a connector call, a gate or a limit, or went on after its step "
-                "failed. A retry cannot undo that. Start a new run."
+                "This run failed at a connector call that cannot be repeated, a gate or a limit, "
+                "or went on after its step failed. A retry cannot undo that. Start a new run."
             )
         change.record(Type.RUN_RETRIED, {"by": actor, "reason": reason, "reopened": reopened})
         requeue(change)
@@ -184,6 +184,12 @@ def _failed_with_journal(run: Run) -> bool:
 
 def validate_reason(reason: str) -> str:
     return validate_text(reason, "The comment", limits.COMMENT_CHARACTERS).strip()
+
+
+def validate_evidence(comment: str, what: str = "how you found out what happened") -> str:
+    if kept := validate_reason(comment):
+        return kept
+    raise InvalidInput(f"Say in a comment {what}.")
 
 
 def _unfinished(change: RunChange) -> Run:

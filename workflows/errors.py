@@ -48,16 +48,16 @@ class AlreadyFinal(RunConflict):
 
 
 class CallHeld(RunConflict):
-    """A restore may have lost the record of this call. `grant` is the one that it would use."""
+    """This call may have been made already. `grant` is the one that it would use.
+
+    A native run stalls for `cause`, and journals `detail`.
+    """
 
     code = "call_held"
 
-    def __init__(self, name: str, grant: int) -> None:
-        super().__init__(
-            f"The database was restored from a backup, and this call to {name} may have been made "
-            "since that backup. It is held until an operator settles or releases it."
-        )
-        self.grant = grant
+    def __init__(self, message: str, cause: str, grant: int, **detail: object) -> None:
+        super().__init__(message)
+        self.cause, self.grant, self.detail = cause, grant, detail
 
 
 class NotInWorkflow(CountersignError):

@@ -68,6 +68,7 @@ class Run(models.Model):
         REFUSED = "refused"
         GRANT_DENIED = "grant_denied"
         CALL_HELD = "call_held"
+        REPEAT_HELD = "repeat_held"
         RETRYABLE = "retryable"
 
     FINAL = frozenset({"completed", "failed", "rejected", "expired", "cancelled"})
@@ -204,6 +205,10 @@ class Event(models.Model):
         CALL_HELD = "call_held"
         CALL_RELEASED = "call_released"
         CALL_STARTED = "call_started"
+        CALL_REPEATED = "call_repeated"
+        CALL_UNKNOWN = "call_unknown"
+        CALL_ENDED_LATE = "call_ended_late"
+        CALL_CONTRADICTED = "call_contradicted"
         CALL_COMPLETED = "call_completed"
         CALL_FAILED = "call_failed"
         GRANT_DENIED = "grant_denied"

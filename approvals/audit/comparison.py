@@ -126,6 +126,7 @@ class RunRecords:
             for grant in self.grants[pk]
             if grant.spent_at
         }
+        contradicted = {g.entry: g.contradicted_at for g in self.grants[pk] if g.contradicted_at}
         return {
             **{part: filing[part] == value for part, value in trail.identity(approval).items()},
             "workflow": approval.workflow_id == self.run.workflow_id,
@@ -139,6 +140,7 @@ class RunRecords:
             "votes": self._same(self.votes[pk], gate.votes),
             "comments": self._same(self.comments[pk], gate.comments),
             "use of its grants": spent == gate.spent,
+            "contradicted settlements": contradicted == gate.contradicted,
         }
 
     def _content(self, approval: Approval, gate: AuditedGate, barred: Bars) -> dict[str, bool]:

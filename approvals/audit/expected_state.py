@@ -53,6 +53,8 @@ class AuditedGate:
     votes: list[VoteOrComment] = field(default_factory=list)
     comments: list[VoteOrComment] = field(default_factory=list)
     spent: dict[int, GrantUse] = field(default_factory=dict)
+    # By their grants' entries: when a settlement was contradicted, if nobody has acknowledged it.
+    contradicted: dict[int, datetime] = field(default_factory=dict)
     # A vote was cast on something other than what was filed, though it has been put back since.
     was_shown_altered: bool = False
 
@@ -82,6 +84,10 @@ class AuditedGate:
         elif kind == AuditKind.GRANT_SPENT:
             use = GrantUse(detail["connector"], detail["arguments"], entry.at)
             self.spent[detail["entry"]] = use
+        elif kind == AuditKind.CALL_CONTRADICTED:
+            self.contradicted[detail["entry"]] = entry.at
+        elif kind == AuditKind.CALL_ACKNOWLEDGED:
+            self.contradicted.pop(detail["entry"], None)
         if kind in Status.values:
             self.status, self.closed_at = kind, entry.at
 

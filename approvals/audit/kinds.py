@@ -57,6 +57,12 @@ class AuditKind(StrEnum):
     RUN_RELEASED = "run_released", RUN, "released the run from its hold"
     RUN_DISMISSED = "run_dismissed", RUN, "dismissed it from Stuck"
     CALL_SETTLED = "call_settled", RUN, "settled the call to {connector} as {outcome}"
+    CALL_ENDED_LATE = (
+        "call_ended_late",
+        RUN,
+        "",
+        "Its worker reported, late, that the call to {connector} ended as {outcome}",
+    )
     CALL_RELEASED = "call_released", RUN, "released the held call to {connector}"
     DELIVERY_RESENT = "delivery_resent", RUN, "had a notification sent again"
 
@@ -88,6 +94,17 @@ class AuditKind(StrEnum):
         "Called {connector}, allowed by",
     )
     GRANT_RETRIED = "grant_retried", GRANT, "", "Called {connector} again, allowed by"
+    CALL_CONTRADICTED = (
+        "call_contradicted",
+        GRANT,
+        "",
+        "Contrary to its settlement, the call to {connector} ended as {outcome}. It was allowed by",
+    )
+    CALL_ACKNOWLEDGED = (
+        "call_acknowledged",
+        GRANT,
+        "acknowledged the real outcome of the call to {connector}, allowed by",
+    )
     GRANT_DENIED = (
         "grant_denied",
         GRANT,

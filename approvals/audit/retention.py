@@ -5,6 +5,7 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
+from approvals.grants.contradictions import contradicted
 from approvals.models import Approval, Comment, Grant, Vote
 from workflows.errors import RunConflict
 from workflows.models import Blob, Event, Run, Suspension, WorkspaceFile
@@ -19,9 +20,12 @@ from .verify import Verifier
 
 def purgeable(before: datetime) -> QuerySet[Run]:
     """Runs that finished before `before`, have had their gates closed and still hold content."""
-    return Run.objects.filter(
+    finished = Run.objects.filter(
         status__in=Run.FINAL, updated_at__lt=before, unreconciled=False, purged_at=None
-    ).exclude(cause=Run.Cause.OUTCOME_UNKNOWN)  # Settling the call takes its content.
+    )
+    # Settling a call, or looking into a contradiction, takes the run's content.
+    settled = finished.exclude(cause=Run.Cause.OUTCOME_UNKNOWN)
+    return settled.exclude(pk__in=contradicted().values("approval__run"))
 
 
 def purge_run(run_pk: int, *, before: datetime, actor: str, forget: Callable[[Run], None]) -> bool:
@@ -47,7 +51,7 @@ def purge_run(run_pk: int, *, before: datetime, actor: str, forget: Callable[[Ru
         Blob.objects.filter(run=run).delete()
         forget(run)
         run.purged_at = change.now
-        run.lease_token = ""  # A call that outlived a cancel can no longer journal its result.
+        run.lease_token = ""  # A call that outlived a cancel now journals its end with no content.
         grants = grants_digest(Grant.objects.filter(approval__run=run))
         trail.record(change, AuditKind.RUN_PURGED, actor=actor, grants=grants)
     return True

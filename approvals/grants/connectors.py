@@ -3,22 +3,34 @@
 import builtins
 import inspect
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, Generic, ParamSpec, TypeVar, get_type_hints, is_typeddict
+from typing import (
+    Any,
+    Generic,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+    get_type_hints,
+    is_typeddict,
+    overload,
+)
 
 import pydantic
 
 from approvals.gates.terms import Call
 from workflows.errors import InvalidInput
+from workflows.primitives.attempts import check_retries
 from workflows.primitives.calls import guarded_call
-from workflows.runtime.registry import require_plain_function
+from workflows.primitives.guards import GuardedCall
+from workflows.runtime.registry import require_no_generator
+from workflows.validation.durations import Duration, to_timeout
 from workflows.validation.names import check_name
 from workflows.validation.values import Json, encode, error_text, pointer
 
-from .spending import NativeGuard
+from .native_guard import NativeGuard
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -38,10 +50,17 @@ def answered(field: str | None = None) -> Any:
 
 
 class Connector(Generic[P, R]):
-    def __init__(self, name: str, function: Callable[P, R], idempotent: bool) -> None:
-        require_plain_function(function, "connector")
+    def __init__(
+        self,
+        name: str,
+        function: Callable[P, Any],
+        idempotent: bool,
+        retries: int = 0,
+        timeout: float | None = None,
+    ) -> None:
+        require_no_generator(function, "connector")
         self.name = name
-        self.idempotent = idempotent
+        self.idempotent, self.retries, self.timeout = idempotent, retries, timeout
         # No `__wrapped__`: tools that unwrap decorators would call the body past its guard.
         self.__name__, self.__doc__ = function.__name__, function.__doc__
         self.__signature__ = inspect.signature(function)
@@ -51,9 +70,9 @@ class Connector(Generic[P, R]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         body = partial(self._function, *args, **kwargs)
-        result: R = guarded_call(
-            self._guard, self.name, self._bind(args, kwargs), body, self.idempotent
-        )
+        options = self.idempotent, self.retries, self.timeout
+        call = GuardedCall(self._guard, self.name, self._bind(args, kwargs), body, *options)
+        result: R = guarded_call(call)
         return result
 
     def call(self, /, *args: Any, **kwargs: Any) -> Call:
@@ -99,18 +118,37 @@ class Connector(Generic[P, R]):
             return None
 
 
-def connector(
-    name: str, *, idempotent: bool = False
-) -> Callable[[Callable[P, R]], Connector[P, R]]:
-    """Make a function a connector: each call spends one grant, before the body starts.
+class _Decorator(Protocol):
+    """A workflow calls an async connector plainly, and gets its result."""
 
-    If the worker dies during a call, the run stalls for an operator. An `idempotent` connector is
-    called again instead, under the same `idempotency_key()`.
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Connector[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Connector[P, R]: ...
+
+
+def connector(
+    name: str, *, idempotent: bool = False, retries: int = 0, timeout: Duration | None = None
+) -> _Decorator:
+    """Make a function, plain or async, a connector: each call spends one grant before it starts.
+
+    If the worker dies, the reply is lost or `timeout` passes, the run stalls for an operator. An
+    `idempotent` connector is called again instead, or fails, and may have `retries` as a step does.
+    Every repeat has the same `idempotency_key()`.
     """
     if callable(name):
         raise TypeError('A connector needs a name: write @connector("name").')
     check_name(name, "A connector's name")
-    return lambda function: Connector(name, function, idempotent)
+    if type(idempotent) is not bool:
+        raise TypeError("idempotent must be True or False.")
+    check_retries(retries)
+    if retries and not idempotent:
+        raise ValueError(
+            f"{name} has retries but is not idempotent, so a retry could make the call twice. "
+            "Remove retries, or add idempotent=True if its service honours idempotency_key()."
+        )
+    seconds = to_timeout(timeout)
+    return lambda function: Connector(name, function, idempotent, retries, seconds)
 
 
 def check_result(name: str, result: Json, *, near: str) -> None:

@@ -1,7 +1,8 @@
-"""Calls that only an operator can account for: with an unknown outcome, or held after a restore."""
+"""Calls that only an operator can account for: with an unknown outcome, or held."""
 
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from django.db.models import QuerySet
 
@@ -11,8 +12,9 @@ from approvals.models import Grant
 from workflows import actions
 from workflows.errors import AlreadyFinal, InvalidInput, RunConflict
 from workflows.models import Event, Run
+from workflows.primitives import call_bodies
 from workflows.runtime import registry
-from workflows.store.locking import locked
+from workflows.store.locking import RunChange, locked
 from workflows.validation.values import Json, digest, validate_for_storage
 
 from . import spending
@@ -37,6 +39,24 @@ class UnsettledCall:
     def is_held(self) -> bool:
         return self.grant is not None
 
+    @property
+    def contradictions(self) -> list[int]:
+        """Where it is held as a repeat: the grants of the calls that it would repeat."""
+        return self.event.data.get("contradictions", []) if self.event else []
+
+    @cached_property
+    def why_not_failed(self) -> str:
+        """Empty if an operator may say that it did not take effect."""
+        worker = self.event and not self.is_held and call_bodies.running_on(self.event)
+        if not worker:
+            return ""
+        return (
+            f"The call to {self.connector} may still be running in {worker}, which is alive, so it "
+            "may yet take effect. Wait until it ends: the worker then records how. Or stop that "
+            "worker. If the call has timed out or was cancelled, the worker replaces its process "
+            "about five minutes later, once its other work is done."
+        )
+
 
 def unsettled_calls(run: Run) -> list[UnsettledCall]:
     if run.is_outside:
@@ -58,6 +78,10 @@ def is_held(run: Run) -> bool:
     return run.held_since is not None and not run.is_final
 
 
+def is_releasable(run: Run) -> bool:
+    return is_held(run) or run.cause == Run.Cause.REPEAT_HELD
+
+
 def settle(
     run_pk: int,
     *,
@@ -71,10 +95,13 @@ def settle(
 
     `call_seq` is the call that the caller means, should there be another by now.
     """
-    comment, result = _evidence(comment), validate_for_storage(result, "The result")
+    comment = actions.validate_evidence(comment)
+    result = validate_for_storage(result, "The result")
     with locked(run_pk) as change:
         run = change.run
         call = _chosen(run, call_seq)
+        if not done and call.why_not_failed:
+            raise RunConflict(call.why_not_failed)
         if call.event and done and not run.is_final:
             code = registry.find(run.workflow.name, run.version)
             check_result(call.connector, result, near=code.function.__module__ if code else "")
@@ -100,35 +127,36 @@ def settle(
 def release(
     run_pk: int, *, actor: str, comment: str, call_seq: int | None = None, whole_run: bool = False
 ) -> Run:
-    """Say that a held call was not made since the backup, or that none of the run's calls was."""
-    comment = _evidence(comment)
+    """Have a held call made, or say that the run has made no call since the backup."""
+    comment = actions.validate_evidence(comment)
     with locked(run_pk) as change:
         run = change.run
-        if run.held_since is None or not is_held(run):
+        if not (is_held(run) if whole_run else is_releasable(run)):
             raise RunConflict("This run is not held after a restore.")
-        since = run.held_since.isoformat()
         is_one_meant = call_seq is not None or not whole_run
         calls = [_chosen(run, call_seq)] if is_one_meant else unsettled_calls(run)
         if is_one_meant and not calls[0].is_held:
             raise RunConflict("That call began before the backup, so it can only be settled.")
         for call in calls:
-            if call.grant:
-                if call.event:
-                    actions.release_call(change, call.event, actor=actor, comment=comment)
-                trail.record(
-                    change,
-                    AuditKind.CALL_RELEASED,
-                    actor=actor,
-                    reason=comment,
-                    call=call.key,
-                    connector=call.connector,
-                    grant=call.grant.pk,
-                    heldSince=since,
-                )
+            # What was found out about a restore says nothing about a repeat.
+            if call.is_held and (is_one_meant or not call.contradictions):
+                _release_call(change, call, actor, comment)
         if whole_run:
             run.held_since = None
             trail.record(change, AuditKind.RUN_RELEASED, actor=actor, reason=comment)
     return run
+
+
+def _release_call(change: RunChange, call: UnsettledCall, actor: str, comment: str) -> None:
+    """The audit entry is the release: `spending` reads there which hold it lifts."""
+    assert call.grant
+    if call.event:
+        actions.release_call(change, call.event, actor=actor, comment=comment)
+    hold: dict[str, Json] = {"contradictions": call.contradictions}
+    if not call.contradictions:
+        hold = {"heldSince": change.run.held_since and change.run.held_since.isoformat()}
+    which: dict[str, Json] = {"call": call.key, "connector": call.connector, "grant": call.grant.pk}
+    trail.record(change, AuditKind.CALL_RELEASED, actor=actor, reason=comment, **which, **hold)
 
 
 def _unredeemed(run: Run) -> list[UnsettledCall]:
@@ -154,9 +182,3 @@ def _chosen(run: Run, call_seq: int | None) -> UnsettledCall:
         if call_seq in (None, call.seq):
             return call
     raise RunConflict("That call has been settled or released. The run now waits on another.")
-
-
-def _evidence(comment: str) -> str:
-    if kept := actions.validate_reason(comment):
-        return kept
-    raise InvalidInput("Say in a comment how you found out what happened.")

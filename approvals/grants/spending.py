@@ -22,7 +22,7 @@ def spend(
     change: RunChange, approval: Approval, grant: Grant, arguments: str, key: str, *, actor: str
 ) -> str:
     """Use `grant` for a call whose arguments have that digest. Returns its idempotency key."""
-    repeated = grant.retryable
+    repeated = grant.spent_at is not None
     if not repeated:
         grant.spent_at, grant.digest, grant.idempotency_key = change.now, arguments, key
     grant.retryable = False
@@ -45,23 +45,26 @@ def released(run: Run, key: str = "") -> set[int]:
     Branches may share a grant, so a native run's is released only for the call with that `key`.
     """
     assert run.held_since
-    details = run.audit.filter(kind=AuditKind.CALL_RELEASED).values_list("detail", flat=True)
     since = run.held_since.isoformat()
-    return {d["grant"] for d in details if d["heldSince"] == since and d["call"] in ("", key)}
+    return {found["grant"] for found in _releases(run, key) if found.get("heldSince") == since}
 
 
-class NativeGuard:
-    """Answers the engine for one connector."""
+def _releases(run: Run, key: str) -> list[dict[str, Json]]:
+    details = run.audit.filter(kind=AuditKind.CALL_RELEASED).values_list("detail", flat=True)
+    return [detail for detail in details if detail["call"] in ("", key)]
 
-    def __init__(self, bind: Bind, idempotent: bool) -> None:
-        self.bind, self.idempotent = bind, idempotent
 
-    def request_grant(self, suspension_id: str, name: str, arguments: Arguments) -> "GrantRequest":
-        return GrantRequest(suspension_id, name, arguments, self.bind, "", self.idempotent)
+class RetryRequest:
+    """Another attempt at an idempotent call that failed, under the grant that the first spent."""
 
-    def allow_retry(self, change: RunChange, suspension_id: str, key: str) -> None:
-        spent = Grant.objects.filter(approval__suspension_id=suspension_id, idempotency_key=key)
-        spent.update(retryable=True)
+    reads: tuple[Prefetch, ...] = ()
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+
+    def spend(self, change: RunChange, key: str) -> str:
+        grant = Grant.objects.get(approval__run=change.run, idempotency_key=self.key)
+        return spend(change, grant.approval, grant, grant.digest, self.key, actor="")
 
 
 class GrantRequest:
@@ -80,7 +83,8 @@ class GrantRequest:
         self.name, self.digest, self.bind, self.actor = name, digest(arguments), bind, actor
         self._approval, self._wait = queries.approval_of(suspension_id), suspension(suspension_id)
         self._best = queries.usable_grant(suspension_id, name, self.digest, whole=True)
-        self.reads: tuple[Prefetch, ...] = (self._approval, self._wait, self._best)
+        self._repeats = queries.contradicted_grants(name, self.digest)
+        self.reads: tuple[Prefetch, ...] = (self._approval, self._wait, self._best, self._repeats)
 
     def in_force(self, change: RunChange) -> tuple[Approval, Suspension]:
         """The approval and its suspension, if it approves just that and the run is still there."""
@@ -103,6 +107,7 @@ class GrantRequest:
 
     def spend(self, change: RunChange, key: str) -> str:
         """Returns the call's idempotency key, which for a retry is the first call's."""
+        queries.load_unread(*self.reads)
         approval, wait = self.in_force(change)
         grant = self._best.get()
         is_for_the_answer = grant and grant.from_whole_answer and not grant.digest
@@ -110,9 +115,25 @@ class GrantRequest:
             grant = queries.usable_grant(wait.pk, self.name, self.digest, whole=False).get()
         if grant is None:
             raise self._denial(_why_none(approval, self.name))
-        if change.run.held_since and not (self.idempotent or grant.pk in released(change.run, key)):
-            raise CallHeld(self.name, grant.pk)
+        self._hold_if_it_may_repeat(change.run, grant, key)
         return spend(change, approval, grant, self.digest, key, actor=self.actor)
+
+    def _hold_if_it_may_repeat(self, run: Run, grant: Grant, key: str) -> None:
+        if (repeats := self._repeats.get()) and not grant.retryable:
+            known = {pk for found in _releases(run, key) for pk in found.get("contradictions", ())}
+            if not known.issuperset(repeats):
+                until = "acknowledges that" if run.is_outside else "settles or releases it"
+                why = (
+                    f"An earlier call to {self.name} with the same arguments did not end as an "
+                    f"operator settled it. This one is held until an operator {until}."
+                )
+                raise CallHeld(why, Run.Cause.REPEAT_HELD, grant=grant.pk, contradictions=repeats)
+        if run.held_since and not (self.idempotent or grant.pk in released(run, key)):
+            why = (
+                f"The database was restored from a backup, and this call to {self.name} may have "
+                "been made since that backup. It is held until an operator settles or releases it."
+            )
+            raise CallHeld(why, Run.Cause.CALL_HELD, grant=grant.pk)
 
     def _denial(self, why: str) -> GrantDenied:
         return GrantDenied(f"{self.name} has no grant: {why}.")

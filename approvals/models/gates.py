@@ -257,11 +257,19 @@ class Grant(models.Model):
     idempotency_key = models.TextField(default="")
     # Its idempotent call raised, so the same call may be made again under the same key.
     retryable = models.BooleanField(default=False)
+    contradicted_at = models.DateTimeField(null=True)  # See `approvals.grants.contradictions`.
 
     class Meta:
         constraints = [
             # An approval cannot mint twice.
             models.UniqueConstraint(fields=["approval", "entry"], name="one_grant_an_entry")
+        ]
+        indexes = [
+            models.Index(
+                fields=["digest"],
+                condition=Q(contradicted_at__isnull=False),
+                name="grant_contradicted",
+            )
         ]
 
     def __str__(self) -> str:

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from approvals.access import Access
 from approvals.gates.too_few_reviewers import shortages, why_not_the_others, why_too_few
+from approvals.grants import contradictions
 from approvals.grants.settling import held_runs
 from approvals.models import Approval, Vote
 from workflows.models import Run, Suspension
@@ -55,12 +56,14 @@ class StuckRuns:
         unreconciled = runs.filter(unreconciled=True)
         self._unfiled = waits.filter(run__in=unreconciled, kind=Suspension.Kind.GATE, approval=None)
 
+        self._contradicted = contradictions.contradicted().filter(approval__run__in=runs)
         self._denials = latest_denials().filter(via_run)
         denied = runs & ended_for(Run.Cause.GRANT_DENIED)
         stalled = runs.filter(status=Status.STALLED).exclude(cause=Run.Cause.CALL_HELD)
 
         self.runs: dict[Reason, set[int]] = {
             **self._waiting.runs,
+            Reason.CONTRADICTED: _pks(self._contradicted, "approval__run"),
             Reason.HELD: _pks(runs & held_runs()),
             Reason.STALLED: _pks(stalled),
             Reason.UNKNOWN_CALL: _pks(runs & ended_for(Run.Cause.OUTCOME_UNKNOWN)),
@@ -97,6 +100,7 @@ class StuckRuns:
             Reason.NO_WORKER: self._waiting.no_worker,
             Reason.SLOW: self._waiting.slow,
             Reason.WORKERS_FULL: self._waiting.no_slot,
+            Reason.CONTRADICTED: self._contradictions,
             Reason.HELD: self._held,
             Reason.STALLED: self._stalled,
             Reason.UNKNOWN_CALL: self._unknown_calls,
@@ -116,6 +120,11 @@ class StuckRuns:
                 why = run.error or "Its engine reports it as stalled."
                 cause = "outside" if run.is_outside else run.cause
                 yield Stuck(run, Reason.STALLED, why, run.updated_at, cause)
+
+    def _contradictions(self, runs: dict[int, Run]) -> Iterator[Stuck]:
+        for pk, found in contradictions.described(runs).items():
+            why = " ".join(sentence for _, sentence in found)
+            yield Stuck(runs[pk], Reason.CONTRADICTED, why, found[0][0])
 
     def _held(self, runs: dict[int, Run]) -> Iterator[Stuck]:
         for run in runs.values():

@@ -17,6 +17,7 @@ _NO_PROGRESS = (
     *(AuditKind.COMMENTED, AuditKind.CLAIMED, AuditKind.RELEASED, AuditKind.DELEGATED),
     *(AuditKind.ESCALATED, AuditKind.DELIVERY_RESENT, AuditKind.RUN_RECONCILED),
     *(AuditKind.RUN_RESUMED, AuditKind.RUN_RELEASED, AuditKind.RUN_FAILED),
+    *(AuditKind.CALL_ENDED_LATE, AuditKind.CALL_CONTRADICTED, AuditKind.CALL_ACKNOWLEDGED),
 )
 
 

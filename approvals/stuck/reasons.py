@@ -18,6 +18,7 @@ class Reason(models.TextChoices):
     NO_WORKER = "no_worker", "No worker alive"
     SLOW = "slow", "Slow step or call"
     WORKERS_FULL = "workers_full", "Workers full"
+    CONTRADICTED = "contradicted", "Settlement contradicted"
     HELD = "held", "Held after a restore"
     STALLED = "stalled", "Stalled"
     UNKNOWN_CALL = "unknown_call", "Ended with a call unsettled"
@@ -106,6 +107,12 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
         "Wait, add a worker or raise --concurrency. If the steps are hung, have their runs "
         "cancelled, and give them a timeout=.",
     ),
+    (Reason.CONTRADICTED, ""): Remedy(
+        _MANAGER,
+        "Put things right in the other system, then acknowledge this on the run's page. "
+        "Until then, any call with the same connector and arguments is held.",
+        "manage",
+    ),
     (Reason.HELD, ""): Remedy(
         _MANAGER,
         "Check in the other system. If the run has made no call since the backup, release it. "
@@ -129,6 +136,12 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
     ),
     (Reason.STALLED, Run.Cause.OUTCOME_UNKNOWN): Remedy(
         _MANAGER, "Check in the other system, then settle the call on the run's page.", "manage"
+    ),
+    (Reason.STALLED, Run.Cause.REPEAT_HELD): Remedy(
+        _MANAGER,
+        "Check in the other system. Release the call if it is still wanted. Otherwise settle it, "
+        "and it is never made.",
+        "manage",
     ),
     (Reason.STALLED, Run.Cause.CRASHING): Remedy(
         _MANAGER, "Have what stops the worker fixed, then resume the run.", "manage"

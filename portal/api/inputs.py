@@ -99,6 +99,10 @@ class Release(Body):
     whole_run: bool | None = Field(None, description="Hold none of this run's calls any longer.")
 
 
+class Acknowledgement(Body):
+    comment: str = Field(description="What you did about the call's real outcome.")
+
+
 class Decision(Body):
     decision: Annotated[Literal["approve", "reject"], AnyCase]
     answer: Any = Field({}, description="Must fit the gate's `responseSchema`. Null is an answer.")

@@ -136,7 +136,11 @@ class UnsettledCallSerializer(CamelCaseSerializer):
     arguments = Value(dict[str, Any] | None, help_text="Null where its grant allows any.")
     idempotency_key = OptionalText(source="key")
     held = BooleanField(
-        source="is_held", help_text="It is held after a restore. Otherwise its outcome is unknown."
+        source="is_held",
+        help_text="It is held, after a restore or as a repeat. Otherwise its outcome is unknown.",
+    )
+    may_be_running = BooleanField(
+        source="why_not_failed", help_text="While true, it cannot be settled as `failed`."
     )
 
 

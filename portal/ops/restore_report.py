@@ -63,7 +63,8 @@ def _run(run: Run) -> Iterator[str]:
     yield f"  {run.workflow} {run.run_id} ({run.status})"
     calls = settling.unsettled_calls(run)
     for call in calls:
-        state = "held" if call.is_held else "outcome unknown"
+        held = "held as a repeat" if call.contradictions else "held"
+        state = held if call.is_held else "outcome unknown"
         key = f", idempotency key {call.key}" if call.key else ""
         yield f"    call {call.seq}, {state}: {_call(call.connector, call.arguments)}{key}"
     if not calls and not run.is_outside:

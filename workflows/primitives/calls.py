@@ -3,70 +3,52 @@
 The engine knows which gate last resumed a branch. What that gate allows is the guard's business.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NoReturn, Protocol
-
 from workflows.errors import CallHeld, GrantDenied, NotInWorkflow, Unretainable
-from workflows.models import Event, Run
+from workflows.models import Event
 from workflows.replay.fingerprints import Fingerprint
 from workflows.runtime import invocation, outcomes, scopes
 from workflows.runtime.context import Branch, StepContext, current_branch
 from workflows.runtime.interrupts import Stall
-from workflows.store.locking import Prefetch, RunChange
 from workflows.validation.values import Json, validate_for_storage
+
+from . import attempts
+from .call_bodies import CallBody, stall_unknown
+from .guards import GrantRequest, GuardedCall
 
 Type = Event.Type
 
 
-class GrantRequest(Protocol):
-    """One call's request for a grant. Its `reads` are loaded with the run's lock."""
+def guarded_call(call: GuardedCall) -> Json:
+    branch = _calling_branch(call.name)
+    fingerprint = Fingerprint(branch.context.derive, call.arguments)
+    start: dict[str, Json] = {}  # How the latest attempt began.
 
-    reads: tuple[Prefetch, ...]
-
-    def spend(self, change: RunChange, key: str) -> str:
-        """Use up a grant and return the idempotency key. Raises `GrantDenied` or `CallHeld`."""
-
-
-class Guard(Protocol):
-    def request_grant(
-        self, suspension_id: str, name: str, arguments: dict[str, Json]
-    ) -> GrantRequest: ...
-
-    def allow_retry(self, change: RunChange, suspension_id: str, key: str) -> None:
-        """The idempotent call under `key` raised, so the same call may be made again."""
-
-
-def guarded_call(
-    guard: Guard, name: str, arguments: dict[str, Any], body: Callable[[], Any], idempotent: bool
-) -> Json:
-    branch = _calling_branch(name)
-    fingerprint = Fingerprint(branch.context.derive, arguments)
-    position = branch.next_position()
-
-    met = f"a call to {name}"
-    entries = branch.recorded(position, met, Type.CALL_STARTED, Type.GRANT_DENIED)
-    if entries:
+    def attempt(_: str, position: str, backoff: int | None) -> dict[str, Json]:
+        nonlocal start
+        met = f"a call to {call.name}"
+        entries = branch.recorded(position, met, Type.CALL_STARTED, Type.GRANT_DENIED)
+        if not entries:
+            with CallBody(call, branch, position, backoff) as body:
+                start = _start(body, fingerprint, start.get("idempotencyKey"))
+                return start if "reason" in start else body.run(start)
         start = entries[0].data()
-        if start["name"] != name:
+        if start["name"] != call.name:
             branch.diverge(position, met)
         if not fingerprint.matches(start):
             branch.diverge(position, "it with other arguments")
-    else:
-        identity = {"name": name, **fingerprint.to_record(), "idempotent": idempotent}
-        start = _start(guard, branch, position, identity, arguments)
-    if "reason" in start:
-        branch.retry_from = None
-        raise GrantDenied(start["reason"])
+        if "reason" in start or len(entries) > 1:
+            return entries[-1].data()
+        with CallBody(call, branch, position, backoff, is_repeat=True) as body:
+            _start_again(body, start)
+            return body.run(start)
 
-    if len(entries) > 1:
-        end = entries[1].data()
-    else:
-        if entries:
-            _allow_repeat(branch, position, name, idempotent and start["idempotent"])
-        end = _perform(guard, branch, position, start, body)
-    if "error" in end:
+    position, end = attempts.until_final(branch, call.retries, attempt)
+    if "reason" in end:
         branch.retry_from = None
+        raise GrantDenied(end["reason"])
+    if "error" in end:
+        may_repeat = call.idempotent and start["idempotent"] and "settledBy" not in end
+        branch.retry_from = [position] if may_repeat else None
         raise invocation.step_failure(end)
     return end.get("result")
 
@@ -85,20 +67,15 @@ def _calling_branch(name: str) -> Branch:
         raise GrantDenied(f"{name} was called {where}, so it has no grant.") from None
 
 
-def _start(
-    guard: Guard, branch: Branch, position: str, start: dict[str, Json], arguments: dict[str, Any]
-) -> dict[str, Json]:
+def _start(body: CallBody, fingerprint: Fingerprint, failed_key: str | None) -> dict[str, Json]:
     """Commit either the spent grant or the denial, and return what was journaled."""
+    call, branch, position, context = body.call, body.branch, body.position, body.branch.context
     invocation.stop_if_shutting_down(branch)
-    context, name = branch.context, start["name"]
+    start = {"name": call.name, **fingerprint.to_record(), "idempotent": call.idempotent}
     request = held = None
     with context.abort_on_error(uses_database=False):
         try:
-            start["arguments"] = validate_for_storage(arguments, f"An argument of {name}")
-            if not branch.last_gate:
-                raise GrantDenied(f"{name} has no grant: no gate was approved on this branch.")
-            start["suspensionId"] = branch.last_gate.suspension_id
-            request = guard.request_grant(start["suspensionId"], name, start["arguments"])
+            request = _request(call, branch, start, failed_key)
         except (GrantDenied, Unretainable) as denial:
             start["reason"] = str(denial)
 
@@ -110,50 +87,45 @@ def _start(
             except GrantDenied as denial:
                 start["reason"] = str(denial)
             except CallHeld as hold:
-                held = Stall(Run.Cause.CALL_HELD, str(hold), position)
-                start |= {"idempotencyKey": key, "grant": hold.grant}
+                held = Stall(hold.cause, str(hold), position)
+                start = hold.detail | start | {"idempotencyKey": key, "grant": hold.grant}
         if held:
             change.record(Type.CALL_HELD, start, position, branch.step_path)
         elif "reason" in start:
             outcomes.record_denial(change, branch, start, position)
         else:
-            change.record(Type.CALL_STARTED, start, position, branch.step_path)
+            body.begin(change, Type.CALL_STARTED, start)
             change.run.crashes = 0
     if held:
         context.interrupt(held)
     return start
 
 
-def _allow_repeat(branch: Branch, position: str, name: str, idempotent: bool) -> None:
-    """The call began on a worker that never said how it ended."""
-    context = branch.context
-    if not context.lease:
+def _request(
+    call: GuardedCall, branch: Branch, start: dict[str, Json], failed_key: str | None
+) -> GrantRequest:
+    """`failed_key` is the key of the attempt before this one, if there was one."""
+    name = call.name
+    start["arguments"] = validate_for_storage(call.arguments, f"An argument of {name}")
+    if not branch.last_gate:
+        raise GrantDenied(f"{name} has no grant: no gate was approved on this branch.")
+    start["suspensionId"] = branch.last_gate.suspension_id
+    if not failed_key:
+        return call.guard.request_grant(start["suspensionId"], name, start["arguments"])
+    if not call.idempotent:
+        raise GrantDenied(f"{name} is no longer idempotent, so it cannot be called again.")
+    return call.guard.request_retry(failed_key)
+
+
+def _start_again(body: CallBody, start: dict[str, Json]) -> None:
+    """The call began on a worker that has not said how it ended."""
+    call, branch = body.call, body.branch
+    if not branch.context.lease:
         branch.suspend()
-    if not idempotent:
-        _stall_unknown(branch, position, f"the worker stopped while it was calling {name}.")
+    if not (call.idempotent and start["idempotent"]):
+        stall_unknown(
+            branch, body.position, f"the worker stopped while it was calling {call.name}."
+        )
     invocation.stop_if_shutting_down(branch)
-    with context.commit():  # The fence: no call starts after a cancel has returned.
-        pass
-
-
-def _stall_unknown(branch: Branch, position: str, why: str) -> NoReturn:
-    reason = f"Outcome unknown: {why} Find out whether the call took effect, then settle the run."
-    branch.context.interrupt(Stall(Run.Cause.OUTCOME_UNKNOWN, reason, position))
-
-
-def _perform(
-    guard: Guard, branch: Branch, position: str, start: dict[str, Json], body: Callable[[], Any]
-) -> dict[str, Json]:
-    assert branch.last_gate
-    name, key = start["name"], start["idempotencyKey"]
-    step_context = StepContext(branch, lambda: key, branch.last_gate.shown, is_call=True)
-    end = {"name": name} | invocation.invoke(step_context, name, body)
-    if step_context.rolled_back and not start["idempotent"]:
-        _stall_unknown(branch, position, end["error"]["message"])
-    type, also = Type.CALL_COMPLETED, None
-    if "error" in end:
-        type = Type.CALL_FAILED
-        if start["idempotent"]:
-            also = partial(guard.allow_retry, suspension_id=start["suspensionId"], key=key)
-    outcomes.record_outcome(step_context, position, type, end, also)
-    return end
+    with branch.context.commit() as change:  # No call starts after a cancel has returned.
+        body.begin(change, Type.CALL_REPEATED, {"name": call.name})

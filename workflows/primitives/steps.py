@@ -9,7 +9,6 @@ from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 from django.utils import timezone
 
-from workflows import positions
 from workflows.errors import ResultRefused
 from workflows.models import Event
 from workflows.replay.fingerprints import Fingerprint
@@ -22,13 +21,12 @@ from workflows.validation.durations import Duration, to_timeout
 from workflows.validation.names import check_name
 from workflows.validation.values import Json
 
-from .suspensions import wait_for_timer
+from . import attempts
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Type = Event.Type
 
-_LONGEST_BACKOFF_SECONDS = 300
 _OUTCOMES = Type.STEP_COMPLETED, Type.STEP_FAILED
 
 
@@ -63,8 +61,7 @@ def step(
     seconds on a timer. An attempt that outlasts `timeout` fails. Outside a workflow, or inside
     another step, it is an ordinary function.
     """
-    if type(retries) is not int or retries < 0:
-        raise ValueError("retries must be a whole number from 0.")
+    attempts.check_retries(retries)
     seconds = to_timeout(timeout)
     if name is not None:
         check_name(name, "A step's name")
@@ -98,32 +95,24 @@ class _Call:
 
 def _run_step(branch: Branch, call: _Call, retries: int) -> Json:
     arguments = Fingerprint(branch.context.derive, (call.args, call.kwargs))
-    first = position = branch.next_position()
-    attempts = failures = 0
-    while True:
-        if entries := branch.recorded(position, call.identity.description, *_OUTCOMES):
-            data = entries[0].data()
-            _require_same_step(branch, position, call, data)
-            if not arguments.matches(data):
-                branch.diverge(position, "it with other arguments")
-        else:
-            backoff = min(2**failures, _LONGEST_BACKOFF_SECONDS) if failures < retries else None
-            data = _attempt(branch, first, position, call, arguments, backoff)
 
-        if "result" in data:
-            return data["result"]
-        if position in branch.context.journal.reopened:
-            failures = 0
-        elif "retryIn" in data:
-            wait_for_timer(branch, positions.backoff(position), data["retryIn"])
-            failures += 1
-        else:
-            branch.retry_from = [position]
-            if "withheld" in data:
-                raise ResultRefused(data["name"], "Unretainable", data["withheld"])
-            raise invocation.step_failure(data)
-        attempts += 1
-        position = positions.attempt(first, attempts)
+    def attempt(first: str, position: str, backoff: int | None) -> dict[str, Json]:
+        entries = branch.recorded(position, call.identity.description, *_OUTCOMES)
+        if not entries:
+            return _attempt(branch, first, position, call, arguments, backoff)
+        data = entries[0].data()
+        _require_same_step(branch, position, call, data)
+        if not arguments.matches(data):
+            branch.diverge(position, "it with other arguments")
+        return data
+
+    position, data = attempts.until_final(branch, retries, attempt)
+    if "result" in data:
+        return data["result"]
+    branch.retry_from = [position]
+    if "withheld" in data:
+        raise ResultRefused(data["name"], "Unretainable", data["withheld"])
+    raise invocation.step_failure(data)
 
 
 def _require_same_step(branch: Branch, position: str, call: _Call, data: dict[str, Json]) -> None:

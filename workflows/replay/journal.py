@@ -10,8 +10,11 @@ from workflows.validation.values import Json, decode, encode
 Type = Event.Type
 JournalRow = tuple[int, str, str, str, str]  # seq, type, position, step_path, data
 
-# A call that was held has not begun, so replay meets it as new.
-_NOT_REPLAYED = (Type.CALL_HELD.value, Type.CALL_RELEASED.value)
+# A call that was held has not begun, so replay meets it as new. The rest change no outcome.
+_NOT_REPLAYED = {
+    *(Type.CALL_HELD.value, Type.CALL_RELEASED.value, Type.CALL_REPEATED.value),
+    *(Type.CALL_UNKNOWN.value, Type.CALL_ENDED_LATE.value, Type.CALL_CONTRADICTED.value),
+}
 _REQUESTED, _ENDED = Type.SUSPENSION_REQUEST.value, Type.SUSPENSION_ENDED.value
 
 

@@ -17,6 +17,7 @@ from workflows.validation.values import error_text, validate_for_storage
 from . import interrupts, leases, registry
 from .context import Branch, RunContext
 from .invocation import describe_error
+from .outcomes import outcome_at
 
 logger = logging.getLogger(__name__)
 Status = Run.Status
@@ -163,6 +164,8 @@ def _record_interrupt(change: RunChange, interrupt: interrupts.Interrupt) -> Non
     if isinstance(interrupt, interrupts.Stall):
         if interrupt.cause == Run.Cause.CALL_HELD and not run.held_since:
             return  # It was released meanwhile, so the next pass makes the call.
+        if interrupt.cause == Run.Cause.OUTCOME_UNKNOWN and outcome_at(run, interrupt.position):
+            return  # Its worker has reported meanwhile, so the next pass goes on from there.
         stall(change, interrupt.cause, error_text(interrupt), interrupt.position)
     elif isinstance(interrupt, interrupts.JournalFull):
         end_run(change, Status.FAILED, open_suspensions(run), error=str(interrupt))

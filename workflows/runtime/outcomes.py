@@ -1,21 +1,58 @@
-"""Recording how a step or call ended."""
+"""Recording how a step or call ended. The work is done by then, so no outage is too long."""
 
 import logging
 import time
 from collections.abc import Callable
-from itertools import count
+from contextlib import suppress
+from typing import TypeVar
 
-from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
+from django import db
 
-from workflows.models import Event
+from workflows.models import Event, Run
 from workflows.store import files, rows
-from workflows.store.locking import RunChange
+from workflows.store.locking import Busy, RunChange
 from workflows.validation.values import Json
 
-from .context import Branch, StepContext
+from .context import Branch, RunContext, StepContext
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Type = Event.Type
+
+# The database has read these and refused them. A dead socket may give any other error.
+_REFUSALS = (db.IntegrityError, db.DataError, db.ProgrammingError, db.NotSupportedError)
+_OUTCOMES = (Type.STEP_COMPLETED, Type.STEP_FAILED, Type.CALL_COMPLETED, Type.CALL_FAILED)
+_PAUSE_SECONDS = 0.25
+_TRIES_A_WARNING = 120
+
+
+def outcome_at(run: Run, position: str) -> Event | None:
+    return run.events.filter(position=position, type__in=_OUTCOMES).first()
+
+
+def outwait_outage(context: RunContext, write: Callable[[bool], T]) -> T:
+    """Call `write` until the database takes it. It is told if an earlier try may have committed."""
+    tries = 0
+    while True:
+        try:
+            with context.connections.for_engine():
+                try:
+                    return write(tries > 0)
+                except db.Error as error:
+                    # A server that refuses new connections may still serve this one.
+                    if not isinstance(error, (Busy, *_REFUSALS)):
+                        with suppress(db.Error):
+                            db.connection.close()
+                    raise
+        except _REFUSALS:
+            raise
+        except db.Error as error:
+            if tries % _TRIES_A_WARNING == 0:
+                kind = type(error).__name__
+                logger.warning("Run %s is waiting for the database: %s.", context.run.pk, kind)
+        tries += 1
+        time.sleep(_PAUSE_SECONDS)
 
 
 def record_outcome(
@@ -24,55 +61,55 @@ def record_outcome(
     type: Event.Type,
     data: dict[str, Json],
     also: Callable[[RunChange], None] | None = None,
-) -> None:
-    """Commit the outcome together with the files that a successful body wrote."""
+    *,
+    has_rival: bool = False,
+) -> bool:
+    """Commit the outcome as the lease's holder. False if a rival body's was recorded first."""
     branch, context = step_context.branch, step_context.branch.context
-    is_call = type in (Event.Type.CALL_COMPLETED, Event.Type.CALL_FAILED)
-    succeeded = type in (Event.Type.STEP_COMPLETED, Event.Type.CALL_COMPLETED)
-    written = step_context.written.copy() if succeeded else {}
+    is_plain = not (step_context.written or step_context.denied or also or has_rival)
 
-    def write(may_be_committed: bool) -> None:
+    def write(may_be_committed: bool) -> bool:
         assert context.lease
-        if not (written or step_context.denied or also or may_be_committed):
+        if is_plain and not may_be_committed:
             event = rows.new(
                 Event, type=type.value, position=position, step_path=branch.step_path, data=data
             )
-            context.journal.length = context.lease.append(event, even_if_cancelled=is_call)
-            return
-        with context.lease.fenced(even_if_cancelled=is_call) as change:
-            run = change.run
-            if not (may_be_committed and run.events.filter(position=position, type=type).exists()):
-                for name, reason in step_context.denied:
-                    record_denial(change, branch, {"name": name, "reason": reason})
-                if written:
-                    files.commit(run, written, branch.prefix)
-                change.record(type, data, position, branch.step_path)
-                run.crashes = 0
+            length = context.lease.append(event, even_if_cancelled=step_context.is_call)
+            context.journal.length = length
+            return True
+        with context.lease.fenced(even_if_cancelled=step_context.is_call) as change:
+            first = outcome_at(change.run, position) if may_be_committed or has_rival else None
+            if not first:
+                write_outcome(change, step_context, position, type, data)
                 if also:
                     also(change)
-        context.run, context.journal.length = run, run.event_count
+        context.run, context.journal.length = change.run, change.run.event_count
+        return not first or first.data.get("body") == data.get("body")
 
-    # The work is done by now, so a database that went away meanwhile is worth waiting for.
-    deadline = time.monotonic() + settings.COUNTERSIGN_LEASE_SECONDS
     with context.abort_on_error(uses_database=False):
-        for earlier_tries in count():
-            try:
-                with context.connections.for_engine():
-                    try:
-                        # An earlier try may have committed before its connection broke.
-                        return write(may_be_committed=earlier_tries > 0)
-                    except (OperationalError, InterfaceError):
-                        connection.close()
-                        raise
-            except (OperationalError, InterfaceError):
-                if time.monotonic() > deadline:
-                    raise
-                logger.warning("Run %s is waiting for the database.", context.run.pk)
-                time.sleep(0.25)
+        context.journal.count(position, branch.step_path, data)
+        return outwait_outage(context, write)
+
+
+def write_outcome(
+    change: RunChange,
+    step_context: StepContext,
+    position: str,
+    type: Event.Type,
+    data: dict[str, Json],
+) -> None:
+    """With the calls that the body was denied and, if it succeeded, the files that it wrote."""
+    branch = step_context.branch
+    for name, reason in step_context.denied:
+        record_denial(change, branch, {"name": name, "reason": reason})
+    if step_context.written and type in (Type.STEP_COMPLETED, Type.CALL_COMPLETED):
+        files.commit(change.run, step_context.written.copy(), branch.prefix)
+    change.record(type, data, position, branch.step_path)
+    change.run.crashes = 0
 
 
 def record_denial(
     change: RunChange, branch: Branch, data: dict[str, Json], position: str = ""
 ) -> None:
-    change.record(Event.Type.GRANT_DENIED, data, position, branch.step_path)
-    change.announce(Event.Type.GRANT_DENIED, connector=data["name"])
+    change.record(Type.GRANT_DENIED, data, position, branch.step_path)
+    change.announce(Type.GRANT_DENIED, connector=data["name"])

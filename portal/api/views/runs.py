@@ -95,19 +95,26 @@ resume = RunAction.as_view(
 retry = RunAction.as_view(
     perform=runs.retry_run,
     operation=("retryRun", "Run a failed run again from its failed step"),
-    description="Needs `manage`. Finished steps and calls are not repeated.",
+    description="Needs `manage`. Only the failed step, or failed idempotent call, is repeated.",
 )
 settle = RunAction.as_view(
     perform=runs.settle_run,
     body_class=inputs.Settlement,
     operation=("settleRun", "Say how a held call, or one with an unknown outcome, ended"),
-    description="Needs `manage`. The call is never made again. `result` must fit its return type.",
+    description="Needs `manage`. The call is never made again. `result` must fit its return type. "
+    "`failed` is a 409 while the call may still be running in a worker that is alive.",
 )
 release = RunAction.as_view(
     perform=runs.release_run,
     body_class=inputs.Release,
-    operation=("releaseRun", "Let a call that is held after a restore be made"),
+    operation=("releaseRun", "Let a held call be made"),
     description="Needs `manage`. Releasing a call that was made since the backup makes it again.",
+)
+acknowledge = RunAction.as_view(
+    perform=runs.acknowledge_run,
+    body_class=inputs.Acknowledgement,
+    operation=("acknowledgeRun", "Take a contradicted settlement off Stuck"),
+    description="Needs `manage`. Calls with the same connector and arguments are no longer held.",
 )
 dismiss = RunAction.as_view(
     perform=runs.dismiss_run,

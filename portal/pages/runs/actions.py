@@ -12,6 +12,7 @@ from django.template.loader import render_to_string
 from approvals import runs
 from approvals.access import Access
 from approvals.audit.kinds import AuditKind
+from approvals.grants import contradictions
 from approvals.grants.settling import UnsettledCall, unsettled_calls
 from approvals.models import Account, Approval
 from portal.pages.lookup import form_view, run_or_404
@@ -25,6 +26,7 @@ from workflows.validation.values import Json
 LABELS: dict[runs.Action, str] = {
     "settle": "Settle the call",
     "release": "Release",
+    "acknowledge": "Acknowledge",
     "resume": "Resume the run",
     "retry": "Retry the run",
     "dismiss": "Dismiss from Stuck",
@@ -108,8 +110,20 @@ class ReleaseForm(forms.Form):
     comment = _how_found_out()
 
 
+class AcknowledgeForm(SeenForm):
+    comment = forms.CharField(
+        label="What did you do about it?",
+        widget=forms.Textarea({"rows": 3}),
+        error_messages={"required": "Say what you did about it."},
+    )
+
+
 # Any other action asks only for a reason.
-FORMS: dict[str, type[forms.Form]] = {"settle": SettleForm, "release": ReleaseForm}
+FORMS: dict[str, type[forms.Form]] = {
+    "settle": SettleForm,
+    "release": ReleaseForm,
+    "acknowledge": AcknowledgeForm,
+}
 
 
 def call_shown(form: forms.Form, run: Run, action: str, asked: str = "") -> UnsettledCall | None:
@@ -126,6 +140,8 @@ def call_shown(form: forms.Form, run: Run, action: str, asked: str = "") -> Unse
         del form.fields["result"]  # No workflow here would get it.
     if isinstance(scope := form.fields.get("scope"), forms.ChoiceField):
         scope.choices = scope.choices if form["call"].value() else list(scope.choices)[1:]  # type: ignore[arg-type]
+        if call and call.contradictions:
+            scope.choices = [("call", "This call is still wanted. Make it")]
     return call
 
 
@@ -133,18 +149,23 @@ def explain(action: runs.Action, run: Run, call: UnsettledCall | None) -> str:
     """What the action will do, as HTML for a confirmation page."""
     open_gates = run.approvals.filter(status=Approval.Status.PENDING).count()
     context = {"action": action, "run": run, "call": call, "open_gates": open_gates}
-    return render_to_string("runs/_explanation.html", context)
+    found = contradictions.described([run.pk]).get(run.pk) if action == "acknowledge" else []
+    return render_to_string("runs/_explanation.html", context | {"contradictions": found})
 
 
 def perform(action: runs.Action, run: Run, actor: Account, given: dict[str, Any]) -> str:
     """Act on a valid form's data, and say what was done."""
     if action in _WITH_A_REASON:
-        seen = None if action == "cancel" else given["seen"]
-        if seen is not None and run.audit.filter(seq__gt=seen, kind__in=_SETBACKS).exists():
+        if action != "cancel" and _has_since(run, given["seen"], *_SETBACKS):
             raise RunConflict("The run has stopped again since that page was shown.")
         function, told = _WITH_A_REASON[action]
         function(run, actor=actor, reason=given["reason"])
         return told
+    if action == "acknowledge":
+        if _has_since(run, given["seen"], AuditKind.CALL_CONTRADICTED):
+            raise RunConflict("Another settlement was contradicted since that page was shown.")
+        runs.acknowledge_run(run, actor=actor, comment=given["comment"])
+        return "You acknowledged it, and took it off Stuck."
     about = {"actor": actor, "comment": given["comment"], "call_seq": given["call"]}
     if action == "release":
         runs.release_run(run, whole_run=given["scope"] == "run", **about)
@@ -152,6 +173,10 @@ def perform(action: runs.Action, run: Run, actor: Account, given: dict[str, Any]
     run = runs.settle_run(run, done=given["outcome"] == "done", result=given.get("result"), **about)
     goes_on = not run.is_final and not run.is_outside
     return "You settled the call, and the run goes on." if goes_on else "You settled the call."
+
+
+def _has_since(run: Run, seen: int | None, *kinds: AuditKind) -> bool:
+    return seen is not None and run.audit.filter(seq__gt=seen, kind__in=kinds).exists()
 
 
 @form_view

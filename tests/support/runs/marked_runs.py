@@ -16,6 +16,7 @@ from approvals.accounts.profile import create_account, set_staff
 from approvals.accounts.tokens import issue_token
 from approvals.gates.assignment import add_comment, claim
 from approvals.gates.decisions import decide
+from approvals.grants import contradictions
 from approvals.models import Account, Grant, Token
 from approvals.outside_engines.registration import add_outside_workflow
 from approvals.outside_engines.reports import report
@@ -28,6 +29,7 @@ from tests.support.world import YES_OR_NO
 from workflows.actions import unsettled_call
 from workflows.models import Run
 from workflows.sdk import step, suspend_for, workspace
+from workflows.store.locking import locked
 
 # Pages repeat what was searched for, so a search is for the stem, which alone is no marker.
 STEM = "xyzzy"
@@ -123,11 +125,13 @@ def plant(world):
     add_comment(gate, actor=world.second, text=marker("comment"))
     claim(world.gate(claimed), actor=world.reviewer)
     decision = {"answer": {"why": marker("answer")}, "comment": marker("verdict")}
-    world.approve(start("paid"), by=world.second, **decision)
+    paid = world.approve(start("paid"), by=world.second, **decision)
     unknown = start("unknown", "die")
     decide(world.gate(unknown), actor=world.second, approve=True)
     unknown = die_in_the_call(world, unknown)
     diverged = world.advance(resume_run(start("diverged", "diverge"), actor=world.operator))
+    with locked(paid.pk) as change:
+        contradictions.record(change, Grant.objects.earliest("pk").idempotency_key, "failed")
     held = start("held")
     Run.objects.filter(pk=held.pk).update(held_since=held.created_at)
     (granted,) = report(outside, "granted", summary(), actor=world.bot)
@@ -144,6 +148,7 @@ def plant(world):
     return SimpleNamespace(
         workflow=native.pk,
         waiting=waiting.pk,
+        paid=paid.pk,
         failed=failed.pk,
         unknown=unknown.pk,
         diverged=diverged.pk,

@@ -100,10 +100,12 @@ def _from_events(node: Node, first: Row, last: Row) -> None:
 
 def _call_outcome(node: Node, last: Row) -> str:
     if last["type"] == Event.Type.CALL_HELD:
-        return "Held after a restore"
+        return "Held as a repeat" if last.get("contradictions") else "Held after a restore"
+    if last["type"] == Event.Type.CALL_CONTRADICTED:
+        return f"{'Failed' if 'error' in last else 'Made'}, contrary to its settlement"
     if last["type"] == Event.Type.CALL_RELEASED:
         return f"Released by {last['releasedBy']}, not yet made"
-    if last["type"] == Event.Type.CALL_STARTED:
+    if last["type"] in (Event.Type.CALL_STARTED, Event.Type.CALL_REPEATED):
         return "Calling" if node.state == State.UNDER_WAY else "Outcome unknown"
     done = last["type"] == Event.Type.CALL_COMPLETED
     if "settledBy" in last:
@@ -118,10 +120,11 @@ def _from_audit(node: Node, entry: AuditEntry) -> None:
 
 
 def _timer(node: Node, wait: Row, run: Run) -> None:
+    is_backoff = node.kind in ("step", "call")
     if node.state == State.WAITING and wait["due_at"]:
         node.due = wait["due_at"]
-        node.due_words = "Tries again" if node.kind == "step" else "Ends"
-    if node.kind == "step":
+        node.due_words = "Tries again" if is_backoff else "Ends"
+    if is_backoff:
         return
     node.at = wait["ended_at"] or wait["created_at"]
     node.outcome = {State.WAITING: "Waiting", State.DONE: "Ended"}.get(node.state, "Withdrawn")

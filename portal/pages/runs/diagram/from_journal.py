@@ -20,12 +20,15 @@ _STRUCTURAL = (
     Type.RUN_STALLED,
     Type.RUN_RETRIED,
 )
+# What a worker said of a call once the run no longer waited to hear it.
+_AFTERWORDS = (Type.CALL_UNKNOWN, Type.CALL_ENDED_LATE, Type.CALL_CONTRADICTED)
 _NODES: dict[str, tuple[str, State]] = {
     Type.STEP_COMPLETED: ("step", State.DONE),
     Type.STEP_FAILED: ("step", State.FAILED),
     Type.CALL_HELD: ("call", State.FAILED),
     Type.CALL_RELEASED: ("call", State.WAITING),
     Type.CALL_STARTED: ("call", State.UNDER_WAY),
+    Type.CALL_REPEATED: ("call", State.UNDER_WAY),
     Type.CALL_COMPLETED: ("call", State.DONE),
     Type.CALL_FAILED: ("call", State.FAILED),
     Type.GRANT_DENIED: ("denial", State.FAILED),
@@ -71,6 +74,11 @@ class _Reader:
             return
         at = positions.parse(position)
         lane, call = self.lanes[at.branch], at.call
+        if type in _AFTERWORDS:
+            if type == Type.CALL_CONTRADICTED:
+                self.nodes[call].state = State.FAILED
+                self.nodes[call].events.append(seq)
+            return
         self.ends.pop(lane, None)  # It went on, under new code.
         if self.denials:
             lane.members += self.denials

@@ -1,0 +1,27 @@
+"""What a connector answers when the engine asks about its calls."""
+
+from dataclasses import dataclass
+
+from approvals.models import Grant
+from workflows.store.locking import RunChange
+
+from . import contradictions
+from .spending import Arguments, Bind, GrantRequest, RetryRequest
+
+
+@dataclass
+class NativeGuard:
+    bind: Bind
+    idempotent: bool
+
+    def request_grant(self, suspension_id: str, name: str, arguments: Arguments) -> GrantRequest:
+        return GrantRequest(suspension_id, name, arguments, self.bind, "", self.idempotent)
+
+    def request_retry(self, key: str) -> RetryRequest:
+        return RetryRequest(key)
+
+    def allow_retry(self, change: RunChange, key: str) -> None:
+        Grant.objects.filter(approval__run=change.run, idempotency_key=key).update(retryable=True)
+
+    def contradict(self, change: RunChange, key: str, outcome: str) -> None:
+        contradictions.record(change, key, outcome)

@@ -1,0 +1,133 @@
+"""A worker reports that a call did not end as an operator settled it."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from approvals.access import access_of
+from approvals.audit.retention import purgeable
+from approvals.audit.verify import Verifier
+from approvals.models import Grant
+from approvals.runs import acknowledge_run, cancel_run, offered, release_run, settle_run
+from approvals.stuck.detection import find_stuck
+from portal.web.links import run_path
+from workflows.errors import InvalidInput, RunConflict
+from workflows.models import Run
+
+
+@pytest.fixture
+def bank(slow_bank):
+    return slow_bank()
+
+
+@pytest.fixture
+def run(world, bank, elsewhere):
+    """It paid after an operator had said that it did not, and now asks to pay again."""
+    run = world.approve(world.start(bank.transfer))
+    elsewhere()
+    settle_run(run, actor=world.operator, done=False, comment="Not at the bank")
+    world.advance(run)
+    bank.answer()
+    return run
+
+
+def reasons(run):
+    return [(found.reason, found.cause) for found in find_stuck(None, run=run)]
+
+
+def test_it_is_journaled_audited_and_listed_and_changes_no_outcome(world, run):
+    assert world.events(run)[-1].type == "call_contradicted"
+    assert world.events(run)[-1].data["result"] == "wired"
+    assert run.audit.get(kind="call_contradicted").detail["outcome"] == "done"
+    (found,) = find_stuck(None)
+    assert found.reason == "contradicted" and "has since reported that it did" in found.why
+    assert (world.events(run, "call_completed"), list(Verifier().check_all())) == ([], [])
+
+
+def test_a_failure_contradicts_a_call_that_was_settled_as_done(world, bank):
+    run = world.approve(world.start(bank.transfer))
+    settle_run(run, actor=world.operator, done=True, comment="It looked paid")
+    assert world.advance(run).status == "completed"
+    bank.answer(ValueError("declined"))
+    assert "reported that it failed" in find_stuck(None)[0].why
+    tomorrow = timezone.now() + timedelta(1)
+    assert not purgeable(tomorrow).exists()
+    acknowledge_run(run, actor=world.operator, comment="Paid by hand")
+    assert (find_stuck(None), purgeable(tomorrow).get()) == ([], run)
+
+
+def test_a_repeat_is_held_in_this_run_and_in_another(world, bank, run):
+    for held in (world.approve(run, by=world.second), world.approve(world.start(bank.transfer))):
+        assert (held.status, held.cause) == ("stalled", "repeat_held")
+        assert ("stalled", "repeat_held") in reasons(held)
+        assert {"settle", "release", "resume"} & {*offered(access_of(world.operator), held)} == {
+            "settle",
+            "release",
+        }
+    assert len(bank.keys) == 1
+    assert world.approve(world.start(bank.transfer, amount=11)).result == "wired again"
+
+
+def test_a_held_repeat_can_be_settled_without_being_made(world, bank, run):
+    world.approve(run, by=world.second)
+    settle_run(run, actor=world.operator, done=True, result="wired", comment="The first one paid")
+    assert (world.advance(run).result, len(bank.keys)) == ("wired", 1)
+    assert list(Verifier().check_all()) == []
+
+
+def test_a_release_is_for_one_call(world, bank, run):
+    other = world.approve(world.start(bank.transfer))
+    release_run(
+        world.approve(run, by=world.second), actor=world.operator, comment="The first was refunded"
+    )
+    assert (world.advance(run).result, world.advance(other).status) == ("wired again", "stalled")
+
+
+def test_releasing_a_restored_run_does_not_release_a_repeat(world, bank, run):
+    world.approve(run, by=world.second)
+    Run.objects.update(held_since=timezone.now())
+    release_run(run, actor=world.operator, comment="The failover lost nothing", whole_run=True)
+    assert (world.advance(run).cause, len(bank.keys)) == ("repeat_held", 1)
+
+
+def test_acknowledging_ends_the_hold_but_not_for_a_call_that_is_held(world, bank, run):
+    world.approve(run, by=world.second)
+    with pytest.raises(InvalidInput, match="what you did about it"):
+        acknowledge_run(run, actor=world.operator, comment=" ")
+    acknowledge_run(run, actor=world.operator, comment="Refunded")
+    with pytest.raises(RunConflict, match="No worker has contradicted"):
+        acknowledge_run(run, actor=world.operator, comment="Refunded")
+    assert reasons(world.advance(run)) == [("stalled", "repeat_held")]
+    assert world.approve(world.start(bank.transfer)).result == "wired again"
+    assert list(Verifier().check_all()) == []
+
+
+def test_verification_notices_a_hold_that_was_lifted_by_hand(run):
+    Grant.objects.update(contradicted_at=None)
+    assert "contradicted settlements" in str(next(Verifier().check_all()))
+
+
+def test_the_pages_say_what_happened_and_what_to_do(world, client, run):
+    client.force_login(world.operator)
+    path = run_path(world.approve(run, by=world.second))
+    page = client.get(path).text
+    for words in ("Made, contrary to its settlement", "Held as a repeat", "has since reported"):
+        assert words in page
+    assert "has since reported that it did" in client.get("/stuck").text
+    release = client.get(f"{path}/release").text
+    assert "makes it a second time" in release and "backup" not in release
+    assert "backup" not in client.get(f"{path}/settle").text
+
+    old = {"comment": "Refunded", "seen": 1}
+    assert "Nothing was changed" in client.post(f"{path}/acknowledge", old, follow=True).text
+    client.post(f"{path}/acknowledge", {"comment": "Refunded", "seen": run.audit_length})
+    cancel_run(run, actor=world.operator)
+    assert reasons(run) == [("unknown_call", "")]
+    assert "acknowledged the real outcome of the call to wire" in client.get(path).text
+
+
+def test_the_settle_page_says_why_it_cannot_be_called_a_failure_yet(world, client, bank):
+    run = world.approve(world.start(bank.transfer))
+    client.force_login(world.operator)
+    assert "may still be running" in client.get(f"{run_path(run)}/settle").text

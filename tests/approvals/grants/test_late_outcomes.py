@@ -1,0 +1,211 @@
+"""A worker that knows how a call ended records it, however late and whatever came between."""
+
+from datetime import timedelta
+
+import pytest
+from django.db import DatabaseError, connection
+from django.utils import timezone
+
+from approvals.audit.retention import purge_run
+from approvals.audit.verify import Verifier
+from approvals.grants.settling import unsettled_calls
+from approvals.runs import cancel_run, settle_run
+from approvals.sdk import connector
+from approvals.stuck.detection import find_stuck
+from approvals.sweep import sweep
+from tests.support.effects import WorkerDied, dies, failing, note, pay
+from workflows.connections.engine_pool import pool
+from workflows.errors import RunConflict
+from workflows.models import Run, Worker
+from workflows.primitives import call_bodies
+from workflows.runtime import leases, outcomes, presence, scopes
+from workflows.runtime.executor import execute
+from workflows.sdk import suspend_for
+
+
+def gated(send, *arguments):
+    def flow():
+        suspend_for({}, connectors=[send])
+        return send(*arguments)
+
+    return flow
+
+
+def ends(world, run):
+    return [e.type for e in world.events(run) if e.type.startswith("call_")][1:]
+
+
+def take_over(clock):
+    """From inside a body: its lease expires, and another worker does what it can."""
+    clock.shift(31)
+    with scopes.entering(None):
+        sweep()
+        execute(Run.objects.get().pk)
+
+
+@pytest.mark.parametrize("error", [None, ValueError("declined")])
+def test_an_outcome_after_the_timeout_settles_the_call(world, slow_bank, error):
+    bank = slow_bank()
+    run = world.approve(world.start(bank.transfer))
+    assert (run.status, run.cause) == ("stalled", "outcome_unknown")
+    assert "did not end within its timeout of 0.2 s" in run.error
+    bank.answer(error)
+    assert world.advance(run).status == ("suspended" if error else "completed")
+    assert (run.result, run.files.count()) == ((None, 0) if error else ("wired", 1))
+    outcome = run.audit.get(kind="call_ended_late").detail["outcome"]
+    assert (outcome, list(Verifier().check_all())) == ("failed" if error else "done", [])
+
+
+def test_a_late_outcome_takes_a_cancelled_run_off_stuck(world, slow_bank):
+    bank = slow_bank()
+    run = world.approve(world.start(bank.transfer))
+    cancel_run(run, actor=world.operator)
+    assert [found.reason for found in find_stuck(None)] == ["unknown_call"]
+    bank.answer()
+    assert (find_stuck(None), ends(world, run)) == ([], ["call_completed"])
+
+
+def test_an_executor_does_not_stall_at_a_call_that_has_just_ended(world, slow_bank, monkeypatch):
+    bank, stall = slow_bank(), call_bodies.stall_unknown
+    monkeypatch.setattr(call_bodies, "stall_unknown", lambda *at: bank.answer() or stall(*at))
+    run = world.approve(world.start(bank.transfer))
+    assert (run.result, world.events(run, "run_stalled")) == ("wired", [])
+
+
+def test_an_outcome_is_recorded_after_the_lease_was_lost(world, clock):
+    @connector("send")
+    def send():
+        take_over(clock)
+        assert Run.objects.get().cause == "outcome_unknown"
+        return "sent"
+
+    run = world.approve(world.start(gated(send)))
+    assert (run.status, world.advance(run).result) == ("pending", "sent")
+
+
+def test_a_repeat_that_ends_first_is_the_outcome(world, clock, log):
+    @connector("send", idempotent=True)
+    def send():
+        log.append(mine := len(log))
+        if mine == 0:
+            take_over(clock)
+        return mine
+
+    run = world.approve(world.start(gated(send)))
+    assert run.result == 1
+    assert ends(world, run) == ["call_repeated", "call_completed", "call_ended_late"]
+
+
+def test_a_repeat_that_ends_second_yields_to_the_first_outcome(world, log):
+    bodies = []
+
+    @connector("send", idempotent=True)
+    def send():
+        if len(bodies) == 1:
+            raise WorkerDied
+        with scopes.entering(None):
+            bodies[0]._report_end({"result": "first"})
+        return "second"
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(call_bodies.CallBody, "__enter__", lambda body: bodies.append(body) or body)
+        run = world.start(gated(send))
+        dies(world.approve, run)
+        Run.objects.update(due_at=timezone.now())
+        assert world.advance(run).result == "first"
+    assert ends(world, run) == ["call_repeated", "call_completed", "call_ended_late"]
+
+
+def test_it_did_not_take_effect_is_refused_until_the_body_has_ended(world, slow_bank):
+    bank = slow_bank()
+    run = world.approve(world.start(bank.transfer))
+    with pytest.raises(RunConflict, match=r"may still be running.*Or stop that worker"):
+        settle_run(run, actor=world.operator, done=False, comment="Not at the bank")
+    bank.answer(TimeoutError())
+    settle_run(run, actor=world.operator, done=False, comment="Not at the bank")
+    assert ends(world, run) == ["call_unknown", "call_failed"]
+
+
+@pytest.mark.parametrize("ended_by", ["its body", "its worker"])
+def test_another_process_knows_a_running_body_from_the_journal(
+    world, slow_bank, elsewhere, ended_by
+):
+    bank = slow_bank()
+    run = world.approve(world.start(bank.transfer))
+    Worker.objects.create(name="host:7", slots=1, processes=[{"key": presence.key()}])
+    elsewhere()
+    assert "in the worker host:7" in unsettled_calls(run)[0].why_not_failed
+    if ended_by == "its body":
+        bank.answer(BrokenPipeError())
+    else:
+        Worker.objects.all().delete()
+    assert unsettled_calls(run)[0].why_not_failed == ""
+
+
+def test_a_worker_says_so_when_a_body_is_cut_short(world, monkeypatch):
+    run = world.start(gated(failing(WorkerDied())))
+    monkeypatch.setattr(call_bodies, "pool", type(pool)())
+    call_bodies.pool.open(1)
+    dies(world.approve, run)
+    assert world.events(run)[-1].data["error"] == {
+        "type": "WorkerDied",
+        "message": "It was cut short.",
+    }
+
+
+def test_a_late_outcome_that_agrees_is_kept(world, slow_bank):
+    bank = slow_bank()
+    run = world.approve(world.start(bank.transfer))
+    settle_run(run, actor=world.operator, done=True, result="seen", comment="At the bank")
+    bank.answer()
+    assert (world.advance(run).result, find_stuck(None)) == ("seen", [])
+    assert world.events(run, "call_ended_late")[0].data["result"] == "wired"
+
+
+@pytest.mark.parametrize("done", [True, False])
+def test_after_a_purge_only_the_fact_is_kept(world, slow_bank, elsewhere, done):
+    bank = slow_bank()
+    run = world.approve(world.start(bank.transfer))
+    elsewhere()
+    cancel_run(run, actor=world.operator)
+    settle_run(run, actor=world.operator, done=done, comment="Asked the bank")
+    assert purge_run(run.pk, before=timezone.now() + timedelta(1), actor="test", forget=id)
+    bank.answer()
+    last = run.audit.latest("seq")
+    assert (last.kind, len(find_stuck(None))) == (
+        ("call_ended_late", 0) if done else ("call_contradicted", 1)
+    )
+    assert list(Verifier().check_all()) == []
+
+
+@pytest.mark.parametrize("committed", [False, True])
+@pytest.mark.parametrize("kind", ["step", "call"])
+def test_an_outcome_outwaits_any_error_of_a_dead_socket(
+    world, clock, monkeypatch, log, kind, committed
+):
+    append, fenced, outage = leases.Lease.append, leases.Lease.fenced, []
+
+    def breaking(*arguments, **options):
+        if committed:
+            append(*arguments, **options)
+        outage.extend(range(10))
+        raise DatabaseError("server closed the connection unexpectedly")
+
+    def failing_meanwhile(*arguments, **options):
+        if outage:
+            clock.shift(outage.pop() * 60)
+            raise DatabaseError("no connection to the server")
+        return fenced(*arguments, **options)
+
+    run = world.start(gated(pay, 7) if kind == "call" else noting)
+    monkeypatch.setattr(outcomes, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(connection, "close", lambda: None)  # It holds the test's transaction.
+    monkeypatch.setattr(leases.Lease, "append", breaking)
+    monkeypatch.setattr(leases.Lease, "fenced", failing_meanwhile)
+    assert (world.approve(run).result, len(log)) == (7, 1)
+    assert len(world.events(run, f"{kind}_completed")) == 1
+
+
+def noting():
+    suspend_for({})
+    return note(7)

@@ -1,0 +1,45 @@
+"""What the engine asks of the layer that knows what a gate allows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from workflows.store.locking import Prefetch, RunChange
+from workflows.validation.values import Json
+
+
+class GrantRequest(Protocol):
+    """One call's request for a grant. Its `reads` are loaded with the run's lock."""
+
+    reads: tuple[Prefetch, ...]
+
+    def spend(self, change: RunChange, key: str) -> str:
+        """Use up a grant and return the idempotency key. Raises `GrantDenied` or `CallHeld`."""
+
+
+class Guard(Protocol):
+    """Each `key` is the idempotency key of a call that has spent its grant."""
+
+    def request_grant(
+        self, suspension_id: str, name: str, arguments: dict[str, Json]
+    ) -> GrantRequest: ...
+
+    def request_retry(self, key: str) -> GrantRequest:
+        """For another attempt at an idempotent call, under the same grant."""
+
+    def allow_retry(self, change: RunChange, key: str) -> None:
+        """The idempotent call has failed, so the workflow may make the same call again."""
+
+    def contradict(self, change: RunChange, key: str, outcome: str) -> None:
+        """The call ended as `outcome`, "done" or "failed", and an operator said otherwise."""
+
+
+@dataclass(slots=True)
+class GuardedCall:
+    guard: Guard
+    name: str
+    arguments: dict[str, Any]
+    function: Callable[[], Any]
+    idempotent: bool
+    retries: int
+    timeout: float | None

@@ -1,0 +1,107 @@
+"""Recording how a call's body ended when no executor waits to hear it. This takes no lease.
+
+The first outcome at a position is the one that counts. A later one is kept beside it.
+"""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from workflows import actions
+from workflows.models import Event, Run
+from workflows.runtime import outcomes
+from workflows.runtime.context import Branch, StepContext
+from workflows.store import lock_limits
+from workflows.store.locking import RunChange, locked
+from workflows.store.transitions import flag_unknown_outcomes
+from workflows.validation.values import Json
+
+from .guards import GuardedCall
+
+logger = logging.getLogger(__name__)
+Type = Event.Type
+
+
+@dataclass
+class LateReport:
+    """`type` is `call_completed`, `call_failed` or `call_unknown`. `data` names the body."""
+
+    call: GuardedCall
+    key: str
+    step: StepContext | None
+    position: str
+    type: Event.Type
+    data: dict[str, Json]
+    also: Callable[[RunChange], None] | None
+
+    def record(self, branch: Branch) -> None:
+        run = branch.context.run
+
+        def write(may_be_committed: bool) -> None:
+            with (
+                lock_limits.waiting_at_most(lock_limits.EXECUTOR_WAIT_SECONDS),
+                locked(run.pk) as change,
+            ):
+                if change.run.key != run.key:
+                    raise Run.DoesNotExist
+                if change.run.purged_at:
+                    self._write_after_purge(change, branch)
+                else:
+                    self._write(change, branch)
+
+        try:
+            outcomes.outwait_outage(branch.context, write)
+        except Run.DoesNotExist:
+            if self.step:
+                message = "A restore lost the call %s to %s in the run %s. It has ended: %s."
+                logger.error(message, self.key, self.call.name, run.run_id, self.type.value)
+
+    def _write(self, change: RunChange, branch: Branch) -> None:
+        run, step_path = change.run, branch.step_path
+        events = run.events.filter(position=self.position).order_by("seq")
+        own = [event for event in events if event.data.get("body") == self.data["body"]]
+        if not own:
+            raise Run.DoesNotExist  # The commit that was to begin it failed, or a restore undid it.
+        if len(own) > 1:
+            return  # An earlier try committed.
+        if self.type == Type.CALL_UNKNOWN:
+            change.record(self.type, self.data, self.position, step_path)
+        elif first := outcomes.outcome_at(run, self.position):
+            contradicts = "settledBy" in first.data and first.type != self.type
+            type = Type.CALL_CONTRADICTED if contradicts else Type.CALL_ENDED_LATE
+            change.record(type, self.data, self.position, step_path)
+            self._audit(change, contradicts)
+        else:
+            self._settle(change)
+
+    def _settle(self, change: RunChange) -> None:
+        assert self.step
+        run = change.run
+        is_unknown = run.cause == Run.Cause.OUTCOME_UNKNOWN
+        stalled_at = actions.unsettled_call(run) if is_unknown else None
+        outcomes.write_outcome(change, self.step, self.position, self.type, self.data)
+        if self.also:
+            self.also(change)
+        self._audit(change, contradicts=False)
+        # An executor that has the run now finds the outcome when it stalls at the call or ends it.
+        if stalled_at and run.is_final:
+            flag_unknown_outcomes(change)
+        elif stalled_at and stalled_at.position == self.position:
+            actions.requeue(change)
+
+    def _write_after_purge(self, change: RunChange, branch: Branch) -> None:
+        """Only that it ended, and how. Any outcome of a call that is made once is an operator's."""
+        if self.type != Type.CALL_UNKNOWN:
+            first = outcomes.outcome_at(change.run, self.position)
+            contradicts = bool(first and first.type != self.type and not self.call.idempotent)
+            type = Type.CALL_CONTRADICTED if contradicts else Type.CALL_ENDED_LATE
+            change.record(type, {}, self.position, branch.step_path)
+            self._audit(change, contradicts)
+
+    def _audit(self, change: RunChange, contradicts: bool) -> None:
+        outcome = "done" if self.type == Type.CALL_COMPLETED else "failed"
+        if contradicts:
+            self.call.guard.contradict(change, self.key, outcome)
+        else:
+            name = self.call.name
+            change.announce(Type.CALL_ENDED_LATE, connector=name, outcome=outcome, call=self.key)

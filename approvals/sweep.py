@@ -6,7 +6,6 @@ from approvals.gates.assignment import escalate_overdue
 from approvals.gates.reconciliation import reconcile
 from workflows.models import Run
 from workflows.runtime.sweep import (
-    dispatch_pending_runs,
     end_due_suspensions,
     for_each_run,
     recover_expired_leases,
@@ -18,11 +17,12 @@ from .restores import holds
 
 
 @postgresql.plain_index_scans()
-def sweep() -> None:
+def sweep(*, recovers_leases: bool = True) -> None:
     """Safe to run from several processes at once."""
     lock_limits.end_frozen_transactions()  # First, since what follows may wait for one.
     holds.check_for_restore()
-    recover_expired_leases()
+    if recovers_leases:
+        recover_expired_leases()
     end_due_suspensions()
     for_each_run(Run.objects.filter(unreconciled=True).values_list("pk", flat=True), reconcile)
     unblock_known_names()
@@ -31,7 +31,6 @@ def sweep() -> None:
         status=Approval.Status.PENDING, escalate_at__lte=timezone.now(), escalated_at=None
     )
     for_each_run(overdue.values_list("run_id", flat=True), escalate_overdue)
-    dispatch_pending_runs()
     # A single statement leaves no lock with a process that freezes, for other sweeps to wait on.
     if not Sweep.objects.update(finished_at=timezone.now()):
         with lock_limits.short_transaction():

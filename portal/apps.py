@@ -1,4 +1,10 @@
+from typing import TYPE_CHECKING
+
 from django.apps import AppConfig
+from django.conf import settings
+
+if TYPE_CHECKING:
+    from workflows.models import Run
 
 
 class PortalConfig(AppConfig):
@@ -13,7 +19,13 @@ class PortalConfig(AppConfig):
         run_due.connect(_dispatch_run)
 
 
-def _dispatch_run(run_pk: int, **_: object) -> None:
-    from .worker import dispatch  # Only now, since most commands have no need of Celery.
+def _dispatch_run(run: "Run", **_: object) -> None:
+    # Only now, since most commands have no need of Celery.
+    from .worker import dispatch, supervision
+    from .worker.backlog import Pending
 
-    dispatch.send("countersign.execute", run_pk)
+    pending = Pending(run.pk, run.workflow_id, run.is_urgent, run.crashes)
+    if settings.COUNTERSIGN_EMBEDDED:
+        supervision.hint(pending)
+    else:
+        dispatch.send("countersign.execute", *pending)

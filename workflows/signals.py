@@ -10,6 +10,6 @@ gates_changed = Signal(use_caching=True)
 # the transaction, so their failure undoes the change. `actor` is empty when nobody acted.
 run_changed = Signal(use_caching=True)
 
-# (run_pk) The run has work to do, or will once a commit under way ends. It may be lost, so the
-# sweep sends it again.
+# (run) The run has work to do, or will once a commit under way ends. It may be lost, so
+# workers also look for pending runs themselves.
 run_due = Signal(use_caching=True)

@@ -2,8 +2,6 @@
 
 import atexit
 
-from celery import signals
-
 from portal.celery import app
 from portal.worker import dispatch
 
@@ -35,7 +33,6 @@ def prune() -> None:
 
 
 @atexit.register
-@signals.worker_process_shutdown.connect
-def finish_current_sends(**_: object) -> None:
+def finish_current_sends() -> None:
     """A send that is cut off goes again, so a prompt one is worth waiting for."""
     senders.wait(_GRACE_SECONDS)

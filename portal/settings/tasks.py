@@ -19,7 +19,8 @@ CELERY_TASK_ROUTES = {
     "countersign.outbox.*": {"queue": f"{_prefix}.outbox"},
 }
 
-CELERY_WORKER_CONCURRENCY = 4
+CELERY_WORKER_POOL = "portal.worker.housekeeping:Pool"
+CELERY_WORKER_CONCURRENCY = 256  # How many runs it executes at once.
 CELERY_WORKER_DISABLE_RATE_LIMITS = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_DB_REUSE_MAX = 100_000  # Celery would otherwise reconnect for each task.

@@ -128,6 +128,10 @@ class WebServer:
         ):
             self._poll(0.05)
 
+    def close_sockets(self) -> None:
+        """For a forked process, which would otherwise keep the port open."""
+        wasyncore.close_all(self._sockets)
+
     def _poll(self, seconds: float) -> None:
         wasyncore.loop(timeout=seconds, map=self._sockets, use_poll=True, count=1)
 

@@ -2,31 +2,25 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from celery.beat import EmbeddedService
 from celery.worker import state
-from django.conf import settings
 
 from portal.celery import app
 from workflows.runtime import shutdown
 
-from . import dispatch
-
-WORKER_THREADS = 8
+from . import dispatch, supervision
 
 
 @contextmanager
-def background_work() -> Iterator[None]:
-    """Run a worker and beat on threads. Leaving lets the steps under way finish."""
+def background_work(close_server: Callable[[], object]) -> Iterator[None]:
+    """Leaving lets the steps under way finish. Each forked process calls `close_server`."""
+    supervision.start(app.conf.worker_concurrency, close_server)
     dispatch.publisher.enabled = True
     worker = app.WorkController(
-        pool="threads",
-        concurrency=WORKER_THREADS,
-        # The in-process broker looks at a full prefetch window again only after a long poll.
-        prefetch_multiplier=0 if settings.COUNTERSIGN_EMBEDDED else 4,
         without_heartbeat=True,
         without_gossip=True,
         without_mingle=True,
@@ -48,4 +42,5 @@ def background_work() -> Iterator[None]:
         # pool. It looks at this flag after each message, so it is sent one.
         state.should_stop = os.EX_OK  # type: ignore[assignment]
         dispatch.send("countersign.reconcile")
+        supervision.stop()
         working.join()

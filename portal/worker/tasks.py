@@ -1,28 +1,50 @@
 """Celery tasks and the worker's life cycle. Each task is a few lines around one plain function."""
 
 import logging
+import math
+import time
+from collections.abc import Callable
+from typing import Any
 
-from celery import signals
+from celery import bootsteps, signals
 from django.db import connection
 
 from approvals.sweep import sweep
 from portal.celery import app
-from portal.ops.startup import warm_up
 from portal.submissions import store
 from workflows.runtime import shutdown
-from workflows.runtime.executor import execute
 
-from . import dispatch
+from . import supervision
+from .backlog import Pending
+from .runner import tick_seconds
+
+_sweep_failed_at = -math.inf
 
 
-@app.task(name="countersign.execute")
-def execute_run(run_pk: int) -> None:
-    execute(run_pk)
+def _on_arrival(task: Any, *_: object, **__: object) -> Callable[..., None]:
+    """Celery's own handling of a message would cost several times what this task does."""
+
+    def handle(message: Any, *_: object) -> None:
+        message.ack()
+        task.run(*message.decode()[0])
+
+    return handle
+
+
+@app.task(name="countersign.execute", Strategy=staticmethod(_on_arrival))
+def execute_run(*run: Any) -> None:
+    supervision.hint(Pending(*run))
 
 
 @app.task(name="countersign.reconcile")
 def reconcile() -> None:
-    sweep()
+    """After an outage, every live worker gets the time to renew its leases."""
+    global _sweep_failed_at
+    try:
+        sweep(recovers_leases=time.monotonic() - _sweep_failed_at > 10 * tick_seconds())
+    except Exception:
+        _sweep_failed_at = time.monotonic()
+        raise
 
 
 @app.task(name="countersign.submissions.prune")
@@ -30,14 +52,24 @@ def prune_submissions() -> None:
     store.prune()
 
 
-@signals.worker_init.connect
-def prepare_worker(**_: object) -> None:
-    warm_up()
+class _Supervision(bootsteps.StartStopStep):
+    """A worker executes runs if it listens on their queue. Its concurrency is their number."""
+
+    def include_if(self, worker: Any) -> bool:
+        listens = app.conf.task_default_queue in app.amqp.queues.consume_from
+        return listens and not supervision.is_started()
+
+    def start(self, worker: Any) -> None:
+        supervision.start(worker.concurrency)
+
+    def stop(self, worker: Any) -> None:
+        supervision.stop()
+
+    def terminate(self, worker: Any) -> None:
+        """The supervisor and its runners end with this process."""
 
 
-@signals.worker_process_init.connect
-def connect_pool_process(**_: object) -> None:
-    dispatch.publisher.start()
+app.steps["worker"].add(_Supervision)
 
 
 @signals.worker_shutting_down.connect

@@ -52,9 +52,14 @@ def executing() -> Scope:
     return here if loop is asyncio._get_running_loop() else None
 
 
+def by_thread() -> dict[threading.Thread, Scope]:
+    """The scope whose own code each executing thread is in."""
+    return {thread: scope for thread, (scope, _) in _executing.copy().items()}
+
+
 def possible_senders() -> list[Scope]:
     """For a thread that no run started: the scopes that may have sent it work through a queue."""
-    return [scope for scope, _ in _executing.copy().values()] if _traced() is _UNTRACED else []
+    return list(by_thread().values()) if _traced() is _UNTRACED else []
 
 
 def _traced() -> Scope:

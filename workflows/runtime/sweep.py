@@ -2,14 +2,10 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from datetime import datetime, timedelta
 
-from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection, transaction
-from django.db.models import QuerySet
+from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
-from workflows import signals
 from workflows.models import Run, Suspension
 from workflows.store.locking import Busy, RunChange, locked
 from workflows.store.transitions import end_if_due
@@ -17,9 +13,6 @@ from workflows.store.transitions import end_if_due
 from .leases import recover_if_expired
 
 logger = logging.getLogger(__name__)
-
-_MOST_DISPATCHES = 1_000
-_LONGEST_GAP = timedelta(seconds=30)
 
 
 def for_each_run(run_pks: Iterable[int], action: Callable[[RunChange], object]) -> None:
@@ -50,21 +43,3 @@ def end_due_suspensions() -> None:
             end_if_due(change, suspension)
 
     for_each_run(due.order_by("due_at").values_list("run_id", flat=True), end)
-
-
-def dispatch_pending_runs() -> None:
-    """Resend lost messages. A run that no worker takes is dispatched ever less often."""
-    now = timezone.now()
-    interval = timedelta(seconds=settings.COUNTERSIGN_RECONCILE_SECONDS)
-    pending = Run.objects.filter(due_at__lte=now, status=Run.Status.PENDING)
-    for pk, since in pending.order_by("due_at").values_list("pk", "updated_at")[:_MOST_DISPATCHES]:
-        gap = min((now - since) / 4, _LONGEST_GAP)
-        if gap <= interval or _postpone(pending.filter(pk=pk), now + gap):
-            signals.run_due.send(Run, run_pk=pk)
-
-
-def _postpone(runs: QuerySet[Run], due_at: datetime) -> int:
-    """Set when runs are next due, passing over any that is locked. Returns how many were set."""
-    with transaction.atomic():
-        free = runs.select_for_update(skip_locked=True, no_key=True).values("pk")
-        return Run.objects.filter(pk__in=free).update(due_at=due_at)

@@ -17,7 +17,7 @@ STEP, CALL, WORKFLOW = KINDS = "step", "call", "workflow"
 _PLACES = 4_096
 _ENTRY = struct.Struct("qddB?230p")
 # How many leases' lengths a body gets to end by itself once nothing waits for it.
-_LAST_CHANCE = {STEP: 2, CALL: 10, WORKFLOW: 0}
+_LAST_CHANCE = {STEP: 2, CALL: 10, WORKFLOW: 0.2}
 
 
 class Entry(NamedTuple):
@@ -28,6 +28,11 @@ class Entry(NamedTuple):
     kind: str
     abandoned: bool
     name: str
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Ending its process would lose nothing that is still wanted."""
+        return 0 < self.give_up_at < time.time() or (self.abandoned and self.kind != CALL)
 
 
 class Board:

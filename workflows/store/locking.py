@@ -79,7 +79,7 @@ class RunChange:
         """Move to `status` with no lease. A pending run is dispatched to the workers."""
         run = self.run
         run.status, run.error, run.cause = str(status), error, str(cause)
-        run.updated_at = self.now
+        run.updated_at, run.is_urgent = self.now, False
         run.lease_token, run.due_at, run.needs_replay = "", None, False
         run.checkpoint_seq, run.checkpoint = 0, None
         if status == Run.Status.PENDING and not run.is_outside:
@@ -96,7 +96,7 @@ class RunChange:
 
     def _dispatch(self) -> None:
         if self._became_due:
-            signals.run_due.send_robust(Run, run_pk=self.run.pk)
+            signals.run_due.send_robust(Run, run=self.run)
 
     def _announce_gates(self) -> None:
         before = dict(self.run.__dict__)

@@ -34,6 +34,7 @@ def end_suspension(
     if run.status == Run.Status.SUSPENDED:
         checkpoint = run.checkpoint_seq, run.checkpoint
         change.set_status(Run.Status.PENDING)
+        run.is_urgent = state in (State.ANSWERED, State.REJECTED)
         run.checkpoint_seq, run.checkpoint = checkpoint  # Any other way back replays everything.
     elif run.status == Run.Status.RUNNING:
         run.needs_replay = True

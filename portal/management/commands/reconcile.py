@@ -2,7 +2,6 @@ from django.conf import settings
 
 from approvals.sweep import sweep
 from portal.management import base
-from portal.worker.tasks import execute_run
 from workflows.models import Run
 from workflows.runtime.executor import execute
 
@@ -12,13 +11,12 @@ class Command(base.Command):
 
     def handle(self, **_: object) -> None:
         sweep()
-        pending = Run.objects.filter(status=Run.Status.PENDING, due_at__isnull=False)
+        pending = Run.objects.filter(~Run.outside(), status=Run.Status.PENDING)
         run_pks = list(pending.values_list("pk", flat=True))
-        # With no broker, no other process would hear of these runs.
-        advance = execute if settings.COUNTERSIGN_EMBEDDED else execute_run.delay
-        for pk in run_pks:
+        # With no broker, there may be no worker to find these runs.
+        for pk in run_pks if settings.COUNTERSIGN_EMBEDDED else ():
             try:
-                advance(pk)
+                execute(pk)
             except Exception as error:
                 self.stderr.write(f"Run {pk} was not advanced: {type(error).__name__}.")
         self.stdout.write(f"Reconciled. Runs with work to do: {len(run_pks)}.")

@@ -25,7 +25,7 @@ class Command(base.Command):
             self._say(f"Listening on {address}/")
         self.prepare()
         server.stop_on_signals()
-        with embedded.background_work():
+        with embedded.background_work(server.close_sockets):
             self._say(f"Countersign is at {settings.COUNTERSIGN_BASE_URL}/ (Ctrl-C stops it)")
             server.run()
             self._say("Stopping once the steps under way have finished. Ctrl-C again stops now.")

@@ -40,7 +40,7 @@ _LONGEST_PAUSE = timedelta(minutes=1)
 _BATCH_SECONDS = 1
 _CLAIM_MARGIN_SECONDS = 60
 
-_connections = threading.BoundedSemaphore(2)
+_connection = threading.Lock()
 
 
 def ready_destinations() -> QuerySet[Destination]:
@@ -85,8 +85,8 @@ def send_batch(destination_pk: int) -> bool:
 
 @contextmanager
 def _database() -> Iterator[None]:
-    """However many senders wait on the network, they hold two connections between them."""
-    with _connections:
+    """However many senders wait on the network, they hold one connection between them."""
+    with _connection:
         try:
             yield
         finally:

@@ -190,16 +190,3 @@ def test_an_idle_sweep_does_nothing_for_parked_runs(world):
     for _ in range(3):
         world.start(lambda: suspend_for("?", timeout=3600, review=Review(sla=3600)))
     assert queries() == with_none
-
-
-def test_the_sweep_sends_a_lost_wake_up_again(world):
-    run = world.start(ask)
-    decide(world.gate(run), actor=world.reviewer, approve=True)
-    offered = []
-
-    def listen(run_pk, **_):
-        offered.append(run_pk)
-
-    signals.run_due.connect(listen)
-    sweep()
-    assert offered == [run.pk]

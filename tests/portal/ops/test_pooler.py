@@ -24,18 +24,20 @@ UNION SELECT locktype FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_bac
 """
 # What recovery or a promoted replica leaves: the same tables, under a stamp that does not match.
 NEW_TIMELINE = "UPDATE workflows_installation SET stamp = stamp || '0'"
-TWO_TASKS = f"""
+TWO_CLAIMS = f"""
 import os, psycopg
 from django.db import connection
 from portal.ops import restores
-from portal.worker import tasks
+from workflows.connections.engine_pool import pool
+from workflows.runtime.executor import execute
 
 run_pk = Run.objects.get().pk
 restores.watch()
 connection.close()
-tasks.execute_run.apply([0], throw=True)
+pool.open(1)
+execute(0)
 psycopg.connect(os.environ["DATABASE_URL"], autocommit=True).execute({NEW_TIMELINE!r})
-tasks.execute_run.apply([run_pk], throw=True)
+execute(run_pk)
 """
 
 
@@ -86,7 +88,7 @@ def test_a_worker_notices_a_restore_behind_a_pooler(tmp_path):
     with pooled(tmp_path, 3) as site:
         site.manage("migrate")
         approved_with_no_worker(site)
-        site.manage("shell", "-c", TWO_TASKS)
+        site.manage("shell", "-c", TWO_CLAIMS)
         assert site.effects() == ["prepared open"]
         assert 'held: pay {"order":"open"}' in site.manage("after_restore").stdout
 

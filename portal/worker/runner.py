@@ -1,0 +1,86 @@
+"""A process that executes runs, each on a thread. All workflow code of a worker runs in these."""
+
+import contextvars
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+from django.conf import settings
+
+from workflows.connections.engine_pool import pool
+from workflows.runtime import event_loop, shutdown
+from workflows.runtime.executor import execute
+from workflows.runtime.watchdog import Watchdog
+
+from .forking import Pipe
+
+logger = logging.getLogger(__name__)
+
+# Orders are (kind, run, token), and reports (kind, token).
+ORDER, REPORT = "cq32s", "c32s"
+EXECUTE, RETIRE = b"x", b"r"
+DONE, SLOT_FREED, ALIVE = b"d", b"f", b"a"
+
+_MOST_IDLE_THREADS = 8
+
+
+def tick_seconds() -> float:
+    """How often a worker looks at its runs, its processes and the database."""
+    return float(min(1, settings.COUNTERSIGN_LEASE_SECONDS / 4))
+
+
+class Runner:
+    def __init__(self, orders: Pipe, reports: Pipe) -> None:
+        self._orders, self._reports = orders, reports
+        self._lock = threading.Lock()
+        self._idle = 1
+
+    def run(self, connections: int) -> None:
+        pool.open(connections)
+        _start(self._serve)
+        _start(self._watch)
+        while True:
+            event_loop.call_unless_blocked(partial(self._reports.send, ALIVE, b""))
+            time.sleep(tick_seconds() / 2)
+            sys.stdout.flush()  # What steps have printed. This process ends by being killed.
+
+    def _serve(self) -> None:
+        """Idle threads all wait on the pipe. The last one to take an order starts another."""
+        while orders := self._orders.receive(1):
+            kind, run_pk, token = orders[0]
+            if kind == RETIRE:
+                shutdown.request_of_this_process()
+                pool.open(1)
+                continue
+            with self._lock:
+                is_last = self._idle == 1
+                self._idle -= not is_last
+            try:
+                if is_last:
+                    _start(self._serve)
+                contextvars.Context().run(execute, run_pk, token.decode())
+            except BaseException:
+                logger.exception("Run %s was left for the sweep to recover.", run_pk)
+            self._reports.send(DONE, token)
+            with self._lock:
+                if self._idle >= _MOST_IDLE_THREADS:
+                    return
+                self._idle += 1
+        os._exit(1)  # The supervisor has gone, so nothing renews the leases.
+
+    def _watch(self) -> None:
+        watchdog = Watchdog(lambda lease: self._reports.send(SLOT_FREED, lease.token.encode()))
+        while True:
+            time.sleep(tick_seconds())
+            try:
+                watchdog.look(tick_seconds())
+            except Exception as error:
+                logger.warning("The runs under way were not checked: %s", error)
+
+
+def _start(target: Callable[[], None]) -> None:
+    threading.Thread(target=target, name="runner", daemon=True).start()

@@ -1,0 +1,132 @@
+"""What the supervisor knows of one runner: its runs, its bodies, and whether it responds."""
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from workflows.runtime import leases, presence, under_way
+from workflows.runtime.leases import Lease
+
+from . import runner
+from .forking import Pipe, fork
+
+# A runner that is silent for this many ticks gets no runs, and then is replaced.
+_BLOCKED_TICKS, _REPLACED_TICKS = 2, 10
+# With this many abandoned bodies a runner is replaced. If none can be started, it goes on, and
+# with the larger number it gets no runs.
+_MANY_ABANDONED, _MOST_ABANDONED = 32, 1_000
+
+
+@dataclass(slots=True)
+class Given:
+    lease: Lease
+    workflow_pk: int
+
+
+class RunnerProcess:
+    def __init__(self, connections: int, close_inherited: Callable[[], None]) -> None:
+        self.key, self.started = presence.new_key(), time.monotonic()
+        self.is_retiring = self.has_ended = False
+        self.frozen_since: float | None = None
+        self.silent_ticks = self._abandoned = 0
+        self.bodies: list[under_way.Entry] = []
+        # By token: every run that it has not finished with, and those of them that hold a slot.
+        self.given: dict[str, Given] = {}
+        self.in_slots: dict[str, Given] = {}
+        self._board = under_way.Board()
+        self._orders = Pipe(runner.ORDER, drops_when_full=True)
+        self.reports = Pipe(runner.REPORT, drops_when_full=False)
+
+        def main() -> None:
+            close_inherited()
+            self.close_pipes()
+            presence.adopt(self.key)
+            under_way.board = self._board
+            runner.Runner(self._orders, self.reports).run(connections)
+
+        self.pid = fork(main)
+        os.close(self._orders.reader)
+        os.close(self.reports.writer)
+
+    @property
+    def leases(self) -> list[Lease]:
+        return [given.lease for given in self.given.values()]
+
+    @property
+    def responds(self) -> bool:
+        return self.silent_ticks <= _BLOCKED_TICKS and not (self.frozen_since or self.has_ended)
+
+    @property
+    def takes_runs(self) -> bool:
+        return self.responds and not self.is_retiring and self._abandoned < _MOST_ABANDONED
+
+    @property
+    def state(self) -> str:
+        if not self.responds:
+            return "frozen" if self.frozen_since else "blocked"
+        return "retiring" if self.is_retiring else "working"
+
+    @property
+    def needs_replacing(self) -> bool:
+        return (
+            self.silent_ticks >= _REPLACED_TICKS
+            or self._abandoned >= _MANY_ABANDONED
+            or any(0 < body.give_up_at < time.time() for body in self.bodies)
+        )
+
+    def has_work_worth_finishing(self) -> bool:
+        bodies = self._board.entries()
+        hopeless = [body for body in bodies if body.is_hopeless]
+        held_up = {body.run_pk for body in hopeless}
+        if self.responds:  # Else it cannot say that such a run has given up its slot.
+            held_up -= {given.lease.run_pk for given in self.in_slots.values()}
+        return len(hopeless) < len(bodies) or any(
+            lease.run_pk not in held_up for lease in self.leases
+        )
+
+    def give(self, run_pk: int, workflow_pk: int) -> None:
+        token = leases.new_token()
+        if self._orders.send(runner.EXECUTE, run_pk, token.encode()):
+            self.given[token] = self.in_slots[token] = Given(Lease(run_pk, token), workflow_pk)
+
+    def retire(self) -> None:
+        """It gets no more runs, and hands each of its own back before the next step."""
+        self.is_retiring = True
+        self._orders.send(runner.RETIRE, 0, b"")
+
+    def read_reports(self) -> None:
+        reports = self.reports.receive(1_000)
+        if not reports:
+            self.kill()
+        for kind, token in reports:
+            if kind == runner.ALIVE:
+                self.silent_ticks = 0
+            else:
+                self.in_slots.pop(token.decode(), None)
+                if kind == runner.DONE:
+                    self.given.pop(token.decode(), None)
+
+    def look(self) -> None:
+        """Once a tick. Silence is counted in ticks, since the supervisor may freeze with it."""
+        self.silent_ticks += 1
+        self.bodies = self._board.entries()
+        self._abandoned = sum(body.abandoned for body in self.bodies)
+        if self.has_ended:
+            return
+        pid, status = os.waitpid(self.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+        if pid:
+            self.frozen_since = time.monotonic() if os.WIFSTOPPED(status) else None
+            self.has_ended = os.WIFEXITED(status) or os.WIFSIGNALED(status)
+
+    def kill(self) -> None:
+        if not self.has_ended:
+            os.kill(self.pid, signal.SIGKILL)
+            os.waitpid(self.pid, 0)
+            self.has_ended = True
+
+    def close_pipes(self) -> None:
+        """The supervisor's ends."""
+        os.close(self._orders.writer)
+        os.close(self.reports.reader)

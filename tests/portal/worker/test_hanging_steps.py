@@ -1,0 +1,183 @@
+"""A default worker on PostgreSQL, and `serve` on SQLite, with steps that wait, hang and crash."""
+
+import json
+import os
+import signal
+import sqlite3
+from contextlib import ExitStack, closing, suppress
+
+import psycopg
+import pytest
+
+from tests.support import needs
+from tests.support.installation.driving import Installation
+from tests.support.processes import scratch_database, wait_for
+
+LEASE_SECONDS = 4
+
+
+class Hanging(Installation):
+    def __init__(self, folder, **environment):
+        flows = "tests.support.installation.hanging_flows"
+        lease = str(LEASE_SECONDS)
+        super().__init__(
+            folder, COUNTERSIGN_WORKFLOWS=flows, COUNTERSIGN_LEASE_SECONDS=lease, **environment
+        )
+
+    def query(self, statement):
+        url = self.environment.get("DATABASE_URL")
+        database = psycopg.connect(url) if url else sqlite3.connect(self.folder / "data/db.sqlite3")
+        with closing(database):
+            return database.execute(statement).fetchall()
+
+    def reported(self, column):
+        ((value,),) = self.query(f"SELECT {column} FROM workflows_worker")
+        return json.loads(value) if isinstance(value, str) else value
+
+    def states(self):
+        return {process["pid"]: process["state"] for process in self.reported("processes")}
+
+    def pids(self, name):
+        """The process of each time that a body of this name, or of this name's group, began."""
+        began = [line.split()[1:] for line in self.effects() if line.startswith("began ")]
+        return [int(pid) for each, pid in began if name in (each, each.partition("-")[0])]
+
+    def hang(self, name, how="wait"):
+        self.start("hanging", name, name=name, how=how)
+        return wait_for(lambda: self.pids(name), f"{name} to begin")[0]
+
+    def begin_call(self, name):
+        self.start("calling", name, name=name)
+        self.approve(self.gate(name)).raise_for_status()
+        return wait_for(lambda: self.pids(name), f"{name} to begin")[0]
+
+    def finish(self, name, workflow="hanging"):
+        self.release(name)
+        self.reach(workflow, name, "completed")
+
+    def works(self, name):
+        """A timer fires, and an approved payment is made."""
+        self.start("timed", f"timer-{name}")
+        self.start("payment", f"pay-{name}", order=f"pay-{name}")
+        self.pay(f"pay-{name}")
+        self.reach("timed", f"timer-{name}", "completed")
+
+
+def is_running(pid):
+    with suppress(ProcessLookupError):
+        os.kill(pid, 0)
+        return True
+    return False
+
+
+@pytest.fixture(scope="module", params=["worker", "serve"])
+def installation(request, tmp_path_factory):
+    with ExitStack() as stack:
+        settings = {}
+        if request.param == "worker":
+            url = stack.enter_context(scratch_database(needs.postgresql_url()))
+            settings = {"DATABASE_URL": url, "CELERY_BROKER_URL": needs.redis_url()}
+        site = stack.enter_context(Hanging(tmp_path_factory.mktemp("site"), **settings))
+        site.manage("migrate")
+        site.seed()
+        site.manage("permit", "reviewer", "manage", "--all")
+        if settings:
+            site.worker()
+            site.beat()
+        site.serve("web" if settings else "serve")
+        wait_for(lambda: site.query("SELECT 1 FROM workflows_worker"), "the worker")
+        yield site
+
+
+@pytest.fixture
+def site(installation):
+    wait_for(lambda: [*installation.states().values()] == ["working"] * 2, "a worker at rest")
+    return installation
+
+
+def test_hundreds_of_steps_wait_at_once_and_stop_nothing_else(site):
+    for n in range(260):
+        site.start("hanging", f"crowd-{n}", name=f"crowd-{n}", how=["wait", "await"][n % 2])
+    wait_for(lambda: len(site.reported("work")) >= 200 and site.reported("waiting"), "a full share")
+    assert {body["name"] for body in site.reported("work")} == {"wait", "await"}
+    site.works("behind-a-crowd")
+    site.release("crowd")
+    unfinished = "SELECT 1 FROM workflows_run WHERE status <> 'completed' AND run_id LIKE 'crowd%'"
+    wait_for(lambda: not site.query(unfinished), "the crowd to finish")
+    assert len(site.pids("crowd")) == 260
+
+
+@pytest.mark.parametrize("how", ["hold the GIL", "block the loop"])
+def test_a_step_that_blocks_its_process_keeps_its_lease_and_stops_nothing_else(site, how):
+    name = how.split()[-1]
+    pid = site.hang(name, how)
+    wait_for(lambda: site.states()[pid] == "blocked", "the supervisor to notice")
+    assert [body["name"] for body in site.reported("work")] == [how.lower().replace(" ", "-")]
+    site.works(f"beside-{name}")
+    wait_for(lambda: len(site.states()) == 3, "a new runner, which takes two leases")
+    site.finish(name)
+    assert site.pids(name) == [pid]
+
+
+def test_a_cancel_frees_the_slot_and_stops_an_async_step(site):
+    site.hang("unwanted", "await")
+    site.hang("deaf")
+    for name in ("unwanted", "deaf"):
+        site.call("reviewer", f"/workflows/hanging/runs/{name}/cancel", {}).raise_for_status()
+    wait_for(lambda: site.reported("busy") == 0, "the slots")
+    wait_for(lambda: "cancelled unwanted" in site.effects(), "the async step to be cancelled")
+    wait_for(lambda: not is_running(site.pids("deaf")[0]), "the other's process to be replaced")
+
+
+def test_a_runner_that_gathers_hung_bodies_is_replaced_once_its_healthy_call_has_ended(site):
+    pid = site.begin_call("healthy")
+    for n in range(80):
+        site.start("hanging", f"hung-{n}", name=f"hung-{n}", how="time out")
+    wait_for(lambda: pid in site.pids("hung") and site.states()[pid] == "retiring", "it to retire")
+    site.works("after-retiring")
+    assert is_running(pid)
+    site.finish("healthy", "calling")
+    wait_for(lambda: not any(map(is_running, site.pids("hung"))), "the hung bodies to be gone")
+    assert "TimeoutError" in site.read("/workflows/hanging/runs/hung-0")["error"]
+
+
+def test_an_endless_loop_stalls_its_run_until_it_is_fixed(site):
+    for name, swallows in (("plain", False), ("stubborn", True)):
+        site.start("looping", name, name=name, swallows=swallows)
+    for name in ("plain", "stubborn"):
+        site.reach("looping", name, "stalled")
+        assert "endless loop" in site.read(f"/workflows/looping/runs/{name}")["error"]
+    wait_for(lambda: not is_running(site.pids("stubborn")[0]), "its process to be replaced")
+    site.release("plain")
+    site.call("reviewer", "/workflows/looping/runs/plain/resume", {}).raise_for_status()
+    site.reach("looping", "plain", "completed")
+
+
+def test_a_frozen_runner_loses_its_leases(site):
+    pid = site.hang("frozen")
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        wait_for(lambda: len(site.pids("frozen")) == 2, "another runner to take over")
+        site.finish("frozen")
+    finally:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGCONT)
+
+
+def test_a_step_that_crashes_its_process_stalls_no_other_run(site):
+    names = [f"bystander-{n}" for n in range(4)]
+    for name in names:
+        site.hang(name)
+    site.hang("poison", "crash")
+    for pid in set(site.pids("bystander")):  # So each of them has only its last chance left.
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: len(site.pids("bystander")) == 8 and len(site.pids("poison")) == 2)
+    for pid in set(site.pids("bystander")[4:] + site.pids("poison")[1:]):
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: len(site.pids("bystander") + site.pids("poison")) > 10, "a last chance")
+    site.release("poison")
+    site.release("bystander")
+    site.reach("hanging", "poison", "stalled")
+    for name in names:
+        site.reach("hanging", name, "completed")
+    assert site.pids("poison")[2] not in site.pids("bystander")

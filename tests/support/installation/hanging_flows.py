@@ -1,0 +1,91 @@
+"""Steps that wait, hang and crash, beside those of flows.py. Each begins by noting its process."""
+
+import asyncio
+import ctypes
+import os
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from approvals.sdk import connector
+from workflows.sdk import sleep, step, suspend_for, workflow
+
+from .flows import _note
+
+
+def _begin(name):
+    _note(f"began {name} {os.getpid()}")
+
+
+def _is_released(name):
+    return Path(f"release-{name.partition('-')[0]}").exists()
+
+
+def _wait(name):
+    _begin(name)
+    while not _is_released(name):
+        time.sleep(0.2)
+    return name
+
+
+async def _await(name):
+    _begin(name)
+    try:
+        while not _is_released(name):
+            await asyncio.sleep(0.2)
+    except asyncio.CancelledError:
+        _note(f"cancelled {name}")
+        raise
+    return name
+
+
+async def _block_the_loop(name):
+    return _wait(name)
+
+
+def _hold_the_gil(name):
+    _begin(name)
+    ctypes.PyDLL(None).system(f"until test -e release-{name}; do sleep 0.1; done".encode())
+    return name
+
+
+def _crash(name):
+    _wait(name)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+STEPS = {
+    "wait": step(_wait, name="wait"),
+    "await": step(_await, name="await"),
+    "time out": step(_wait, name="time-out", timeout=0.1),
+    "block the loop": step(_block_the_loop, name="block-the-loop"),
+    "hold the GIL": step(_hold_the_gil, name="hold-the-gil"),
+    "crash": step(_crash, name="crash"),
+}
+call = connector("slow-call")(_wait)
+
+
+@workflow("hanging")
+def hanging(name: str, how: str = "wait"):
+    return STEPS[how](name)
+
+
+@workflow("calling")
+def calling(name: str):
+    suspend_for({"name": name}, connectors=[call.call(name)])
+    return call(name)
+
+
+@workflow("timed")
+def timed():
+    sleep(0.1)
+
+
+@workflow("looping")
+def looping(name: str, swallows: bool):
+    _begin(name)
+    while not _is_released(name):
+        with suppress(BaseException if swallows else Exception):
+            while swallows:
+                time.sleep(0.2)

@@ -148,7 +148,9 @@ def connector(
             "Remove retries, or add idempotent=True if its service honours idempotency_key()."
         )
     seconds = to_timeout(timeout)
-    return lambda function: Connector(name, function, idempotent, retries, seconds)
+    return cast(
+        _Decorator, lambda function: Connector(name, function, idempotent, retries, seconds)
+    )
 
 
 def check_result(name: str, result: Json, *, near: str) -> None:

@@ -13,6 +13,7 @@ from typing import (
     ParamSpec,
     Protocol,
     TypeVar,
+    cast,
     get_type_hints,
     is_typeddict,
     overload,

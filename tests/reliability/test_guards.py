@@ -59,6 +59,48 @@ GUARDS = {
         "",
         "portal/monitoring/test_workers.py::test_people_see_the_names_only_of_workflows_that_they_may_view",
     ),
+    "lost reply": (
+        "workflows/primitives/call_bodies.py",
+        "was_cut_short or is_lost_reply(error, self._handling)",
+        "was_cut_short",
+        "approvals/grants/test_retries.py::test_a_lost_reply_is_an_unknown_outcome_that_can_be_settled_at_once",
+    ),
+    "retry only if idempotent": (
+        "workflows/primitives/calls.py",
+        "if not call.idempotent:",
+        "if False:",
+        "approvals/grants/test_retries.py::test_a_connector_that_is_no_longer_idempotent_is_not_retried",
+    ),
+    "late outcome": (
+        "workflows/primitives/call_bodies.py",
+        "if not (abort.__cause__ or step.timed_out):",
+        "if False:",
+        "approvals/grants/test_late_outcomes.py::test_an_outcome_is_recorded_after_the_lease_was_lost",
+    ),
+    "first outcome": (
+        "workflows/runtime/outcomes.py",
+        "if may_be_committed or has_rival else",
+        "if may_be_committed else",
+        "approvals/grants/test_late_outcomes.py::test_a_repeat_that_ends_second_yields_to_the_first_outcome",
+    ),
+    "no stall at an ended call": (
+        "workflows/runtime/executor.py",
+        "and outcome_at(run, interrupt.position):",
+        "and False:",
+        "approvals/grants/test_late_outcomes.py::test_an_executor_does_not_stall_at_a_call_that_has_just_ended",
+    ),
+    "call still running": (
+        "approvals/grants/settling.py",
+        "if not done and call.why_not_failed:",
+        "if False:",
+        "approvals/grants/test_late_outcomes.py::test_it_did_not_take_effect_is_refused_until_the_body_has_ended",
+    ),
+    "held repeat": (
+        "approvals/grants/spending.py",
+        "if not known.issuperset(repeats):",
+        "if False:",
+        "approvals/grants/test_contradictions.py::test_a_repeat_is_held_in_this_run_and_in_another",
+    ),
     "single use": (
         "approvals/queries.py",
         "AND (spent_at IS NULL OR retryable) ",

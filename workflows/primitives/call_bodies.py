@@ -106,8 +106,10 @@ class CallBody:
 
     def _is_unknown(self) -> bool:
         assert self._step
-        error = self._step.error
-        return self._step.rolled_back or bool(error and is_lost_reply(error, self._handling))
+        if (error := self._step.error) is None:
+            return False
+        was_cut_short = self._step.rolled_back or not isinstance(error, Exception | SystemExit)
+        return was_cut_short or is_lost_reply(error, self._handling)
 
     def _ending(self, outcome: Outcome) -> tuple[Event.Type, dict[str, Json]]:
         end = {"name": self.call.name} | outcome

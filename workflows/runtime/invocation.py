@@ -75,9 +75,11 @@ def _run_within(
         except BaseException as error:
             with deciding:
                 ended.set_exception(error)
+            step_context.error, outcome = error, {"error": describe_error(error)}
         else:
             with deciding:
                 ended.set_result(outcome)
+        try:
             if step_context.timed_out and on_late:
                 on_late(outcome)
         finally:

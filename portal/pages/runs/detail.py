@@ -21,7 +21,7 @@ from portal.pages.runs.diagram.from_journal import from_journal
 from portal.pages.runs.diagram.from_suspensions import from_suspensions
 from portal.pages.runs.diagram.nodes import Diagram, Lane
 from workflows import positions
-from workflows.models import Event, Run, Suspension
+from workflows.models import Run, Suspension
 from workflows.workers import Body, Workers
 
 from .actions import LABELS
@@ -85,9 +85,8 @@ def event_page(
     if first.position:
         at = positions.parse(first.position)
         call = at.call if at.attempt else first.position
-        steps = [Event.Type.STEP_COMPLETED, Event.Type.STEP_FAILED]
-        attempts = Q(position__startswith=positions.attempt(call, ""), type__in=steps)
-        same = Q(position=call) | attempts
+        attempts = Q(position__startswith=positions.attempt(call, ""))
+        same = Q(position=call) | (attempts & ~Q(type__startswith="suspension_"))
     events = run.events.filter(same, step_path=first.step_path).order_by("seq")
     page = paginate(request, events, _ATTEMPTS_SHOWN)
     return render(request, "runs/event.html", {"run": run, "first": first, "page": page})

@@ -8,11 +8,14 @@ from django.utils import timezone
 from approvals.access import access_of
 from approvals.audit.retention import purgeable
 from approvals.audit.verify import Verifier
+from approvals.gates.decisions import decide
 from approvals.models import Grant
 from approvals.runs import acknowledge_run, cancel_run, offered, release_run, settle_run
 from approvals.stuck.detection import find_stuck
 from portal.web.links import run_path
-from workflows.errors import InvalidInput, RunConflict
+from tests.support.runs.outside_engine import Engine, suspended
+from tests.support.web.api import Caller
+from workflows.errors import CallHeld, InvalidInput, RunConflict
 from workflows.models import Run
 
 
@@ -103,6 +106,16 @@ def test_acknowledging_ends_the_hold_but_not_for_a_call_that_is_held(world, bank
     assert list(Verifier().check_all()) == []
 
 
+def test_an_outside_redemption_is_held_until_it_is_acknowledged(world, run):
+    engine = Engine(world)
+    (approval,) = engine.report(suspended({"gate": {"connectors": ["wire"]}}))
+    decide(approval, actor=world.reviewer, approve=True)
+    with pytest.raises(CallHeld, match="until an operator acknowledges"):
+        engine.redeem(approval, connector="wire", arguments={"amount": 10})
+    acknowledge_run(run, actor=world.operator, comment="Refunded")
+    assert engine.redeem(approval, connector="wire", arguments={"amount": 10}) is False
+
+
 def test_verification_notices_a_hold_that_was_lifted_by_hand(run):
     Grant.objects.update(contradicted_at=None)
     assert "contradicted settlements" in str(next(Verifier().check_all()))
@@ -127,7 +140,11 @@ def test_the_pages_say_what_happened_and_what_to_do(world, client, run):
     assert "acknowledged the real outcome of the call to wire" in client.get(path).text
 
 
-def test_the_settle_page_says_why_it_cannot_be_called_a_failure_yet(world, client, bank):
+def test_the_page_and_the_api_say_why_it_cannot_be_called_a_failure_yet(world, client, bank):
     run = world.approve(world.start(bank.transfer))
     client.force_login(world.operator)
     assert "may still be running" in client.get(f"{run_path(run)}/settle").text
+    api = Caller(world.operator)
+    assert api.get(f"{run_path(run)}/actions").json()["calls"][0]["mayBeRunning"] is True
+    refusal = api.post(f"{run_path(run)}/settle", {"outcome": "failed", "comment": "Not seen"})
+    assert refusal.status_code == 409

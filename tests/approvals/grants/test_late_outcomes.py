@@ -1,6 +1,9 @@
 """A worker that knows how a call ended records it, however late and whatever came between."""
 
+from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from django.db import DatabaseError, connection
@@ -14,13 +17,12 @@ from approvals.sdk import connector
 from approvals.stuck.detection import find_stuck
 from approvals.sweep import sweep
 from tests.support.effects import WorkerDied, dies, failing, note, pay
-from workflows.connections.engine_pool import pool
 from workflows.errors import RunConflict
 from workflows.models import Run, Worker
 from workflows.primitives import call_bodies
 from workflows.runtime import leases, outcomes, presence, scopes
 from workflows.runtime.executor import execute
-from workflows.sdk import suspend_for
+from workflows.sdk import parallel, suspend_for
 
 
 def gated(send, *arguments):
@@ -126,7 +128,7 @@ def test_it_did_not_take_effect_is_refused_until_the_body_has_ended(world, slow_
     assert ends(world, run) == ["call_unknown", "call_failed"]
 
 
-@pytest.mark.parametrize("ended_by", ["its body", "its worker"])
+@pytest.mark.parametrize("ended_by", [BrokenPipeError(), WorkerDied(), None], ids=repr)
 def test_another_process_knows_a_running_body_from_the_journal(
     world, slow_bank, elsewhere, ended_by
 ):
@@ -135,22 +137,59 @@ def test_another_process_knows_a_running_body_from_the_journal(
     Worker.objects.create(name="host:7", slots=1, processes=[{"key": presence.key()}])
     elsewhere()
     assert "in the worker host:7" in unsettled_calls(run)[0].why_not_failed
-    if ended_by == "its body":
-        bank.answer(BrokenPipeError())
+    if ended_by:
+        bank.answer(ended_by)
     else:
         Worker.objects.all().delete()
     assert unsettled_calls(run)[0].why_not_failed == ""
 
 
-def test_a_worker_says_so_when_a_body_is_cut_short(world, monkeypatch):
+@pytest.fixture
+def as_a_worker(monkeypatch):
+    monkeypatch.setattr(call_bodies, "pool", SimpleNamespace(is_open=True))
+
+
+def test_a_worker_says_so_when_a_body_is_cut_short(world, as_a_worker):
     run = world.start(gated(failing(WorkerDied())))
-    monkeypatch.setattr(call_bodies, "pool", type(pool)())
-    call_bodies.pool.open(1)
     dies(world.approve, run)
-    assert world.events(run)[-1].data["error"] == {
-        "type": "WorkerDied",
-        "message": "It was cut short.",
-    }
+    assert world.events(run, "call_unknown")[0].data["error"]["message"] == "It was cut short."
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_worker_says_so_when_a_body_never_began(world, as_a_worker, monkeypatch, log, committed):
+    run, fenced = world.start(gated(pay, 1)), leases.Lease.fenced
+
+    @contextmanager
+    def losing_the_reply(*arguments):
+        with fenced(*arguments) as change:
+            yield change
+            if not committed:
+                raise DatabaseError
+        raise DatabaseError
+
+    monkeypatch.setattr(leases.Lease, "fenced", losing_the_reply)
+    with pytest.raises(DatabaseError):
+        world.approve(run)
+    notes = [event.data["error"]["message"] for event in world.events(run, "call_unknown")]
+    assert (notes, log) == (["It never began."] * committed, [])
+
+
+def test_only_the_call_at_which_a_run_stalled_lets_it_go_on(world, slow_bank):
+    banks = {"a": slow_bank(), "b": slow_bank()}
+
+    def flow():
+        suspend_for({}, connectors=["wire", "wire"])
+        return parallel({n: partial(bank.wire, n) for n, bank in banks.items()}, concurrency=2)
+
+    run = world.approve(world.start(flow))
+    stalled_at = banks.pop(unsettled_calls(run)[0].arguments["amount"])
+    (other,) = banks.values()
+    other.answer()
+    run.refresh_from_db()
+    assert run.status == "stalled"
+    stalled_at.answer()
+    run.refresh_from_db()
+    assert run.status == "pending"
 
 
 def test_a_late_outcome_that_agrees_is_kept(world, slow_bank):

@@ -3,18 +3,23 @@
 A message may be lost or sent twice. The sweep finds the same work from rows.
 """
 
+import base64
 import logging
 import os
 import queue
+import secrets
 import threading
 import time
-import uuid
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
 
+import redis
 from django.conf import settings
-from kombu import Producer
+from kombu import Connection, Producer
 
 from portal.celery import app
+from workflows.validation.values import encode
 
 logger = logging.getLogger(__name__)
 
@@ -57,27 +62,59 @@ class _Publisher:
         while True:
             try:
                 with app.connection_for_write() as connection:
-                    producer = Producer(connection.default_channel)
+                    publish = publishing_on(connection)
                     while True:
                         task, args = message = self._queue.get()
                         with self._lock:
                             self._waiting.discard(message)
-                        _publish(producer, task, args)
+                        publish(task, args)
             except Exception as error:
                 logger.warning("The broker did not take a message: %s", error)
                 time.sleep(_PAUSE_SECONDS)
                 self._queue.put(self._queue.get())  # Reconnect only once there is a message.
 
 
-def _publish(producer: Producer, task: str, args: tuple[object, ...]) -> None:
-    """The least that Celery's message protocol asks for, at a fraction of `send_task`'s cost.
+def publishing_on(connection: Connection) -> Callable[[str, tuple[object, ...]], None]:
+    """It sends the least that Celery's protocol asks for, at a fraction of `send_task`'s cost."""
+    channel = connection.default_channel
+    if connection.transport.driver_type == "redis":
+        return partial(_push, channel.pool.get_connection())
+    return partial(_publish, Producer(channel))
 
-    The default exchange needs no look-up. It drops a message that comes before any worker has.
-    """
-    headers = {"lang": "py", "task": task, "id": str(uuid.uuid4())}
+
+def _publish(producer: Producer, task: str, args: tuple[object, ...]) -> None:
+    """The default exchange needs no look-up. It drops a message that comes before any worker."""
     producer.publish(
-        [args, {}, {}], routing_key=_queue_of(task), headers=headers, serializer="json"
+        [args, {}, {}], routing_key=_queue_of(task), headers=_headers(task), serializer="json"
     )
+
+
+def _push(server: Any, task: str, args: tuple[object, ...]) -> None:
+    """What `_publish` would store in Redis. Kombu makes a new client for each message."""
+    name, headers = _queue_of(task), _headers(task)
+    message = {
+        "body": base64.b64encode(encode([args, {}, {}]).encode()).decode(),
+        "content-encoding": "utf-8",
+        "content-type": "application/json",
+        "headers": headers,
+        "properties": {
+            "delivery_info": {"exchange": "", "routing_key": name},
+            "body_encoding": "base64",
+            "delivery_tag": headers["id"],
+        },
+    }
+    for is_last_try in (False, True):  # The server may have closed an idle connection.
+        try:
+            server.send_command("LPUSH", name, encode(message))
+            server.read_response()
+            return
+        except redis.ConnectionError:
+            if is_last_try:
+                raise
+
+
+def _headers(task: str) -> dict[str, str]:
+    return {"lang": "py", "task": task, "id": secrets.token_hex(16)}
 
 
 @cache

@@ -12,7 +12,7 @@ from django.db.models.base import ModelState
 from workflows.db.mapping import M, mark_stored
 from workflows.db.transactions import execute, query
 from workflows.fields import JSONText
-from workflows.validation.values import Json, encode
+from workflows.validation.values import encode
 
 
 def new(model: type[M], **values: object) -> M:
@@ -49,14 +49,7 @@ def update(row: models.Model, *columns: str) -> None:
 
 def _values(row: models.Model, names: list[str]) -> list[object]:
     state, as_json = row.__dict__, _json_columns(type(row))
-    return [_json(state[name]) if name in as_json else state[name] for name in names]
-
-
-def _json(value: Json) -> str:
-    """Many columns are empty, and the encoder takes as long to start as to write a small value."""
-    if value is None:
-        return "null"
-    return str(value) if not value and type(value) in (list, dict) else encode(value)
+    return [encode(state[name]) if name in as_json else state[name] for name in names]
 
 
 @cache

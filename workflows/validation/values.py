@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -27,8 +27,16 @@ _WIDEST = 24
 # Well past what is kept of an error, since a cut could leave most of a secret but not its pattern.
 _ERROR_SCREENED = 2**16
 
-encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
-_encode_sorted = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
+
+def _encoder(quote: Callable[[str], str], *, sort: bool, nan: bool) -> Callable[[Json], str]:
+    """Compact `json.dumps`, which spends longer making its encoder than writing a small value."""
+    make = json.encoder.c_make_encoder  # type: ignore[attr-defined]
+    write = make(None, json.JSONEncoder().default, quote, None, ":", ",", sort, False, nan)
+    return lambda value: "".join(write(value, 0))
+
+
+encode = _encoder(json.encoder.encode_basestring, sort=False, nan=False)
+_encode_sorted = _encoder(json.encoder.encode_basestring_ascii, sort=True, nan=True)
 _decode = json.JSONDecoder().raw_decode
 
 

@@ -99,6 +99,9 @@ class Pipeline:
                 return results
             else:
                 results.append(result)
+                # The statement's end. Asking if it is busy would hand the GIL over for nothing.
+                if result.status != _FAILED:
+                    pgconn.get_result()
 
     def _check(self, results: list[PGresult]) -> None:
         for result in results:

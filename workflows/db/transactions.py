@@ -18,6 +18,7 @@ from django.db import DEFAULT_DB_ALIAS, Error, OperationalError, connections
 from django.db.transaction import atomic
 from psycopg.pq import TransactionStatus
 
+from .outermost import Outermost
 from .pipeline import Pipeline, Statement
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ U = TypeVar("U")
 IS_POSTGRESQL = connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
 
 _LONGEST_QUEUE = 500
+_BEGIN: Statement = ("BEGIN", ())
 _COMMIT: Statement = ("COMMIT", ())
 _SAVEPOINT: Statement = ("SAVEPOINT countersign", ())
 
@@ -48,9 +50,10 @@ def transaction() -> Iterator[bool]:
         with atomic():
             yield commits
         return
-    with atomic():
+    begins = commits and database.autocommit and not _is_observed(database)
+    with Outermost(database) if begins else atomic():
         outer = _session.database, _session.queue
-        queue = _session.queue = []
+        queue = _session.queue = [_BEGIN] if begins else []
         _session.database = database
         # Outermost, so that other wrappers see statements in the order that they are sent.
         database.execute_wrappers.insert(0, _flush_first)
@@ -130,9 +133,7 @@ def commit_then_load(write: Read[Any], read: Read[Any]) -> None:
         load(write, read)
         return
     try:
-        write.rows, _, read.rows = _send(
-            [("BEGIN", ()), write.statement, _COMMIT, read.statement], 3
-        )
+        write.rows, _, read.rows = _send([_BEGIN, write.statement, _COMMIT, read.statement], 3)
     except Error:
         with suppress(Error):
             database.rollback()

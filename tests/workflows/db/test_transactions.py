@@ -67,6 +67,29 @@ def test_an_error_undoes_what_was_sent_and_hooks_run_only_after_a_commit(transac
     assert seen == [["kept"]]
 
 
+@pytest.mark.parametrize("how", ["closed by Django", "closed beneath it", "ended by the server"])
+@pytest.mark.parametrize("then", [names, lambda: add("b"), lambda: None], ids=["orm", "own", "end"])
+def test_a_connection_lost_midway_commits_nothing_and_is_replaced(transactional_db, how, then):
+    if connection.vendor != "postgresql":
+        return
+    committed = []
+    with pytest.raises(Error), transactions.transaction():
+        add("a")
+        transaction.on_commit(lambda: committed.append("a"))
+        [(pid,)] = transactions.query("SELECT pg_backend_pid()", ())
+        if how == "ended by the server":
+            elsewhere(lambda: transactions.query("SELECT pg_terminate_backend(%s, 9000)", [pid]))
+        else:
+            (connection if how == "closed by Django" else connection.connection).close()
+        then()
+    assert (connection.in_atomic_block, connection.atomic_blocks) == (False, [])
+    add("alone")
+    with transactions.transaction():
+        add("next")
+        transaction.on_commit(lambda: committed.append("next"))
+    assert (elsewhere(names), committed) == (["alone", "next"], ["next"])
+
+
 def test_many_writes_and_awkward_text_arrive_whole(db):
     written = {f"{n} %s $1 '\\ é😀" for n in range(1200)}
     with transactions.transaction():

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from celery import bootsteps, signals
-from django.db import connection
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, connection
 
 from approvals.sweep import sweep
 from portal.celery import app
@@ -18,7 +19,7 @@ from . import supervision
 from .backlog import Pending
 from .runner import tick_seconds
 
-_sweep_failed_at = -math.inf
+_outage_at = -math.inf
 
 
 def _on_arrival(task: Any, *_: object, **__: object) -> Callable[..., None]:
@@ -38,13 +39,16 @@ def execute_run(*run: Any) -> None:
 
 @app.task(name="countersign.reconcile")
 def reconcile() -> None:
-    """After an outage, every live worker gets the time to renew its leases."""
-    global _sweep_failed_at
+    """After the database has failed or hung, live workers get the time to renew their leases."""
+    global _outage_at
+    began = time.monotonic()
     try:
-        sweep(recovers_leases=time.monotonic() - _sweep_failed_at > 10 * tick_seconds())
-    except Exception:
-        _sweep_failed_at = time.monotonic()
+        sweep(recovers_leases=began - _outage_at > 10 * tick_seconds())
+    except (OperationalError, InterfaceError):
+        _outage_at = time.monotonic()
         raise
+    if time.monotonic() - began > settings.COUNTERSIGN_LEASE_SECONDS / 2:
+        _outage_at = time.monotonic()
 
 
 @app.task(name="countersign.submissions.prune")

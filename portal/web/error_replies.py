@@ -10,6 +10,7 @@ from django.views import defaults
 
 from portal.api.exceptions import ROOT as API_ROOT
 from portal.api.exceptions import Problem
+from portal.submissions.keys import origin_of
 from portal.submissions.saved_forms import SavedForm
 from workflows.store.lock_limits import is_busy
 
@@ -26,7 +27,10 @@ def too_large(path: str) -> HttpResponse:
 def server_error(request: HttpRequest) -> HttpResponse:
     """Django calls this while it handles the exception, wherever in the request that came from."""
     if is_busy(sys.exception()):
-        entries = list(SavedForm.of(request.POST).lists.items())
+        # The page's token would vouch for them, so they must come from this person's own form.
+        origin = origin_of(request)
+        is_own = origin and origin.account_id == request.user.pk
+        entries = list(SavedForm.of(request.POST).lists.items()) if is_own else []
         page = render_to_string("busy.html", {"entries": entries}, request)
         return HttpResponse(page, status=503, headers={"Retry-After": "2"})
     if isinstance(sys.exception(), OperationalError | InterfaceError):

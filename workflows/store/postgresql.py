@@ -1,8 +1,10 @@
 """What is particular to a PostgreSQL connection: its settings, poolers, and restores beneath it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
+import psycopg
 from django.db import connection
 from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.pq import TransactionStatus
@@ -42,6 +44,22 @@ def owns_session() -> bool:
 def in_transaction(database: BaseDatabaseWrapper) -> bool:
     status = database.connection.pgconn.transaction_status
     return status in (TransactionStatus.INTRANS, TransactionStatus.INERROR)
+
+
+def is_idle(session: psycopg.Connection[Any]) -> bool:
+    """Open, and outside any statement or transaction."""
+    return session.pgconn.transaction_status == TransactionStatus.IDLE
+
+
+def is_running(session: psycopg.Connection[Any]) -> bool:
+    return session.pgconn.transaction_status == TransactionStatus.ACTIVE
+
+
+def cancel_statement(session: psycopg.Connection[Any]) -> None:
+    """From any thread. The server would not notice a closed socket before the statement ended."""
+    if is_running(session):
+        with suppress(psycopg.Error):
+            session.cancel_safe(timeout=2)
 
 
 @contextmanager

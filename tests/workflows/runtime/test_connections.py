@@ -16,6 +16,14 @@ from workflows.sdk import StepFailed, parallel, step, suspend_for, workspace
 pytestmark = pytest.mark.django_db(transaction=True)
 
 
+@pytest.fixture(
+    autouse=True, params=["own", "pooled"] if connection.vendor == "postgresql" else ["own"]
+)
+def connections_of_steps(request):
+    if request.param == "pooled":
+        request.getfixturevalue("step_pool")
+
+
 def sql(postgresql, sqlite=None):
     with connection.cursor() as cursor:
         cursor.execute(postgresql if connection.vendor == "postgresql" else sqlite or postgresql)

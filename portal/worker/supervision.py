@@ -8,7 +8,8 @@ from collections.abc import Callable
 from django.db import connection
 
 from portal.ops.startup import warm_up
-from workflows.runtime import shutdown
+from workflows.connections.steps import limit_connections
+from workflows.runtime import borrowers, shutdown
 
 from .backlog import Pending
 from .forking import Pipe, fork
@@ -29,7 +30,9 @@ def start(slots: int, close_inherited: Callable[[], object] = tuple) -> None:
 
     def main() -> None:
         close_inherited()
-        Supervisor(slots, hints).run()
+        supervisor = Supervisor(slots, hints)  # Its own connection is not one of the steps'.
+        limit_connections(borrowers.current)
+        supervisor.run()
 
     pid = fork(main)
     os.close(hints.reader)

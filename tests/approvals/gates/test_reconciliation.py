@@ -186,6 +186,7 @@ def test_an_idle_sweep_does_nothing_for_parked_runs(world):
             sweep()
         return len(captured)
 
+    sweep()  # The first one makes its row.
     with_none = queries()
     for _ in range(3):
         world.start(lambda: suspend_for("?", timeout=3600, review=Review(sla=3600)))

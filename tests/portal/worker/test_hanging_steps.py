@@ -34,6 +34,12 @@ class Hanging(Installation):
         ((value,),) = self.query(f"SELECT {column} FROM workflows_worker")
         return json.loads(value) if isinstance(value, str) else value
 
+    def connections(self):
+        """How many the worker has to PostgreSQL."""
+        own = "datname = current_database() AND application_name = 'worker'"
+        is_postgresql = "DATABASE_URL" in self.environment
+        return is_postgresql and len(self.query(f"SELECT 1 FROM pg_stat_activity WHERE {own}"))
+
     def states(self):
         return {process["pid"]: process["state"] for process in self.reported("processes")}
 
@@ -82,7 +88,9 @@ def installation(request, tmp_path_factory):
         site.seed()
         site.manage("permit", "reviewer", "manage", "--all")
         if settings:
+            site.environment["PGAPPNAME"] = "worker"
             site.worker()
+            del site.environment["PGAPPNAME"]
             site.beat()
         site.serve("web" if settings else "serve")
         wait_for(lambda: site.query("SELECT 1 FROM workflows_worker"), "the worker")
@@ -97,9 +105,12 @@ def site(installation):
 
 def test_hundreds_of_steps_wait_at_once_and_stop_nothing_else(site):
     for n in range(260):
-        site.start("hanging", f"crowd-{n}", name=f"crowd-{n}", how=["wait", "await"][n % 2])
+        site.start("hanging", f"crowd-{n}", name=f"crowd-{n}", how=["query", "await query"][n % 2])
+        assert n % 10 or site.connections() <= 20
     wait_for(lambda: len(site.reported("work")) >= 200 and site.reported("waiting"), "a full share")
-    assert {body["name"] for body in site.reported("work")} == {"wait", "await"}
+    assert {body["name"] for body in site.reported("work")} == {"query", "await-query"}
+    wait_for(lambda: len(site.pids("crowd")) >= 200, "each to have made its query", seconds=30)
+    assert site.connections() <= 20
     site.works("behind-a-crowd")
     site.release("crowd")
     unfinished = "SELECT 1 FROM workflows_run WHERE status <> 'completed' AND run_id LIKE 'crowd%'"

@@ -8,6 +8,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from django.db import transaction
+
+from approvals.models import Account
 from approvals.sdk import connector
 from workflows.sdk import sleep, step, suspend_for, workflow
 
@@ -40,6 +43,17 @@ async def _await(name):
     return name
 
 
+def _query(name):
+    with transaction.atomic():
+        assert Account.objects.exists()
+    return _wait(name)
+
+
+async def _await_query(name):
+    assert await Account.objects.aexists()
+    return await _await(name)
+
+
 async def _block_the_loop(name):
     return _wait(name)
 
@@ -58,6 +72,8 @@ def _crash(name):
 STEPS = {
     "wait": step(_wait, name="wait"),
     "await": step(_await, name="await"),
+    "query": step(_query, name="query"),
+    "await query": step(_await_query, name="await-query"),
     "time out": step(_wait, name="time-out", timeout=0.1),
     "block the loop": step(_block_the_loop, name="block-the-loop"),
     "hold the GIL": step(_hold_the_gil, name="hold-the-gil"),

@@ -79,7 +79,7 @@ def test_nested_parallels_overlap_with_each_other(world):
         return parallel(each(meet, 3), concurrency=3)
 
     run = world.start(lambda: parallel(each(inner, 2), concurrency=2))
-    assert run.result == dict.fromkeys("01", {"0": 0, "1": 1, "2": 2})
+    assert run.result == {key: {"0": 0, "1": 1, "2": 2} for key in "01"}
 
 
 def test_one_that_overlaps_inside_one_that_does_not_takes_no_pass_for_each(world):

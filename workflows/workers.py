@@ -11,7 +11,7 @@ from django.db import models
 from django.utils import timezone
 
 from .models import Run, Worker
-from .runtime import presence, under_way
+from .runtime import presence
 
 # Once another worker is alive, a dead one is news for this long.
 DEAD_SHOWN_FOR = timedelta(minutes=10)
@@ -29,7 +29,7 @@ class State(models.TextChoices):
 
 @dataclass(frozen=True)
 class Body:
-    """A step, call or workflow function that has begun and not ended."""
+    """A step or call that has begun and not ended, or a workflow function abandoned in a loop."""
 
     run_pk: int
     kind: str
@@ -90,11 +90,6 @@ class Report:
 
     @cached_property
     def bodies(self) -> list[Body]:
-        """A workflow function that only waits for its steps is left out."""
-        work = self.row.work
-        in_steps = {
-            w["run"] for w in work if w["kind"] != under_way.WORKFLOW and not w["abandoned"]
-        }
         return [
             Body(
                 run_pk=each["run"],
@@ -105,8 +100,7 @@ class Report:
                 is_abandoned=each["abandoned"],
                 is_frozen=not self.is_alive or self._states.get(each["pid"]) == State.FROZEN,
             )
-            for each in work
-            if each["kind"] != under_way.WORKFLOW or each["run"] not in in_steps
+            for each in self.row.work
         ]
 
 

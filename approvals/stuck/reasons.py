@@ -99,9 +99,6 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
         "which frees its slot and does not undo the call. Have the connector given a timeout=.",
         "manage",
     ),
-    (Reason.SLOW, under_way.WORKFLOW): Remedy(
-        _MANAGER, "Cancel the run, and have the slow code moved into a step.", "manage"
-    ),
     (Reason.WORKERS_FULL, ""): Remedy(
         _HOST,
         "Wait, add a worker or raise --concurrency. If the steps are hung, have their runs "

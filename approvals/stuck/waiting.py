@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from approvals.access import Access
 from workflows.models import Run, Suspension
-from workflows.runtime import registry, under_way
+from workflows.runtime import registry
 from workflows.workers import Body, State, Work, Workers, work_of
 
 from .reasons import Reason, Stuck
@@ -19,17 +19,11 @@ SLOW_AFTER = timedelta(minutes=10)
 _MOST_NAMED = 3
 
 
-def named(body: Body | Work) -> str:
-    if body.kind == under_way.WORKFLOW:
-        return "the workflow function"
-    return f"the {body.kind} {body.name}"
-
-
 def what_holds_the_slots(work: list[Work], access: Access | None) -> str:
     """A sentence that names only what `access` may view. None views everything."""
     work = [each for each in work if not each.is_abandoned]
     seen = [each for each in work if not access or access.may("view", each.workflow_id)]
-    parts = [f"{named(w)} of {w.workflow} ({w.bodies:,})" for w in seen[:_MOST_NAMED]]
+    parts = [f"the {w.kind} {w.name} of {w.workflow} ({w.bodies:,})" for w in seen[:_MOST_NAMED]]
     if more := sum(each.bodies for each in seen[_MOST_NAMED:]):
         parts.append(f"other steps and calls ({more:,})")
     if hidden := sum(each.bodies for each in work) - sum(each.bodies for each in seen):
@@ -109,7 +103,7 @@ class WaitingRuns:
             oldest, *others = filter(self._is_slow, self.workers.bodies_of(run.pk))
             minutes = (timezone.now() - oldest.since) // timedelta(minutes=1)
             why = (
-                f"It has been in {named(oldest)} for {minutes:,} minutes, "
+                f"It has been in the {oldest.kind} {oldest.name} for {minutes:,} minutes, "
                 f"on the worker {oldest.worker}."
             )
             if others:

@@ -29,7 +29,7 @@ _GAUGES = {
     "worker_slots": ("How many runs the live workers can execute at once.", []),
     "worker_slots_busy": ("How many runs they are executing.", []),
     "runs_waiting_for_slot": ("Runs that are ready while a worker is full.", []),
-    "work_under_way": ("Steps, calls and workflow functions that hold a slot.", _WORK),
+    "work_under_way": ("Steps and calls that hold a slot.", _WORK),
     "oldest_work_age_seconds": ("How long the oldest of them has been under way.", _WORK),
     "abandoned_work": ("Those that go on after a timeout, a cancel or a stall.", _WORK),
     "last_sweep_timestamp_seconds": (

@@ -172,7 +172,6 @@ def test_a_late_timer_is_blamed_on_beat_alone_while_a_worker_is_alive(world, clo
     [
         ("step", "the step fetch", "have the step given a timeout="),
         ("call", "the call fetch", "does not undo the call"),
-        ("workflow", "the workflow function", "moved into a step"),
     ],
 )
 def test_work_is_stuck_after_ten_minutes(world, clock, kind, named, advice):
@@ -190,7 +189,7 @@ def test_work_is_stuck_after_ten_minutes(world, clock, kind, named, advice):
 
 def test_old_work_that_a_run_does_not_wait_for_is_not_stuck(world):
     run = running(world)
-    worker(body(run, age=900, abandoned=True), body(run, kind="workflow", age=900), body(run))
+    worker(body(run, age=900, abandoned=True), body(run))
     worker(body(run, age=900), states=["frozen", "working"])
     worker(body(run, age=900), silent=60)
     assert find_stuck(None) == []
@@ -241,3 +240,9 @@ def test_a_runs_page_and_summary_show_what_is_under_way(world):
     Run.objects.filter(pk=run.pk).update(status="completed", due_at=None)
     told = words(viewer.get(run_path(run)))
     assert "Abandoned" in told and "fetch" not in told
+
+
+def test_health_says_why_a_full_worker_has_free_slots(world):
+    worker(body(running(world)), waiting=1)
+    told = words(as_staff(world.operator).get("/admin/"))
+    assert "fetch of orders (1). The free slots are kept for other workflows." in told

@@ -199,5 +199,5 @@ def _unfinished(change: RunChange) -> Run:
 
 
 def requeue(change: RunChange) -> None:
-    change.run.crashes = 0
     change.set_status(Status.PENDING)
+    change.run.crashes, change.run.is_urgent = 0, True

@@ -18,6 +18,7 @@ from approvals.accounts.deactivation import deactivate_account
 from approvals.accounts.permissions import get_holder
 from approvals.accounts.tokens import issue_token
 from approvals.gates.assignment import claim
+from approvals.grants import contradictions
 from approvals.models import Account, Approval, AuditEntry, Grant, Invitation, Name, Token, Vote
 from portal.admin.base import ReadOnlyAdmin
 from portal.models import Delivery, Destination
@@ -28,6 +29,7 @@ from tests.support.runs import scenes
 from tests.support.runs.audited import findings
 from workflows.actions import unsettled_call
 from workflows.models import Event, Run, Suspension, Workflow
+from workflows.store.locking import locked
 
 from .conftest import address, as_staff, signed_in
 
@@ -46,7 +48,9 @@ def scene(world, root):
     """A row of every model, something for every operation, and the secrets that go with them."""
     get_holder("reviewers").user_set.add(root)
     webhook = add_webhook(world.define(scenes.refund), "http://127.0.0.1/hook/path-key", actor="t")
-    scenes.paid(world), scenes.outcome_unknown(world), world.start(lambda: 1 / 0)
+    with locked(scenes.paid(world).pk) as change:
+        contradictions.record(change, Grant.objects.get().idempotency_key, "failed")
+    scenes.outcome_unknown(world), world.start(lambda: 1 / 0)
     waiting = world.start(scenes.refund, amount=10)
     claim(world.gate(waiting), actor=world.reviewer)
     Run.objects.filter(pk=waiting.pk).update(lease_token="lease-" + "0" * 26)

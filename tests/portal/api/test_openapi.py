@@ -37,11 +37,13 @@ def test_the_document_is_valid_and_has_no_warnings():
 
 def test_the_names_that_generated_clients_use_stay():
     operations = """
+    acknowledgeRun
     addComment cancelRun claim decide decideBatch delegate dismissRun getApproval getFile getRun
     listActions listApprovals listAudit listComments listEvents listFiles listRuns redeem
     release releaseRun reportRun resumeRun retryRun settleRun startRun
     """
     components = """
+    Acknowledgement
     Actions Approval ApprovalPage Attachment AuditEntry AuditEntryPage Batch BatchItem Call
     Comment CommentPage Decision Delegation Empty Event EventPage Fault File FilePage NewComment
     Outcome Outcomes Problem Reason Redeemed Redemption Release Report Reported Review

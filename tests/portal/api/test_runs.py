@@ -134,14 +134,13 @@ def test_a_failed_run_is_retried(world, api):
     assert refusal(api("operator").post(f"{run_path(run)}/retry")) == (409, "conflict")
 
 
-def test_settling_gives_a_call_its_result_without_making_it_again(world, api, clock):
+def test_settling_gives_a_call_its_result_without_making_it_again(world, api):
     calls = []
 
     @connector("wire")
     def wire():
         calls.append(1)
-        clock.shift(3600)  # The lease ends mid-call, and another worker takes the run over.
-        world.sweep()
+        raise TimeoutError
 
     def transfer():
         suspend_for({}, connectors=["wire"])

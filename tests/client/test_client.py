@@ -143,6 +143,27 @@ def test_bad_settings_are_named_and_not_quoted(monkeypatch, url, token, words):
     assert "hidden" not in str(error.value)
 
 
+@pytest.mark.parametrize(("code", "sent"), [("busy", 2), ("unavailable", 1)])
+def test_a_cancel_is_sent_again_only_if_it_is_known_to_have_changed_nothing(code, sent):
+    replies = [(503, code), (409, "already_final")]
+
+    class Failing(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            status, code = replies.pop(0)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps({"code": code}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Failing) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        client = Client(f"http://127.0.0.1:{server.server_port}", "t")
+        with client, pytest.raises((Refused, Unreachable)):
+            client.cancel("deploy", "x")
+        server.shutdown()
+    assert 2 - len(replies) == sent
+
+
 def test_a_redirect_is_reported_and_not_followed(relay):
     class Moved(BaseHTTPRequestHandler):
         def do_GET(self):

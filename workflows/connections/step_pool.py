@@ -18,6 +18,7 @@ from .places import Places
 # How long a connection stays open with no use, or with a step that nothing waits for.
 MOMENT_SECONDS = 1.0
 _POLL_SECONDS = 0.02
+_RESERVED_TURN_SECONDS = 0.25
 
 
 class Borrower(Protocol):
@@ -38,6 +39,7 @@ class Seat:
     connection: Any = None
     # Another handle on its socket, which any thread may use whatever the driver is doing.
     line: socket.socket | None = None
+    taken_at: float = field(default_factory=time.monotonic)
     idle_since: float = 0
 
     def fill(self, connection: Any) -> None:
@@ -85,6 +87,7 @@ class StepPool:
         self._waiting: list[Loan] = []
         self._lent: list[Loan] = []
         self._is_tended = False
+        self._next_reserved_turn = 0.0
 
     def borrow(self, loan: Loan) -> None:
         """Wait until the loan has a seat, which may have no connection yet."""
@@ -101,11 +104,15 @@ class StepPool:
             if loan not in self._lent:  # It was revoked, or belongs to the process that forked.
                 return
             self._lent.remove(loan)
+            seat, now = loan.seat, time.monotonic()
+            if seat.place in self._reserved and now - seat.taken_at > _RESERVED_TURN_SECONDS:
+                # Another process may be polling for it.
+                reusable, self._next_reserved_turn = False, now + 3 * _POLL_SECONDS
             if reusable and not self._places.should_give_one_up():
-                loan.seat.idle_since = time.monotonic()
-                self._idle.append(loan.seat)
+                seat.idle_since = now
+                self._idle.append(seat)
             else:
-                self._close(loan.seat)
+                self._close(seat)
             self._grant()
 
     def note_use(self, loan: Loan) -> None:
@@ -115,7 +122,8 @@ class StepPool:
     def _grant(self) -> None:
         while self._waiting and (seat := self._find(self._ordinary)):
             self._lend(self._waiting[0], seat)
-        if any(loan.seat.place in self._reserved for loan in self._lent):
+        is_lent = any(loan.seat.place in self._reserved for loan in self._lent)
+        if is_lent or time.monotonic() < self._next_reserved_turn:
             return
         for loan in self._waiting:
             if any(other.borrower.may_wait_for(loan.borrower) for other in self._lent):

@@ -12,7 +12,7 @@ from portal.pages.gates import batch
 from portal.web.links import gate_path, run_path
 from tests.support.locks import held
 from tests.support.web.api import Caller
-from tests.support.web.pages import Tab, form_data, invoices, refund, words
+from tests.support.web.pages import Tab, as_, form_data, invoices, refund, words
 from tests.support.web.schema_forms import Inputs
 from workflows.store import lock_limits
 from workflows.store.locking import locked
@@ -62,6 +62,15 @@ def test_a_form_keeps_what_was_typed_and_can_be_sent_again(world, page):
         sent = dict(Inputs(reply.text.partition("<main")[2]).data.lists())
     tab.client.post(tab.path, sent)
     assert [vote.comment for vote in gate.votes.all()] == ["Checked twice"]
+
+
+def test_another_accounts_form_is_not_offered_for_sending_again(world):
+    run = world.start(refund)
+    theirs, mine = Tab(world.second, world.gate(run)), as_(world.reviewer)
+    mine.raise_request_exception = False
+    sent = dict(form_data(theirs.response).lists()) | {"action": "approve", "comment": "Planted"}
+    with held(run):
+        assert "Planted" not in mine.post(theirs.path, sent, follow=True).text
 
 
 def test_a_table_says_which_gates_it_decided_before_the_run_became_busy(world, monkeypatch):

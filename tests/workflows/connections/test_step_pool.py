@@ -55,6 +55,19 @@ def test_places_are_shared_with_a_fork_and_freed_when_it_dies():
     assert places.take(range(2)) == 0
 
 
+def test_a_process_with_every_place_is_asked_to_give_one_up(monkeypatch):
+    monkeypatch.setattr("workflows.connections.places._REQUEST_LASTS_SECONDS", 60)
+    places = Places(1)
+    places.take(range(1))
+    places.ask_for_more()
+    assert not places.should_give_one_up()
+    if not (child := os.fork()):
+        places.ask_for_more()
+        os._exit(0)
+    os.waitpid(child, 0)
+    assert places.should_give_one_up()
+
+
 def test_many_threads_use_the_orm_and_then_wait_together(world):
     together = threading.Barrier(12, timeout=10)
 

@@ -30,6 +30,7 @@ _LONGEST_QUEUE = 500
 _BEGIN: Statement = ("BEGIN", ())
 _COMMIT: Statement = ("COMMIT", ())
 _SAVEPOINT: Statement = ("SAVEPOINT countersign", ())
+_OPEN = (TransactionStatus.INTRANS, TransactionStatus.INERROR)
 
 
 class _Session(threading.local):
@@ -49,22 +50,22 @@ def transaction() -> Iterator[bool]:
     if not IS_POSTGRESQL:
         with atomic():
             yield commits
+            database.validate_no_broken_transaction()  # Django would roll back without a word.
         return
     begins = commits and database.autocommit and not _is_observed(database)
     with Outermost(database) if begins else atomic():
         outer = _session.database, _session.queue
-        queue = _session.queue = [_BEGIN] if begins else []
+        _session.queue = [_BEGIN] if begins else []
         _session.database = database
         # Outermost, so that other wrappers see statements in the order that they are sent.
         database.execute_wrappers.insert(0, _flush_first)
         try:
             yield commits
             database.validate_no_broken_transaction()
-            if _is_observed(database):
+            if not commits:
                 flush()
-            if commits:
-                queue.append(_COMMIT)
-            flush()
+            elif _session.queue or _status() != TransactionStatus.IDLE:  # See `savepoint`.
+                _commit()
         except Error as error:
             # The ORM has other names for some disconnections, and for what follows a caught one.
             if database.connection.closed and not isinstance(error, OperationalError):
@@ -75,9 +76,27 @@ def transaction() -> Iterator[bool]:
             _session.database, _session.queue = outer
 
 
+def _commit() -> None:
+    if _is_observed(_session.database):
+        flush()
+    _send([*_dequeue(), _COMMIT], 0)
+
+
+def has_ended() -> bool:
+    """Whether nothing of this `transaction()` is open on the server, or waiting to be sent."""
+    return _session.queue == [] and _status() not in _OPEN
+
+
+def _status() -> int:
+    return int(_session.database.connection.pgconn.transaction_status)
+
+
 @contextmanager
-def savepoint() -> Iterator[None]:
-    """A nested `atomic()` inside `transaction()`, which costs no round trips of its own."""
+def savepoint(*, is_last: bool = False) -> Iterator[None]:
+    """A nested `atomic()` inside `transaction()`, which costs no round trips of its own.
+
+    If it `is_last` in the outermost transaction, the commit travels with its writes.
+    """
     if _session.queue is None:
         with atomic():
             yield
@@ -85,13 +104,16 @@ def savepoint() -> Iterator[None]:
     execute(*_SAVEPOINT)
     try:
         yield
-        execute("RELEASE countersign", ())
-        flush()
+        if is_last:
+            _commit()
+        else:
+            execute("RELEASE countersign", ())
+            flush()
     except Exception:
         queue = _session.queue
         if _SAVEPOINT in queue:  # Nothing since it has been sent.
             del queue[queue.index(_SAVEPOINT) :]
-        else:
+        elif not has_ended():
             # By itself, since a failed transaction would refuse to prepare anything else.
             queue[:] = [("ROLLBACK TO countersign", ())]
             _session.database.needs_rollback = False
@@ -207,6 +229,5 @@ def _send(statements: list[Statement], wanted: int) -> list[list[Any]]:
         # If the server has not failed the transaction, the writes that went with this are lost
         # without its knowing, so the rest must not commit.
         if _session.queue is not None:
-            status = database.connection.pgconn.transaction_status
-            database.needs_rollback = status != TransactionStatus.INERROR
+            database.needs_rollback = _status() != TransactionStatus.INERROR
         raise

@@ -86,9 +86,22 @@ class RunChange:
             run.due_at = self.now
             self._became_due = True
 
-    def _finish(self) -> None:
+    def _finish(self, commits: bool) -> None:
         if self._gates_changed:
-            self._announce_gates()
+            pk, before = self.run.pk, dict(self.run.__dict__)
+            try:
+                with transactions.savepoint(is_last=commits):
+                    signals.gates_changed.send(Run, change=self)
+                    self._save()
+                return
+            except Exception:
+                if transactions.has_ended():
+                    raise
+                self.run.__dict__.update(before)
+                logger.exception("Run %s could not be reconciled; the sweep will retry.", pk)
+        self._save()
+
+    def _save(self) -> None:
         state, saved = self.run.__dict__, self._saved
         changed = [name for name in _COLUMNS if state.get(name, _UNSET) != saved.get(name, _UNSET)]
         if changed:
@@ -97,15 +110,6 @@ class RunChange:
     def _dispatch(self) -> None:
         if self._became_due:
             signals.run_due.send_robust(Run, run=self.run)
-
-    def _announce_gates(self) -> None:
-        before = dict(self.run.__dict__)
-        try:
-            with transactions.savepoint():
-                signals.gates_changed.send(Run, change=self)
-        except Exception:
-            self.run.__dict__.update(before)
-            logger.exception("Run %s could not be reconciled; the sweep will retry.", self.run.pk)
 
 
 @contextmanager
@@ -124,7 +128,7 @@ def locked(which: int | Fence, *reads: Prefetch, wait: bool = True) -> Iterator[
             raise missing if wait else Busy
         change = RunChange(run)
         yield change
-        change._finish()
+        change._finish(is_outermost)
         change._dispatch()  # The message travels during the commit. A claim waits for the lock.
 
 
@@ -137,7 +141,7 @@ def creating(run: Run) -> Iterator[RunChange | None]:
         if rows.insert_unless_present(run, "workflow_id, run_id"):
             change = RunChange(run)
             yield change
-            change._finish()
+            change._finish(is_outermost)
             transaction.on_commit(change._dispatch)  # Until then, no worker can see the row.
         else:
             yield None

@@ -67,17 +67,20 @@ def test_an_error_undoes_what_was_sent_and_hooks_run_only_after_a_commit(transac
     assert seen == [["kept"]]
 
 
-@pytest.mark.parametrize("how", ["closed by Django", "closed beneath it", "ended by the server"])
+LOSSES = ["closed by Django", "closed beneath it"]
+LOSSES += ["ended by the server"] if transactions.IS_POSTGRESQL else []
+
+
+@pytest.mark.parametrize("how", LOSSES)
 @pytest.mark.parametrize("then", [names, lambda: add("b"), lambda: None], ids=["orm", "own", "end"])
 def test_a_connection_lost_midway_commits_nothing_and_is_replaced(transactional_db, how, then):
-    if connection.vendor != "postgresql":
-        return
     committed = []
     with pytest.raises(Error), transactions.transaction():
         add("a")
         transaction.on_commit(lambda: committed.append("a"))
-        [(pid,)] = transactions.query("SELECT pg_backend_pid()", ())
+        transactions.flush()
         if how == "ended by the server":
+            pid = connection.connection.info.backend_pid
             elsewhere(lambda: transactions.query("SELECT pg_terminate_backend(%s, 9000)", [pid]))
         else:
             (connection if how == "closed by Django" else connection.connection).close()
@@ -138,6 +141,25 @@ def test_our_own_savepoint_undoes_only_what_is_inside_it(transactional_db, sent)
             raise ValueError
         add("c")
     assert elsewhere(names) == ["a", "c"]
+
+
+@pytest.mark.parametrize("last", ["b", "a"])
+def test_a_last_savepoint_commits_all_or_leaves_the_rest_to_commit(transactional_db, last):
+    committed = []
+    with transactions.transaction():
+        add("a")
+        transaction.on_commit(lambda: committed.append(elsewhere(names)))
+        with suppress(IntegrityError), transactions.savepoint(is_last=True):
+            add(last)
+    assert committed == [sorted({"a", last})]
+
+
+def test_a_commit_that_fails_is_not_taken_for_a_receivers_failure(transactional_db, world):
+    run = world.start(lambda: None)
+    with pytest.raises(IntegrityError), locked(run.pk) as change:
+        change.run.workflow_id = 0  # A foreign key is checked at the commit.
+        change.note_gates_changed()
+    assert Run.objects.get().workflow_id == run.workflow_id
 
 
 def test_a_failed_write_before_a_savepoint_is_not_absorbed_by_it(transactional_db):

@@ -12,7 +12,7 @@ from typing import NoReturn, Self
 
 from workflows.connections.engine_pool import pool
 from workflows.models import Event, Run, Worker
-from workflows.runtime import invocation, outcomes, presence
+from workflows.runtime import invocation, outcomes, presence, under_way
 from workflows.runtime.context import Branch, StepContext
 from workflows.runtime.interrupts import Aborted, JournalStale, Stall
 from workflows.runtime.invocation import Outcome
@@ -138,8 +138,13 @@ class CallBody:
         also = self._also(data)
         report = LateReport(self.call, self._key, self._step, self.position, type, data, also)
         context, is_left_behind = self.branch.context, self._step and self._step.timed_out
-        with nullcontext() if is_left_behind else context.abort_on_error(uses_database=False):
-            report.record(self.branch)
+        # As work under way, the report keeps a retiring process from being ended over the body.
+        reporting = under_way.Body(context.run.pk, under_way.CALL, self.call.name)
+        try:
+            with nullcontext() if is_left_behind else context.abort_on_error(uses_database=False):
+                report.record(self.branch)
+        finally:
+            reporting.end()
         self._owes_an_end = False
 
 

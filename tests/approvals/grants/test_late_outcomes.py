@@ -20,7 +20,7 @@ from tests.support.effects import WorkerDied, dies, failing, note, pay
 from workflows.errors import RunConflict
 from workflows.models import Run, Worker
 from workflows.primitives import call_bodies
-from workflows.runtime import leases, outcomes, presence, scopes
+from workflows.runtime import leases, outcomes, presence, scopes, under_way
 from workflows.runtime.executor import execute
 from workflows.sdk import parallel, suspend_for
 
@@ -65,6 +65,18 @@ def test_a_late_outcome_takes_a_cancelled_run_off_stuck(world, slow_bank):
     assert [found.reason for found in find_stuck(None)] == ["unknown_call"]
     bank.answer()
     assert (find_stuck(None), ends(world, run)) == ([], ["call_completed"])
+
+
+def test_a_process_is_worth_keeping_while_it_has_an_outcome_to_record(
+    world, slow_bank, monkeypatch
+):
+    bank, board, seen = slow_bank(), under_way.Board(), []
+    monkeypatch.setattr(under_way, "board", board)
+    world.approve(world.start(bank.transfer))
+    monkeypatch.setattr(outcomes, "outwait_outage", lambda *_: seen.extend(board.entries()))
+    bank.answer()
+    assert sorted(entry.give_up_at > 0 for entry in seen) == [False, True]
+    assert board.entries() == []
 
 
 def test_an_executor_does_not_stall_at_a_call_that_has_just_ended(world, slow_bank, monkeypatch):

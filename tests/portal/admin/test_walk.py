@@ -135,7 +135,9 @@ def guarded():
         "votes": set(Vote.objects.values_list("pk", "voter", "approves")),
         "gates": list(Approval.objects.order_by("pk").values("request", "answer")),
         "bars": set(Approval.objects.values_list("pk", "bars__name")),
-        "grants": list(Grant.objects.order_by("pk").values()),
+        "grants": [
+            row | {"contradicted_at": None} for row in Grant.objects.order_by("pk").values()
+        ],
         "inputs": list(Run.objects.order_by("pk").values("input", "started_by")),
         "people": list(people.values("username", "email", "password")),
         "factors": list(Authenticator.objects.values()) + list(SocialAccount.objects.values()),

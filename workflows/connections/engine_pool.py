@@ -4,7 +4,8 @@ import os
 import threading
 import time
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import Any
 
@@ -16,7 +17,7 @@ _TRUSTED_SECONDS = 1
 
 
 class Pool:
-    """First come, first served. It keeps connections open only between `open` and the exit."""
+    """First come, first served. It keeps connections open only after `open`, or while `kept`."""
 
     def __init__(self) -> None:
         self._reset()
@@ -24,7 +25,7 @@ class Pool:
 
     def _reset(self) -> None:
         self.is_open = False
-        self._size = 3
+        self._size, self._keepers = 3, 0
         self._lock = threading.Lock()
         self._members: list[Any] = []
         self._idle: list[Any] = []
@@ -37,6 +38,19 @@ class Pool:
             idle, self._idle = self._idle, []
         for database in idle:
             self.give_back(database)
+
+    @contextmanager
+    def kept(self) -> Iterator[None]:
+        """For threads that will borrow often, outside a worker too."""
+        with self._lock:
+            self._keepers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._keepers -= 1
+                for database in () if self.is_open or self._keepers else self._idle:
+                    _close(database)
 
     def __contains__(self, database: object) -> bool:
         return database in self._members
@@ -59,13 +73,13 @@ class Pool:
         return turn.get()
 
     def give_back(self, database: Any) -> None:
-        if not self.is_open:
-            _close(database)
-        elif database.errors_occurred:
+        if database.errors_occurred:
             database.errors_occurred = False
             if database.connection and not database.is_usable():
                 _close(database)
         with self._lock:
+            if not (self.is_open or self._keepers):
+                _close(database)
             if len(self._members) > self._size:
                 self._members.remove(database)
                 _close(database)

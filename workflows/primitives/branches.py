@@ -14,6 +14,7 @@ from contextlib import suppress
 from django.db import InterfaceError, OperationalError
 
 from workflows import limits
+from workflows.connections.engine_pool import pool
 from workflows.replay.journal import JournalRow
 from workflows.runtime.context import Branch, RunContext
 from workflows.runtime.interrupts import Aborted, Interrupt
@@ -51,11 +52,11 @@ class Branches:
             context.turn.acquire()
         self._changed = threading.Condition(context.turn)
         self._helpers, self._starting = 0, False
-        try:
-            with context.abort_on_error(uses_database=False):
-                self._direct(concurrency)
-        finally:
-            with context.abort_on_error(uses_database=False):
+        with context.abort_on_error(uses_database=False), pool.kept():
+            try:
+                with context.abort_on_error(uses_database=False):
+                    self._direct(concurrency)
+            finally:
                 self._changed.wait_for(lambda: not self._helpers)
         if context.interrupted_by:
             raise context.interrupted_by
@@ -96,9 +97,9 @@ class Branches:
     def _wake(self) -> None:
         """Queue the branches in which a wait has ended while their siblings' bodies ran."""
         context = self.context
+        context.flush()
         if not (self._waiting or self.fork in context.journal.forks):
             return
-        context.flush()
         try:
             with context.connections.for_engine():
                 news = self._news()
@@ -143,7 +144,7 @@ class Branches:
                 while self._ready and not context.interrupted_by:
                     with context.connections.for_workflow_code():
                         self._run_next()
-            if self._running and not isinstance(context.interrupted_by, Aborted):
+            if self._running and self._waiting and not isinstance(context.interrupted_by, Aborted):
                 with suppress(Interrupt):
                     context.flush()  # A gate does not wait for a sibling's body.
             self._helpers -= 1

@@ -10,7 +10,6 @@ from django.conf import settings
 from workflows import limits
 from workflows.errors import Expired, Rejected, SecretDetected, Unretainable
 from workflows.models import Event, Run, Suspension
-from workflows.replay.journal import Entry
 from workflows.runtime.context import Branch, LastGate, current_branch
 from workflows.runtime.interrupts import Stall
 from workflows.schemas.validation import validate_schema
@@ -67,15 +66,14 @@ def suspend_for(
         "responseSchema": response_schema,
         "connectors": entries,
     }
-    published, end = _suspend(branch, position, "a gate", presented, content)
+    published, outcome, seq = _suspend(branch, position, "a gate", presented, content)
 
-    outcome = end.data()
     shown = View(published["workspaceVersion"], published.get("workspaceBranch"))
     branch.last_gate = LastGate(published["suspensionId"], shown)
     if outcome["outcome"] == State.EXPIRED:
         branch.retry_from = None
         raise Expired(f"Nobody decided the gate on {' > '.join(branch.step_path)} in time.")
-    branch.advanced_by = dict.fromkeys(outcome["advancedBy"], end.seq)
+    branch.advanced_by = dict.fromkeys(outcome["advancedBy"], seq)
     if "answer" not in outcome:
         branch.retry_from = None
         raise Rejected(outcome["decidedBy"], outcome["comment"])
@@ -122,8 +120,8 @@ def _suspend(
     met: str,
     presented: dict[str, Any],
     content: Callable[[], dict[str, Json]],
-) -> tuple[dict[str, Json], Entry]:
-    """What was published at `position` and how it ended. Suspends if it has not ended."""
+) -> tuple[dict[str, Json], dict[str, Json], int]:
+    """What was published at `position`, how it ended, and that event's number. Or it suspends."""
     position = branch.context.journal.past_reopened(position)
     entries = branch.recorded(position, met, Type.SUSPENSION_REQUEST, Type.SUSPENSION_REFUSED)
     if not entries:
@@ -143,10 +141,10 @@ def _suspend(
     may_be_refused = is_open and context.lease and not context.journal.forks
     if may_be_refused and published["suspensionId"] not in context.admitted:
         _admit(branch, position, published)
-    if is_open or entries[1].data()["outcome"] == State.WITHDRAWN:
+    if is_open or (outcome := entries[1].data())["outcome"] == State.WITHDRAWN:
         branch.suspensions.append((position, published["suspensionId"]))
         branch.suspend()
-    return published, entries[1]
+    return published, outcome, entries[1].seq
 
 
 _PARTS = {"request": "request", "responseSchema": "schema", "connectors": "connector list"}

@@ -1,5 +1,6 @@
 """`parallel`: branches whose gates can be open, and whose steps can be under way, together."""
 
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
@@ -48,6 +49,7 @@ def parallel(
     join = journal.past_reopened(positions.join(fork))
     joined = journal.at(join)
     context.has_branches = True
+    _make_room_on_stack(len(parent.names))
 
     ran: dict[str, tuple[Branch, Any, BaseException | None]] = {}
 
@@ -148,6 +150,12 @@ def _require_branches(parent: Branch, functions: Functions) -> None:
                 )
     for function in functions.values():
         require_plain_function(function, "branch")
+
+
+def _make_room_on_stack(depth: int) -> None:
+    """Each level takes some ten frames, so Python's own limit would come before ours."""
+    if (frames := 400 + 20 * depth) > sys.getrecursionlimit():
+        sys.setrecursionlimit(frames)
 
 
 def _start(parent: Branch, position: str, names: list[str]) -> None:

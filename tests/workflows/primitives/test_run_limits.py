@@ -59,7 +59,7 @@ def test_nesting_is_accepted_up_to_its_limit(world, concurrency):
         return parallel(a=lambda: nest(levels - 1), concurrency=concurrency)["a"]
 
     assert world.start(lambda: nest(limits.PARALLEL_DEPTH)).result == 1
-    assert "limit of 50 levels" in world.start(lambda: nest(10**6)).error
+    assert "limit of 100 levels" in world.start(lambda: nest(10**6)).error
 
 
 def test_a_parallel_that_began_under_a_higher_limit_goes_on(world, monkeypatch):

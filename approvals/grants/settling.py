@@ -54,7 +54,8 @@ class UnsettledCall:
             f"The call to {self.connector} may still be running in {worker}, which is alive, so it "
             "may yet take effect. Wait until it ends: the worker then records how. Or stop that "
             "worker. If the call has timed out or was cancelled, the worker replaces its process "
-            "about five minutes later, once its other work is done."
+            "five minutes later by default, once its other work is done. Look in the other "
+            "system only after that."
         )
 
 
@@ -105,7 +106,8 @@ def settle(
         if call.event and done and not run.is_final:
             code = registry.find(run.workflow.name, run.version)
             check_result(call.connector, result, near=code.function.__module__ if code else "")
-        if grant := call.grant:
+        # Overlapping branches may have been held at one grant.
+        if (grant := call.grant) and not grant.spent_at:
             used = digest(call.arguments) if call.event else grant.digest
             spending.spend(change, grant.approval, grant, used, call.key, actor=actor)
         if call.event:

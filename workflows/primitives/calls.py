@@ -123,9 +123,8 @@ def _start_again(body: CallBody, start: dict[str, Json]) -> None:
     if not branch.context.lease:
         branch.suspend()
     if not (call.idempotent and start["idempotent"]):
-        stall_unknown(
-            branch, body.position, f"the worker stopped while it was calling {call.name}."
-        )
+        why = f"the worker stopped, or stopped waiting, while it was calling {call.name}."
+        stall_unknown(branch, body.position, why)
     invocation.stop_if_shutting_down(branch)
     with branch.context.commit() as change:  # No call starts after a cancel has returned.
         body.begin(change, Type.CALL_REPEATED, {"name": call.name})

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.db import connection
+from django.db.models import Q
 from django.utils import timezone
 
 from workflows.models import Worker
@@ -41,8 +42,18 @@ def recently() -> datetime:
 
 
 def is_alive(process: str) -> bool:
-    reports = Worker.objects.filter(seen_at__gt=recently()).values_list("processes", flat=True)
+    """Just after a restart of PostgreSQL no worker has had time to report, so old reports count."""
+    workers = Worker.objects.filter(Q() if _has_just_started() else Q(seen_at__gt=recently()))
+    reports = workers.values_list("processes", flat=True)
     return is_locked(process) or any(p["key"] == process for report in reports for p in report)
+
+
+def _has_just_started() -> bool:
+    if connection.vendor != "postgresql":
+        return False
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_postmaster_start_time() > %s", [recently()])
+        return bool(cursor.fetchone()[0])
 
 
 class Locks:

@@ -66,6 +66,8 @@ class ReasonForm(SeenForm):
 class SettleForm(forms.Form):
     # The call that was on screen, so that an old page cannot settle a later one.
     call = forms.IntegerField(widget=forms.HiddenInput)
+    # What the other system showed while the call could still take effect proves nothing.
+    was_running = forms.BooleanField(widget=forms.HiddenInput, required=False)
     outcome = forms.ChoiceField(
         label="What happened?",
         choices=[("done", "It took effect"), ("failed", "It did not take effect")],
@@ -136,6 +138,7 @@ def call_shown(form: forms.Form, run: Run, action: str, asked: str = "") -> Unse
         calls = [call for call in calls if str(call.seq) == (form["call"].data or asked)]
     call = calls[0] if calls else None
     form.initial["call"] = call and call.seq
+    form.initial["was_running"] = bool(call and call.why_not_failed)
     if action == "settle" and (run.is_final or run.is_outside):
         del form.fields["result"]  # No workflow here would get it.
     if isinstance(scope := form.fields.get("scope"), forms.ChoiceField):
@@ -170,6 +173,11 @@ def perform(action: runs.Action, run: Run, actor: Account, given: dict[str, Any]
     if action == "release":
         runs.release_run(run, whole_run=given["scope"] == "run", **about)
         return f"You released the {given['scope']}."
+    if given["was_running"] and given["outcome"] == "failed":
+        raise RunConflict(
+            "That page was shown while the call may still have been running. Open it again. Once "
+            "it no longer says so, look in the other system again."
+        )
     run = runs.settle_run(run, done=given["outcome"] == "done", result=given.get("result"), **about)
     goes_on = not run.is_final and not run.is_outside
     return "You settled the call, and the run goes on." if goes_on else "You settled the call."

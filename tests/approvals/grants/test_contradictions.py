@@ -1,14 +1,18 @@
 """A worker reports that a call did not end as an operator settled it."""
 
+import io
+import json
 from datetime import timedelta
 
 import pytest
+from django.core.management import call_command
 from django.utils import timezone
 
 from approvals.access import access_of
 from approvals.audit.retention import purgeable
 from approvals.audit.verify import Verifier
 from approvals.gates.decisions import decide
+from approvals.grants.settling import unsettled_calls
 from approvals.models import Grant
 from approvals.runs import acknowledge_run, cancel_run, offered, release_run, settle_run
 from approvals.stuck.detection import find_stuck
@@ -17,6 +21,7 @@ from tests.support.runs.outside_engine import Engine, suspended
 from tests.support.web.api import Caller
 from workflows.errors import CallHeld, InvalidInput, RunConflict
 from workflows.models import Run
+from workflows.sdk import parallel, suspend_for
 
 
 @pytest.fixture
@@ -79,6 +84,17 @@ def test_a_held_repeat_can_be_settled_without_being_made(world, bank, run):
     assert list(Verifier().check_all()) == []
 
 
+def test_branches_that_are_held_at_one_grant_spend_it_once(world, bank, run):
+    def flow():
+        suspend_for({}, connectors=[bank.wire])
+        parallel(dict.fromkeys("ab", lambda: bank.wire(10)), concurrency=2)
+
+    other = cancel_run(world.approve(world.start(flow)), actor=world.operator)
+    while unsettled_calls(other):
+        other = settle_run(other, actor=world.operator, done=True, comment="The first one paid")
+    assert [e.kind for e in other.audit.filter(kind__startswith="grant_")] == ["grant_spent"]
+
+
 def test_a_release_is_for_one_call(world, bank, run):
     other = world.approve(world.start(bank.transfer))
     release_run(
@@ -116,6 +132,13 @@ def test_an_outside_redemption_is_held_until_it_is_acknowledged(world, run):
     assert engine.redeem(approval, connector="wire", arguments={"amount": 10}) is False
 
 
+def test_it_is_exported(run):
+    output = io.StringIO()
+    call_command("export_audit", "--format", "jsonl", stdout=output)
+    entries = {line.get("kind"): line for line in map(json.loads, output.getvalue().splitlines())}
+    assert entries["call_contradicted"]["detail"]["outcome"] == "done"
+
+
 def test_verification_notices_a_hold_that_was_lifted_by_hand(run):
     Grant.objects.update(contradicted_at=None)
     assert "contradicted settlements" in str(next(Verifier().check_all()))
@@ -148,3 +171,15 @@ def test_the_page_and_the_api_say_why_it_cannot_be_called_a_failure_yet(world, c
     assert api.get(f"{run_path(run)}/actions").json()["calls"][0]["mayBeRunning"] is True
     refusal = api.post(f"{run_path(run)}/settle", {"outcome": "failed", "comment": "Not seen"})
     assert refusal.status_code == 409
+
+
+def test_a_form_opened_while_the_call_was_running_cannot_call_it_a_failure(world, client, bank):
+    run = world.approve(world.start(bank.transfer))
+    client.force_login(world.operator)
+    path = f"{run_path(run)}/settle"
+    entries = {"outcome": "failed", "comment": "Not at the bank"}
+    early = client.get(path).context["form"].initial
+    bank.answer(TimeoutError())
+    assert "look in the other system again" in client.post(path, early | entries, follow=True).text
+    client.post(path, client.get(path).context["form"].initial | entries)
+    assert len(world.events(run, "call_failed")) == 1

@@ -260,3 +260,18 @@ def test_an_outcome_outwaits_any_error_of_a_dead_socket(
 def noting():
     suspend_for({})
     return note(7)
+
+
+if connection.vendor == "postgresql":
+
+    def test_an_old_report_counts_until_a_restarted_database_could_have_had_a_new_one(db, clock):
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_postmaster_start_time()")
+            clock.move_to(started := cursor.fetchone()[0])
+        key = presence.new_key()
+        Worker.objects.create(
+            slots=1, seen_at=started - timedelta(hours=1), processes=[{"key": key}]
+        )
+        assert presence.is_alive(key)
+        clock.shift(16)
+        assert not presence.is_alive(key)

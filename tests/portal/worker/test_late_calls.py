@@ -5,6 +5,7 @@ import signal
 import time
 from contextlib import ExitStack, contextmanager
 
+import psycopg
 import pytest
 
 from tests.support.installation.driving import Installation
@@ -48,6 +49,11 @@ class Bank(Installation):
             os.killpg(self.first.pid, signal.SIGCONT)
 
 
+def outlast_a_lease():
+    """The length of the fault is what is being tested."""
+    time.sleep(2 * LEASE_SECONDS)
+
+
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     with ExitStack() as stack:
@@ -77,7 +83,7 @@ def test_a_frozen_workers_call_cannot_be_settled_as_failed_and_settles_itself(si
 
 def test_a_worker_that_was_cut_off_contradicts_the_operator_and_the_repeat_is_held(site):
     with site.frozen_during("cut-off"):
-        site.database.stop()  # Now nothing shows that the frozen worker is alive.
+        site.database.stop()  # Soon nothing shows that the frozen worker is alive.
         site.database.start()
         wait_for(lambda: site.act("cut-off", "settle", NOT_SEEN).status_code == 200, "settling")
         site.release("cut-off")
@@ -88,13 +94,25 @@ def test_a_worker_that_was_cut_off_contradicts_the_operator_and_the_repeat_is_he
     site.act("cut-off", "acknowledge", {"comment": "It was paid."}).raise_for_status()
 
 
+def test_a_call_keeps_its_lease_while_the_database_refuses_new_connections(site):
+    site.begin("refusing", "refusing")
+    wait_for(lambda: site.calls("refusing"), "the call to begin")
+    server = site.database.url.removesuffix("/postgres")
+    with psycopg.connect(f"{server}/template1", autocommit=True) as admin:
+        admin.execute("ALTER DATABASE postgres ALLOW_CONNECTIONS false")
+        outlast_a_lease()
+        site.release("refusing")
+        admin.execute("ALTER DATABASE postgres ALLOW_CONNECTIONS true")
+    site.reach("transfer", "refusing", "completed")
+    assert not {"run_stalled", "call_ended_late"} & set(site.audited("refusing"))
+
+
 def test_a_result_outwaits_a_crash_of_the_database_that_is_longer_than_a_lease(site):
     site.begin("outage", "outage")
     wait_for(lambda: site.calls("outage"), "the call to begin")
     site.database.stop()
     site.release("outage")
-    back_at = time.monotonic() + 2 * LEASE_SECONDS
-    wait_for(lambda: time.monotonic() > back_at, "the lease to expire")
+    outlast_a_lease()
     site.database.start()
     wait_for(site.is_ready, "the site")
     site.reach("transfer", "outage", "completed")

@@ -88,7 +88,8 @@ def parallel(
     parent.advanced_by = _latest_of(branches) or parent.advanced_by
     ending = {"raised": list(raised), "abandoned": waiting}
     if is_partial and (joined or fails or not (waiting or _others_wait(parent, fork))):
-        context.interrupt(JournalStale())  # A join takes every branch.
+        checkpoints.take_whole(journal, fork)  # A join takes every branch.
+        parent.start_again()
     if joined:
         if joined[0].data() != ending or (waiting and not fails):
             parent.diverge(join, "branches that ended otherwise")

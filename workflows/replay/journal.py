@@ -40,6 +40,8 @@ class Journal:
         self.forks: set[str] = set()
         # By fork and branch name, the latest wait to end since the branch may last have run.
         self.woken: dict[str, dict[str, int]] = {}
+        # The names, by fork, of the woken branches whose rows it has read.
+        self.picked: dict[str, set[str]] = {}
         self.replace(rows)
 
         # The last event that it had read when the pass began, and that it has read by now.

@@ -50,10 +50,15 @@ def rows_after(run_pk: int, seq: int) -> list[JournalRow]:
 
 def catch_up(run_pk: int, journal: Journal, rows: list[JournalRow]) -> None:
     """Add what has been written since the journal was read, and the branches that this wakes."""
-    before = _picked(journal)
     journal.extend(rows)
-    if _picked(journal) != before:
+    if _picked(journal) != journal.picked:
         journal.replace(_needed_rows(run_pk, journal))
+
+
+def take_whole(journal: Journal, fork: str) -> None:
+    """Skip nothing at `fork` or beneath it, from the next `catch_up` on."""
+    beneath = positions.any_branch(fork)
+    journal.forks = {at for at in journal.forks if at != fork and not at.startswith(beneath)}
 
 
 def has_open_wait(run_pk: int, fork: str) -> bool:
@@ -68,7 +73,7 @@ def _picked(journal: Journal) -> dict[str, set[str]]:
 
 def _needed_rows(run_pk: int, journal: Journal) -> list[JournalRow]:
     events = Event.objects.filter(run_id=run_pk, seq__lte=journal.read_to)
-    picked = _picked(journal)
+    picked = journal.picked = _picked(journal)
     if sum(map(len, picked.values())) <= _MOST_PICKED:
         for fork, names in picked.items():
             woken = (_begins(positions.branch(fork, name)) for name in names)

@@ -87,6 +87,16 @@ def test_a_runner_that_gathers_hung_bodies_is_replaced_once_its_healthy_call_has
     assert "TimeoutError" in site.read("/workflows/hanging/runs/hung-0")["error"]
 
 
+def test_a_branch_pays_while_its_siblings_hang(site):
+    site.start("overlapping", "fan", name="fan", branches=60)
+    wait_for(lambda: len(site.pids("fan")) == 60, "every branch to begin")
+    site.approve(site.gate("fan")).raise_for_status()
+    wait_for(lambda: "paid fan" in site.effects(), "the payment")
+    assert site.connections() <= 20
+    site.finish("fan", "overlapping")
+    assert len(site.pids("fan")) == 60 and site.steps_of("fan") == ["prepared", "paid"]
+
+
 def test_an_endless_loop_stalls_its_run_until_it_is_fixed(site):
     for name, swallows in (("plain", False), ("stubborn", True)):
         site.start("looping", name, name=name, swallows=swallows)

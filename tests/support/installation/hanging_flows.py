@@ -6,15 +6,16 @@ import os
 import signal
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from django.db import transaction
 
 from approvals.models import Account
 from approvals.sdk import connector
-from workflows.sdk import sleep, step, suspend_for, workflow
+from workflows.sdk import parallel, sleep, step, suspend_for, workflow
 
-from .flows import _note
+from .flows import _note, payment
 
 
 def _begin(name):
@@ -91,6 +92,12 @@ def hanging(name: str, how: str = "wait"):
 def calling(name: str):
     suspend_for({"name": name}, connectors=[call.call(name)])
     return call(name)
+
+
+@workflow("overlapping")
+def overlapping(name: str, branches: int):
+    hung = {str(n): partial(STEPS["query"], f"{name}-{n}") for n in range(branches)}
+    parallel(hung, payment=partial(payment, name), concurrency=branches + 1)
 
 
 @workflow("timed")

@@ -312,18 +312,3 @@ def test_what_a_siblings_body_is_changing_does_not_identify_a_step(world, log):
         return parallel(a=pages.turn, b=count, concurrency=2)
 
     assert world.start(flow).result == {"a": None, "b": 7}
-
-
-@pytest.mark.parametrize("concurrency", [0, -1, True, 2.0, "2", None, limits.CONCURRENCY + 1])
-def test_a_concurrency_that_makes_no_sense_is_refused(world, log, concurrency):
-    run = world.start(lambda: parallel(each(note, 2), concurrency=concurrency))
-    assert "concurrency must be a whole number from 1 to 1,000" in run.error and not log
-
-
-def test_a_concurrency_given_by_position_is_refused(world):
-    assert "concurrency by its name" in world.start(lambda: parallel(each(note, 2), 2)).error
-
-
-def test_a_branch_may_still_be_named_concurrency(world):
-    run = world.start(lambda: parallel(concurrency=lambda: 1, other=lambda: 2))
-    assert list(run.result.items()) == [("concurrency", 1), ("other", 2)]

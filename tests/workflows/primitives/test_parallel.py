@@ -4,6 +4,7 @@ from approvals.gates.decisions import decide
 from approvals.models import Approval
 from tests.support.effects import note, pay
 from tests.support.world import SECRET
+from workflows import limits
 from workflows.sdk import Rejected, parallel, sleep, step, suspend_for
 
 
@@ -112,3 +113,20 @@ def test_endless_nesting_meets_the_limit_on_step_paths(world):
         return parallel({"level" * 10: deeper})
 
     assert "1,000 bytes" in world.start(deeper).error
+
+
+@pytest.mark.parametrize("concurrency", [0, -1, True, 2.0, "2", None, limits.CONCURRENCY + 1])
+def test_a_concurrency_that_makes_no_sense_is_refused(world, log, concurrency):
+    run = world.start(lambda: parallel({"a": lambda: note(1)}, concurrency=concurrency))
+    assert "concurrency must be a whole number from 1 to 1,000" in run.error and not log
+
+
+def test_a_concurrency_given_by_position_is_refused(world):
+    assert (
+        "concurrency by its name" in world.start(lambda: parallel({"a": lambda: note(1)}, 2)).error
+    )
+
+
+def test_a_branch_may_still_be_named_concurrency(world):
+    run = world.start(lambda: parallel(concurrency=lambda: 1, other=lambda: 2))
+    assert list(run.result.items()) == [("concurrency", 1), ("other", 2)]

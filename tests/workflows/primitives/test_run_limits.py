@@ -51,6 +51,12 @@ def test_too_many_branches_are_refused_before_any_begins(world, log):
     assert not log and run.event_count == 2
 
 
+def test_the_limit_on_branches_is_exact(world, monkeypatch):
+    monkeypatch.setattr(limits, "BRANCHES", 2)
+    assert world.start(lambda: parallel(a=int, b=int)).status == "completed"
+    assert "the limit is 2" in world.start(lambda: parallel(a=int, b=int, c=int)).error
+
+
 @pytest.mark.parametrize("concurrency", [1, 2])
 def test_nesting_is_accepted_up_to_its_limit(world, concurrency):
     def nest(levels):

@@ -60,6 +60,20 @@ def test_opening_a_gate_does_not_look_through_the_runs_others(world):
     assert not [query for query in captured if "kind = 'gate'" in query["sql"]]
 
 
+def test_a_nested_join_replays_only_the_branch_that_it_is_in(world):
+    entered = []
+
+    def region(name):
+        entered.append(name)
+        return [fan_out(ask, "xyz"), ask("next")]
+
+    run = world.start(lambda: fan_out(region))
+    entered.clear()
+    for key in ("b.z", "b.x", "b.y"):
+        world.approve(run, key)
+    assert set(entered) == {"b"} and "b" in world.gates(run)
+
+
 def test_names_that_differ_in_case_are_different_branches(world, log):
     def region(name):
         return fan_out(lambda tax: [note(name + tax), ask(tax)], "xyz" if name == "eu" else "x")

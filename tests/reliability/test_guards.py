@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.support import needs
 from tests.support.processes import ROOT
 
 # The file, the guard, what takes its place, and the test that must then fail.
@@ -179,15 +180,86 @@ GUARDS = {
         "",
         "approvals/grants/test_grants.py::test_an_approved_call_cannot_be_made_twice",
     ),
+    "busy page holds only one's own form": (
+        "portal/web/error_replies.py",
+        "if is_own else []",
+        "",
+        "portal/web/test_busy.py::test_another_accounts_form_is_not_offered_for_sending_again",
+    ),
 }
+# These guards matter, and their tests run, only there.
+ON_POSTGRESQL = {
+    "ending frozen transactions": (
+        "approvals/sweep.py",
+        "lock_limits.end_frozen_transactions()",
+        "pass",
+        "workflows/store/test_frozen_processes.py::test_a_frozen_process_loses_its_lock_and_a_bystander_keeps_its_own[pipeline]",
+    ),
+    "ending only our transactions": (
+        "workflows/store/lock_limits.py",
+        "WHERE locktype = 'advisory' AND classid = {_MARK} AND objid = {_TABLE}",
+        "",
+        "workflows/store/test_frozen_processes.py::test_a_frozen_process_loses_its_lock_and_a_bystander_keeps_its_own[idle]",
+    ),
+    "claim commits before its journal": (
+        "workflows/db/transactions.py",
+        "if not IS_POSTGRESQL or database.in_atomic_block or _is_observed(database):",
+        "if True:",
+        "workflows/store/test_frozen_processes.py::test_a_claim_holds_no_lock_while_its_journal_is_sent",
+    ),
+    "request's wait for a lock": (
+        "portal/web/middleware.py",
+        "lock_limits.REQUEST_WAIT_SECONDS",
+        "0",
+        "portal/web/test_busy.py::test_the_api_answers_busy",
+    ),
+    "executor's wait for a lock": (
+        "workflows/store/queries.py",
+        "limits(EXECUTOR_WAIT_SECONDS), wait_limit()",
+        "limits(), wait_limit()",
+        "workflows/store/test_lock_limits.py::test_an_executor_gives_up_on_a_locked_run_and_can_try_again",
+    ),
+    "lost connection's error": (
+        "workflows/db/transactions.py",
+        "if database.connection.closed and not",
+        "if False and not",
+        "workflows/store/test_lock_limits.py::test_a_lost_connection_is_an_operational_error",
+    ),
+    "step keeps a changed session": (
+        "workflows/connections/steps.py",
+        "if not loan or loan.is_kept or",
+        "if not loan or",
+        "workflows/connections/test_step_pool.py::test_a_step_that_could_leave_state_keeps_its_connection_and_no_other_gets_it",
+    ),
+    "reserved connection": (
+        "workflows/connections/step_pool.py",
+        "other.borrower.may_wait_for(loan.borrower)",
+        "False",
+        "workflows/connections/test_step_pool.py::test_steps_that_hold_every_connection_can_still_wait_for_their_threads",
+    ),
+    "stopped step loses its connection": (
+        "workflows/connections/step_pool.py",
+        "return loan.since < long_ago",
+        "return False",
+        "workflows/connections/test_step_pool.py::test_a_step_that_hangs_past_its_timeout_loses_its_connection[python]",
+    ),
+    "ended thread frees its place": (
+        "workflows/connections/step_pool.py",
+        "if not loan.thread.is_alive():",
+        "if False:",
+        "workflows/connections/test_step_pool.py::test_a_thread_that_ends_without_closing_frees_its_place",
+    ),
+}
+GUARDS |= ON_POSTGRESQL
 
 
 @pytest.mark.parametrize("guard", GUARDS)
 def test_a_test_notices_that_the_guard_is_gone(tmp_path, guard):
     path, original, replacement, test = GUARDS[guard]
-    for folder in ("workflows", "approvals", "portal", "tests"):
+    for folder in ("workflows", "approvals", "portal", "templates", "tests"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    for file in ("pyproject.toml", "manage.py"):
+        shutil.copy(ROOT / file, tmp_path)
     source = (ROOT / path).read_text()
     assert source.count(original) == 1
     (tmp_path / path).write_text(source.replace(original, replacement))
@@ -195,6 +267,8 @@ def test_a_test_notices_that_the_guard_is_gone(tmp_path, guard):
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith("PYTEST")
     }
+    if guard in ON_POSTGRESQL:
+        environment["TEST_DATABASE_URL"] = needs.postgresql_url()
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-x", f"tests/{test}"],
         cwd=tmp_path,

@@ -168,6 +168,18 @@ GUARDS = {
         "if False:",
         "approvals/grants/test_late_outcomes.py::test_it_did_not_take_effect_is_refused_until_the_body_has_ended",
     ),
+    "dead socket": (
+        "workflows/runtime/outcomes.py",
+        "except _REFUSALS:",
+        "except db.DatabaseError:",
+        "approvals/grants/test_late_outcomes.py::test_an_outcome_outwaits_any_error_of_a_dead_socket",
+    ),
+    "stale look": (
+        "portal/pages/runs/actions.py",
+        'if given["was_running"] and',
+        "if False and",
+        "approvals/grants/test_contradictions.py::test_a_form_opened_while_the_call_was_running_cannot_call_it_a_failure",
+    ),
     "held repeat": (
         "approvals/grants/spending.py",
         "if not known.issuperset(repeats):",

@@ -2,8 +2,15 @@ import json
 from typing import Any
 
 from django.db import models
+from django.db.models.functions import Left
+from django.db.models.lookups import Exact
 
 from workflows.validation.values import Json, encode
+
+
+def begins(field: str, prefix: str) -> models.Q:
+    """Not `startswith`, which ignores case on SQLite."""
+    return models.Q(Exact(Left(field, len(prefix)), prefix))
 
 
 class JSONText(models.Field):

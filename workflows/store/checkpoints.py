@@ -7,10 +7,10 @@ or positions, of the wide `parallel`s that still wait, and keeps totals of the w
 from collections.abc import Iterable
 
 from django.db.models import Q, QuerySet, TextField
-from django.db.models.functions import Cast, Left
-from django.db.models.lookups import Exact
+from django.db.models.functions import Cast
 
 from workflows import positions
+from workflows.fields import begins
 from workflows.models import Event, Run, Suspension
 from workflows.replay.journal import Journal, JournalRow
 
@@ -63,7 +63,7 @@ def take_whole(journal: Journal, fork: str) -> None:
 
 def has_open_wait(run_pk: int, fork: str) -> bool:
     waits = Suspension.objects.filter(run_id=run_pk, state=Suspension.State.OPEN)
-    return waits.filter(_begins(positions.any_branch(fork))).exists()
+    return waits.filter(begins("position", positions.any_branch(fork))).exists()
 
 
 def _picked(journal: Journal) -> dict[str, set[str]]:
@@ -76,8 +76,8 @@ def _needed_rows(run_pk: int, journal: Journal) -> list[JournalRow]:
     picked = journal.picked = _picked(journal)
     if sum(map(len, picked.values())) <= _MOST_PICKED:
         for fork, names in picked.items():
-            woken = (_begins(positions.branch(fork, name)) for name in names)
-            outside = ~_begins(positions.any_branch(fork))
+            woken = (begins("position", positions.branch(fork, name)) for name in names)
+            outside = ~begins("position", positions.any_branch(fork))
             events = events.filter(Q(outside, *woken, _connector=Q.OR))
     return _rows(events)
 
@@ -85,8 +85,3 @@ def _needed_rows(run_pk: int, journal: Journal) -> list[JournalRow]:
 def _rows(events: QuerySet[Event]) -> list[JournalRow]:
     as_text = (Cast(column, TextField()) for column in ("step_path", "data"))
     return list(events.order_by("seq").values_list("seq", "type", "position", *as_text))
-
-
-def _begins(prefix: str) -> Q:
-    """Not `startswith`, which ignores case on SQLite."""
-    return Q(Exact(Left("position", len(prefix)), prefix))

@@ -9,6 +9,7 @@ from django.db.models import Max, QuerySet
 
 from workflows import limits, positions
 from workflows.errors import FileConflict, Unretainable
+from workflows.fields import begins
 from workflows.models import EMPTY_WORKSPACE, Blob, Run, Suspension, WorkspaceFile
 from workflows.secret_scanning.archives import Allowance
 from workflows.validation.values import digest, validate_bytes, validate_text
@@ -94,7 +95,11 @@ def shown_at(gate: Suspension) -> list[WorkspaceFile]:
 
 
 def _writes(run_pk: int, view: View) -> QuerySet[WorkspaceFile]:
-    return WorkspaceFile.objects.filter(run_id=run_pk, version__lte=view.version)
+    """Without those of the branches beside it, of which there may be thousands."""
+    writes = WorkspaceFile.objects.filter(run_id=run_pk, version__lte=view.version)
+    for fork, own in positions.levels(view.branch or ""):
+        writes = writes.filter(~begins("branch", fork) | begins("branch", own))
+    return writes
 
 
 def _with_branch(file: WorkspaceFile, taken: Container[str]) -> str:

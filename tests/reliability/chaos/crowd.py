@@ -1,120 +1,130 @@
-"""People who start runs and race to decide them over the REST API, and retry when it is away."""
+"""People who start, decide, cancel and settle runs over the REST API.
 
+One thread finds their work in the database, since polling the API would take most of the machine.
+"""
+
+import json
 import random
 import threading
 import time
-from collections import Counter
+import uuid
+from concurrent.futures import ThreadPoolExecutor
 
-import httpx
+from .api import Api
+from .runbook import Operator
 
-WORKFLOWS = ["refund"] * 5 + ["invoices", "release", "hurried"]
-_REFUSALS = {"already_closed", "already_voted", "self_decision", "already_final"}
-_IN_FLIGHT = 120
+REVIEWERS = ["reviewer-1", "reviewer-2", "reviewer-3"]
+_REFUSALS = ("already_closed", "already_voted", "self_decision")
+_IN_FLIGHT, _STARTING = 400, 8
+
+_GATES = "SELECT id FROM approvals_approval WHERE status = 'pending'"
+_REPORTS = "SELECT name, seen_at, busy, work FROM workflows_worker"
+_UNFINISHED = """
+SELECT w.name, r.run_id, r.cause FROM workflows_run r
+  JOIN workflows_workflow w ON w.id = r.workflow_id
+ WHERE r.status IN ('pending', 'running', 'suspended', 'stalled')
+    OR r.cause <> '' OR r.due_at IS NOT NULL
+"""
 
 
 class Crowd:
-    def __init__(self, installation, seed):
-        self.installation = installation
-        self.seed = seed
-        self.allowed = self.started = 0
-        self.accepted = []
-        self.replies = Counter()
-        self.faults = []
-        self.slowest_without_broker = 0.0
-        self._done = threading.Event()
-        self._client = httpx.Client(timeout=60, trust_env=False)
-        people = [self._start_runs, *[self._review] * len(installation.tokens)]
-        names = ["requester", *installation.tokens]
-        self._threads = [
-            threading.Thread(target=self._play, args=role, daemon=True)
-            for role in zip(people, names, strict=True)
-        ]
+    def __init__(self, installation, orders, seed):
+        self.installation, self.api = installation, Api(installation)
+        self.operator = Operator(self.api, installation.log)
+        self.allowed = 0
+        self.started, self.accepted, self.errors = [], [], []
+        self.unfinished = []  # Also runs that have ended with a call still to account for.
+        self.all_ended = False
+        self._orders, self._ordered, self._dice = list(orders), 0, random.Random(seed)
+        self._gates, self._visited, self._cancels = set(), {}, []
+        self._first_reports = {}
+        self._people = ThreadPoolExecutor(6)
+        self._operators = ThreadPoolExecutor(2)
+        self._watcher = threading.Thread(target=self._noting_errors, args=[self._watch])
 
     def __enter__(self):
-        for thread in self._threads:
-            thread.start()
+        self._watcher.start()
         return self
 
     def __exit__(self, *_):
-        self._done.set()
-        for thread in self._threads:
-            thread.join()
-        self._client.close()
+        self.api.closed.set()
+        self._watcher.join()
+        for pool in (self._people, self._operators):
+            pool.shutdown(cancel_futures=True)
+        self.api.close()
 
-    def unfinished(self, limit=1):
-        """How many runs have not ended or stalled, counting up to `limit` in each status."""
-        dice = random.Random()
-        return sum(
-            len(
-                self._call(dice, "requester", "GET", f"/runs?status={status}&limit={limit}")[
-                    "results"
-                ]
-            )
-            for status in ("pending", "running", "suspended", "running", "pending")
-        )
-
-    def _play(self, role, name):
-        dice = random.Random(f"{self.seed} {role.__name__} {name}")
+    def _noting_errors(self, function, *arguments):
         try:
-            while not self._done.is_set():
-                role(dice, name)
+            function(*arguments)
         except Exception as error:
-            if not self._done.is_set():
-                self.faults.append(f"{name} gave up: {error!r}")
+            if not self.api.closed.is_set():
+                self.errors.append(repr(error))
 
-    def _start_runs(self, dice, name):
-        crowded = (
-            self.started % 40 == 0
-            and self.started < self.allowed
-            and self.unfinished(60) > _IN_FLIGHT / 2
-        )
-        if self.started >= self.allowed or crowded:
-            time.sleep(0.25 if crowded else 0.02)
+    def _have(self, function, *arguments):
+        self._people.submit(self._noting_errors, function, *arguments)
+
+    def _watch(self):
+        turn = 0
+        while not self.api.closed.wait(0.1):
+            self._find_gates()
+            if (turn := turn + 1) % 5 == 0:
+                self._find_stuck_runs()
+            for due in [due for due in self._cancels if due[0] < time.monotonic()]:
+                self._cancels.remove(due)
+                self._have(self.api.call, "requester", due[1], {}, ["already_final"])
+            most = min(self.allowed, len(self.started) + _STARTING)
+            while self._ordered < most and len(self.unfinished) < _IN_FLIGHT:
+                self._have(self._start, self._orders[self._ordered])
+                self._ordered += 1
+
+    def _find_gates(self):
+        dice = self._dice
+        for (id,) in self.installation.query(_GATES) or ():
+            if id not in self._gates:
+                self._gates.add(id)
+                path = f"/approvals/{uuid.UUID(str(id))}/decide"
+                if dice.random() < 0.05:
+                    self._have(self._review, path, ["requester"], True)
+                for _ in range(2 if dice.random() < 0.2 else 1):  # Two race each other.
+                    self._have(self._review, path, dice.sample(REVIEWERS, 3), dice.random() < 0.93)
+
+    def _find_stuck_runs(self):
+        all_started = len(self.started) == len(self._orders)
+        if (rows := self.installation.query(_UNFINISHED)) is None:
             return
-        run, workflow = f"run-{self.started}", dice.choice(WORKFLOWS)
-        self._call(
-            dice, name, "POST", f"/workflows/{workflow}/runs", {"runId": run, "input": {"run": run}}
-        )
-        if dice.random() < 0.03:
-            time.sleep(dice.random() / 10)
-            self._call(dice, name, "POST", f"/workflows/{workflow}/runs/{run}/cancel")
-        self.started += 1
+        self.unfinished = rows
+        self.all_ended = all_started and not rows and self._workers_are_idle()
+        for workflow, run, cause in rows:
+            at, visit = self._visited.get(run, (0, None))
+            if cause and at < time.monotonic() - 1 and (not visit or visit.done()):
+                job = self.operator.attend, f"/workflows/{workflow}/runs/{run}", cause
+                visit = self._operators.submit(self._noting_errors, *job)
+                self._visited[run] = time.monotonic(), visit
 
-    def _review(self, dice, name):
-        gates = self._call(dice, name, "GET", "/approvals?status=pending&limit=30")["results"]
-        gates = dice.sample(gates, min(len(gates), 1 if name == "requester" else 8))
-        for gate in gates:
-            approve = dice.random() < 0.9
+    def _workers_are_idle(self):
+        """Each has reported since the last run ended, and has no call whose outcome may yet come."""
+        reports = self.installation.query(_REPORTS) or ()
+        alive = {str(worker.pid) for worker in self.installation.workers}
+        for name, seen_at, busy, work in reports:
+            if name.rpartition(":")[2] in alive:
+                is_new = self._first_reports.setdefault(name, seen_at) != seen_at
+                if is_new and not busy and all(b["kind"] != "call" for b in json.loads(work)):
+                    alive.remove(name.rpartition(":")[2])
+        return not alive
+
+    def _start(self, order):
+        run, path = order.input["run"], f"/workflows/{order.workflow}/runs"
+        self.api.call("requester", path, {"runId": run, "input": order.input})
+        if order.cancel_after is not None:
+            self._cancels.append((time.monotonic() + order.cancel_after, f"{path}/{run}/cancel"))
+        self.started.append(run)
+
+    def _review(self, path, people, approve):
+        """Each in turn, until the gate is closed."""
+        for name in people:
             body = {"decision": "approve" if approve else "reject"}
-            if "code" not in self._call(
-                dice, name, "POST", f"/approvals/{gate['id']}/decide", body
-            ):
-                self.accepted.append((gate["id"], name, approve))
-        time.sleep(0.5 if name == "requester" else 0.1)
-
-    def _call(self, dice, name, method, path, body=None):
-        installation = self.installation
-        headers = {"Authorization": f"Bearer {installation.tokens[name]}"}
-        give_up = time.monotonic() + 180
-        while time.monotonic() < give_up and not self._done.is_set():
-            url = f"http://127.0.0.1:{dice.choice(installation.ports)}/api/v1{path}"
-            began, without_broker = time.monotonic(), installation.broker_is_down
-            try:
-                reply = self._client.request(method, url, json=body, headers=headers)
-            except httpx.TransportError:
-                self.replies["no reply"] += 1
-                time.sleep(0.1)
-                continue
-            code = reply.json().get("code") if reply.is_client_error else None
-            self.replies[code or str(reply.status_code)] += 1
-            if without_broker and path.endswith("/decide") and reply.is_success:
-                self.replies["decided with no broker"] += 1
-                self.slowest_without_broker = max(
-                    self.slowest_without_broker, time.monotonic() - began
-                )
-            if reply.is_success or code in _REFUSALS:
-                return reply.json()
-            if reply.status_code != 503 or not installation.may_be_unavailable:
-                self.faults.append(f"{method} {path}: {reply.status_code} {reply.text[:200]}")
-            time.sleep(0.1)
-        raise TimeoutError(f"{method} {path}")
+            reply = self.api.call(name, path, body, _REFUSALS)
+            if "code" not in reply:
+                self.accepted.append((reply["id"], name, approve))
+            if reply.get("code") == "already_closed" or reply.get("status", "pending") != "pending":
+                return

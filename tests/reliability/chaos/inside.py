@@ -2,11 +2,19 @@
 
 import json
 import os
+import re
 import sys
 from collections import Counter
 from pathlib import Path
 
 from portal.ops import startup
+
+from . import log
+
+_TELLING = (
+    *("step_failed", "call_unknown", "call_repeated", "call_ended_late", "call_contradicted"),
+    *("call_held", "lease_recovered", "run_stalled"),
+)
 
 
 def set_up():
@@ -19,34 +27,63 @@ def set_up():
 
     call_command("migrate", verbosity=0)
     tokens = {}
-    for name in ("requester", "reviewer-1", "reviewer-2", "reviewer-3"):
+    for name in ("requester", "reviewer-1", "reviewer-2", "reviewer-3", "operator"):
         account = create_account(name, actor="chaos", superuser=name == "requester")
-        permit(account, ["review"], Workflow.objects.all(), actor="chaos")
+        permission = "manage" if name == "operator" else "review"
+        permit(account, [permission], Workflow.objects.all(), actor="chaos")
         tokens[name] = issue_token(account, actor="chaos")
     return tokens
 
 
 def check():
+    from django.conf import settings
+    from django.db.models import Count
+
     from approvals.audit.verify import Verifier
     from approvals.models import Approval
     from approvals.sweep import sweep
     from tests.support.runs.checker import Accepted, Effect, violations
+    from tests.support.runs.work_checker import Body, Fault, WorkChecker
     from workflows.models import Event, Run
 
     sweep()
-    lines = Path(os.environ["CHAOS_EFFECTS"]).read_text().splitlines()
-    effects = [Effect(*json.loads(line)) for line in lines]
-    accepted = [Accepted(*decision) for decision in json.loads(Path(sys.argv[2]).read_text())]
+    seen = json.loads(Path(sys.argv[2]).read_text())
+    bodies, faults = [], []
+    for entry in log.Reader(os.environ["CHAOS_LOG"]).entries():
+        entry.pop("dropped", None)
+        if "fault" in entry:
+            faults.append(Fault(entry.pop("fault"), **entry))
+        else:
+            bodies.append(Body(**entry))
+    calls = [body for body in bodies if body.kind != "step"]
+    effects = [
+        Effect(call.arguments["run"], call.key, call.name, call.arguments, call.kind != "call")
+        for call in calls
+    ]
+    work = WorkChecker(bodies, faults, seen["connections"], settings.COUNTERSIGN_LEASE_SECONDS)
+    found = violations(effects, [Accepted(*decision) for decision in seen["accepted"]])
+    found += work.violations + [str(finding) for finding in Verifier().check_all()]
+    events = dict(Event.objects.values_list("type").annotate(Count("pk")).order_by("type"))
     return {
-        "violations": violations(effects, accepted) + [str(f) for f in Verifier().check_all()],
-        "runs": Counter(
-            cause or status for status, cause in Run.objects.values_list("status", "cause")
-        ),
+        "violations": found,
+        "journals": {run: _journal(run) for run in re.findall(r"run-\d+", " ".join(found))[:5]},
+        "runs": Counter(Run.objects.values_list("status", flat=True)),
         "approvals": Counter(Approval.objects.values_list("status", flat=True)),
-        "side effects": len(effects),
-        "idempotent repeats": len(effects) - len({effect.key for effect in effects}),
-        "leases recovered": Event.objects.filter(type="lease_recovered").count(),
+        "steps": Counter(body.name for body in bodies if body.kind == "step"),
+        "calls": Counter(f"{call.kind}, {call.outcome or 'never ended'}" for call in calls),
+        "payments made": sum(call.kind == "call" and bool(call.landed) for call in calls),
+        "journal": {type: events.get(type, 0) for type in _TELLING},
+        "allowed": work.counts,
     }
+
+
+def _journal(run_id):
+    from workflows.models import Event
+
+    return [
+        f"{event.at.timestamp():.2f} {event.type} {event.position} {str(event.data)[:160]}"
+        for event in Event.objects.filter(run__run_id=run_id).order_by("seq")[:80]
+    ]
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Runs and reviewers against real processes that keep being broken. Prints what it found.
+"""Runs, reviewers and an operator against real processes that keep being broken.
 
-python -m tests.reliability.chaos.run --runs 10000 --faults 200
+python -m tests.reliability.chaos.run --runs 20000 --faults 500
 """
 
 import argparse
@@ -10,66 +10,135 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 from tests.support.processes import wait_for
 
 from .crowd import Crowd
 from .installations import Distributed, Embedded
+from .orders import orders
 
-_ENDINGS = {"completed", "rejected", "cancelled", "outcome_unknown"}
+_FAULTS_AT_ONCE = 3
+_PATIENCE_SECONDS = 150
 
 
-def chaos(installation, runs, faults, seed=1):
-    dice, injected, began = random.Random(seed), Counter(), time.monotonic()
-    with Crowd(installation, seed) as crowd:
+class _Chaos:
+    def __init__(self, installation, crowd, say):
+        self.installation, self.crowd, self.say = installation, crowd, say
+        self.began = self._said_at = time.monotonic()
+        self.injected = Counter()
+        self._under_way = {}  # Each fault's future, and the parts that it has to itself.
 
-        def until(condition, what):
-            wait_for(lambda: crowd.faults or condition(), what, seconds=240)
-            assert not crowd.faults, crowd.faults[:5]
+    def until(self, condition, what):
+        def is_met():
+            for future in [future for future in self._under_way if future.done()]:
+                del self._under_way[future]
+                future.result()
+            assert not self.crowd.errors, self.crowd.errors[:5]
+            if time.monotonic() > self._said_at + 15:
+                self._said_at = time.monotonic()
+                self.say(
+                    f"{self._said_at - self.began:5.0f} s: {len(self.crowd.started):,} runs started, "
+                    f"{len(self.crowd.unfinished)} unfinished, {self.injected.total()} faults"
+                )
+            return condition()
 
-        for number in range(faults):
-            # Each fault lands while a share of the runs is being started.
-            midway = runs * (3 * number + 1) // (3 * faults)
-            crowd.allowed = runs * (number + 1) // faults
-            until(lambda midway=midway: crowd.started >= midway, "runs to start")
-            fault = installation.faults[number % len(installation.faults)]
-            fault(dice.randrange(2))
-            injected[fault.__name__] += 1
-        until(lambda: crowd.started == runs, "the last run to start")
-        until(
-            lambda: time.sleep(0.5) or not (crowd.unfinished() or crowd.unfinished()),
-            "every run to end",
-        )
+        wait_for(is_met, what, _PATIENCE_SECONDS)
+
+    def inject(self, runs, faults, dice):
+        """Each fault lands while its share of the runs is being started."""
+        kinds = self.installation.faults
+        with ThreadPoolExecutor(_FAULTS_AT_ONCE) as pool:
+            for number in range(faults):
+                fault, *parts = kinds[number % len(kinds)]
+                which, parts = self._free(parts, dice.sample([0, 1], 2))
+                self.crowd.allowed = runs * (number + 1) // faults
+                self._reach(runs * (2 * number + 1) // (2 * faults))
+                self._under_way[pool.submit(fault, which)] = parts
+                self.injected[fault.__name__] += 1
+            self.crowd.allowed = runs
+            self.until(lambda: not self._under_way, "the last faults to end")
+
+    def _reach(self, runs):
+        self.until(lambda: len(self.crowd.started) >= runs, "runs to start")
+
+    def _free(self, parts, choices):
+        def free():
+            taken = set().union(*self._under_way.values())
+            options = [(which, {part.format(which) for part in parts}) for which in choices]
+            return [option for option in options if not option[1] & taken]
+
+        self.until(lambda: len(self._under_way) < _FAULTS_AT_ONCE and free(), "a fault to end")
+        return free()[0]
+
+    def let_runs_end(self):
+        self.until(lambda: self.crowd.all_ended, "every run, and every call, to end")
+
+
+def chaos(installation, runs, faults, seed=1, say=lambda line: None):
+    stopped = []
+    with Crowd(installation, orders(runs, seed), seed) as crowd:
+        course = _Chaos(installation, crowd, say)
+        try:
+            course.inject(runs, faults, random.Random(seed))
+            course.let_runs_end()
+        except (AssertionError, TimeoutError) as error:  # What there is to check may explain it.
+            stopped.append(f"the chaos run stopped: {error}")
+    stopped += [
+        f"a process exited by itself: {process.log.read_text()[-2000:]}"
+        for process in installation.processes
+        if process.poll() is not None
+    ]
     installation.stop()
 
-    accepted = installation.effects.with_name("accepted.json")
-    accepted.write_text(json.dumps(crowd.accepted))
-    report = installation.inside("check", str(accepted))
-    report["violations"] += crowd.faults
-    report["violations"] += [
-        f"some runs are {ending}" for ending in report["runs"].keys() - _ENDINGS
-    ]
+    say("Checking.")
+    seen = installation.folder / "seen.json"
+    connections = installation.most_connections
+    seen.write_text(json.dumps({"accepted": crowd.accepted, "connections": connections}))
+    report = installation.inside("check", str(seen))
+    report["violations"][:0] = stopped
     if sum(report["runs"].values()) != runs:
-        report["violations"].append(f"{runs} runs were started")
+        report["violations"].append(f"{runs} runs were to be started")
     return report | {
+        "faults": course.injected,
         "decisions accepted": len(crowd.accepted),
-        "faults": injected,
-        "replies": crowd.replies,
-        "slowest decision with no broker, seconds": round(crowd.slowest_without_broker, 2),
-        "seconds": round(time.monotonic() - began),
+        "the operator": crowd.operator.counts,
+        "replies": crowd.api.replies,
+        "most connections of a worker": max(connections.values(), default=0),
+        "seconds": round(time.monotonic() - course.began),
     }
+
+
+def summary(report):
+    """The counts as a Markdown table, and then whatever went wrong."""
+    lines = ["| What | Count |", "| --- | --- |"]
+    for what, found in (report | {"violations": len(report["violations"])}).items():
+        if isinstance(found, int):
+            lines.append(f"| {what.capitalize()} | {found:,} |")
+        elif what != "journals":
+            counts = [f"{count:,} {name}" for name, count in Counter(found).most_common()]
+            lines.append(f"| {what.capitalize()} | {'; '.join(counts) or 'none'} |")
+    lines += report["violations"][:50]
+    for run, events in report["journals"].items():
+        lines += [run, *(f"  {event}" for event in events)]
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=10_000)
-    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=20_000)
+    parser.add_argument("--faults", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--embedded", action="store_true", help="one serve process on SQLite")
+    parser.add_argument("--keep", metavar="FOLDER", help="keep the logs in this new folder")
     options = parser.parse_args()
     kind = Embedded if options.embedded else Distributed
-    with tempfile.TemporaryDirectory() as folder, kind(Path(folder)) as installation:
-        report = chaos(installation, options.runs, options.faults, options.seed)
-    print(json.dumps(report, indent=2))
+    place = nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory()
+    with place as folder, kind(Path(folder).resolve()) as installation:
+        progress = partial(print, file=sys.stderr)
+        report = chaos(installation, options.runs, options.faults, options.seed, progress)
+    print(summary(report))
     sys.exit(bool(report["violations"]))

@@ -1,6 +1,7 @@
 """The five promises, checked from the database and from an independent log of side effects.
 
-It reads rows only, and shares no logic with the code that wrote them.
+It reads rows only, and shares no logic with the code that wrote them. `work_checker` has the
+promises that only real processes can break.
 """
 
 from collections import Counter, defaultdict
@@ -10,6 +11,7 @@ from approvals.models import Approval, Grant, Name, Vote
 from workflows.models import Event, Run, Suspension
 
 _ENDS = {"approved": "answered", "rejected": "rejected", "expired": "expired"}
+_OUTCOMES = ("step_completed", "step_failed", "call_completed", "call_failed")
 
 
 class Effect(NamedTuple):
@@ -39,6 +41,7 @@ def violations(effects, accepted):
         "a requester decided": _own_decisions(rows),
         "a connector ran without its grant, or twice": _ungranted_calls(rows, effects),
         "an accepted decision is lost": _lost_decisions(rows, accepted),
+        "a position has two outcomes": _double_outcomes(rows),
     }
     return [f"{promise}: {detail}" for promise, found in checks.items() for detail in found]
 
@@ -134,6 +137,11 @@ def _ungranted_calls(rows, effects):
     for event in rows.events["call_completed"]:
         if (rows.runs[event.run_id].run_id, keys[event.run_id, event.position]) not in calls:
             yield f"{rows.name(event)} records a call that never ran"
+
+
+def _double_outcomes(rows):
+    places = Counter(Event.objects.filter(type__in=_OUTCOMES).values_list("run_id", "position"))
+    return [f"{rows.runs[run]} at {at}" for (run, at), count in places.items() if count > 1]
 
 
 def _allowed(grant, approval, effect):

@@ -1,0 +1,60 @@
+"""The file in which steps, connectors and faults note what they do. It is also the bank's books."""
+
+import json
+import os
+import secrets
+import threading
+import time
+from contextlib import contextmanager
+from functools import partial
+
+
+def write(path, id, **facts):
+    """One write a line, so that no kill or other process can split it."""
+    with open(path, "ab", buffering=0) as file:
+        file.write(json.dumps([id, facts]).encode() + b"\n")
+
+
+@contextmanager
+def body(kind, name, key, arguments):
+    """Yields a function that notes more about it. Only a ValueError is a plain failure."""
+    note = partial(write, os.environ["CHAOS_LOG"], secrets.token_hex(8))
+    where = {"worker": os.getpgid(0), "pid": os.getpid()}
+    note(kind=kind, name=name, key=key, arguments=arguments, began=time.time(), **where)
+    outcome = "lost"
+    try:
+        yield note
+        outcome = "done"
+    except ValueError:
+        outcome = "failed"
+        raise
+    finally:
+        note(ended=time.time(), outcome=outcome)
+
+
+@contextmanager
+def fault(path, kind, target=None):
+    id, start = secrets.token_hex(8), time.time()
+    write(path, id, fault=kind, target=target, start=start, end=start)
+    try:
+        yield
+    finally:
+        write(path, id, end=time.time())
+
+
+class Reader:
+    def __init__(self, path):
+        self._path, self._read_to, self._lock = path, 0, threading.Lock()
+        self._entries = {}
+
+    def entries(self):
+        """Each body and fault, with all that has been noted about it so far."""
+        with self._lock, open(self._path, "rb") as file:
+            file.seek(self._read_to)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._read_to += len(line)
+                id, facts = json.loads(line)
+                self._entries.setdefault(id, {}).update(facts)
+            return list(self._entries.values())

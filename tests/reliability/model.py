@@ -2,15 +2,22 @@
 
 A program is a list of statements. Each branch is a generator that yields while it waits.
 
-    ["step"]  ["fail"]  ["call"]  ["sleep", seconds]  ["try", body]  ["loop", times, body]
-    ["gate", quorum, timeout, calls allowed, whether its schema has `approved`]
-    ["parallel", {name: body}, return_exceptions]
+    ["step", "plain", "async" or "timed", whether it fails]  ["hang", "plain" or "async"]
+    ["call", "plain" or "async", how it ends: "done", "failed" or "lost"]  ["call", "slow", None]
+    ["sleep", seconds]  ["try", body]  ["loop", times, body]
+    ["gate", quorum, timeout, calls allowed to each connector, whether its schema has `approved`]
+    ["parallel", {name: body}, return_exceptions, concurrency]
+
+A hanging step and a slow call outlast their timeouts. Concurrency must change only the order of
+steps and calls, so the model ignores it, except that it marks their labels with a `~`.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 LEASE = 30
 FINAL = ("completed", "failed", "rejected", "expired", "cancelled")
+STALL = "stall"  # What a branch yields to stop the whole pass.
 
 
 class Raised(Exception):
@@ -30,10 +37,21 @@ class Wait:
     votes: list = field(default_factory=list)
     deciders: dict = field(default_factory=dict)
     retired: bool = False
+    spent: Counter = field(default_factory=Counter)
 
     @property
     def requester(self):
         return max(self.advanced_by, key=self.advanced_by.get)
+
+
+@dataclass(eq=False)
+class Call:
+    """One that stalls its run."""
+
+    gate: Wait
+    is_running: bool = False
+    is_held: bool = False
+    outcome: str | None = None
 
 
 @dataclass
@@ -57,7 +75,9 @@ class Model:
         self.steps = []
         self.calls = []
         self.now = self.turn = self.crashes = 0
-        self.lease_end = None
+        self.lease_end = self.unsettled = None
+        self.slow_calls = []
+        self.disputes = 0
         self._root = self._block(program, Branch((), {starter: 0}), "")
 
     # What can happen to a run.
@@ -67,8 +87,7 @@ class Model:
             return
         self.crashes = 0
         try:
-            next(self._root)
-            self.status = "suspended"
+            self.status = "stalled" if next(self._root) == STALL else "suspended"
         except StopIteration:
             self.status = "completed"
         except Raised as raised:
@@ -89,6 +108,31 @@ class Model:
     def resume(self):
         if self.status in ("stalled", "suspended", "pending"):
             self.status, self.crashes = "pending", 0
+
+    def settle(self, outcome, knows_the_worker):
+        """Whether it is accepted."""
+        call = self.unsettled
+        if not call or (outcome == "failed" and call.is_running and knows_the_worker):
+            return False
+        call.gate.spent["slow"] += call.is_held
+        self._go_on(outcome)
+        return True
+
+    def release(self):
+        if is_held := bool(self.status == "stalled" and self.unsettled and self.unsettled.is_held):
+            self._go_on(None)
+        return is_held
+
+    def end_late(self, call, outcome):
+        call.is_running = False
+        if outcome != "lost" and call is self.unsettled:
+            self._go_on(outcome)
+        elif outcome not in ("lost", call.outcome):
+            self.disputes += 1
+
+    def _go_on(self, outcome):
+        self.unsettled.outcome, self.unsettled = outcome, None
+        self.resume()
 
     def cancel(self):
         if self.status not in FINAL:
@@ -136,19 +180,43 @@ class Model:
         for index, (kind, *arguments) in enumerate(body):
             yield from getattr(self, f"_{kind}")(branch, f"{label}{index}/", *arguments) or ()
 
-    def _step(self, branch, label):
+    def _step(self, branch, label, kind, fails):
         self.steps.append(label)
+        if fails:
+            raise Raised("failed")
 
-    def _fail(self, branch, label):
-        self.steps.append(label)
+    def _hang(self, branch, label, kind):
         raise Raised("failed")
 
-    def _call(self, branch, label):
-        gate = branch.gate
-        if not gate or gate.state != "approved" or gate.retired or not gate.calls:
+    def _call(self, branch, label, kind, outcome):
+        gate, released_from = branch.gate, 0
+        while True:
+            if not gate or gate.state != "approved" or gate.retired:
+                raise Raised("failed")
+            if gate.spent[kind] >= gate.calls:
+                raise Raised("failed")
+            # Slow calls have no arguments, so each is a repeat of all those before it.
+            if kind != "slow" or self.disputes == released_from:
+                outcome = yield from self._make(gate, label, kind, outcome)
+                break
+            released_from = self.disputes
+            if outcome := (yield from self._stall(Call(gate, is_held=True))):
+                break
+        if outcome == "failed":
             raise Raised("failed")
-        gate.calls -= 1
+
+    def _make(self, gate, label, kind, outcome):
+        gate.spent[kind] += 1
+        if kind == "slow":
+            self.slow_calls.append(Call(gate, is_running=True))
+            return (yield from self._stall(self.slow_calls[-1]))
         self.calls.append(label)
+        return (yield from self._stall(Call(gate))) if outcome == "lost" else outcome
+
+    def _stall(self, call):
+        self.unsettled = call
+        yield STALL
+        return call.outcome
 
     def _wait(self, branch, label, seconds, **terms):
         path = branch.path or ("main",)
@@ -183,25 +251,30 @@ class Model:
         for count in range(times):
             yield from self._block(body, branch, f"{label}{count}/")
 
-    def _parallel(self, branch, label, bodies, return_exceptions):
+    def _parallel(self, branch, label, bodies, return_exceptions, concurrency):
         branch.children = [
             Branch((*branch.path, n), branch.advanced_by, branch.gate) for n in bodies
         ]
-        left = [
-            self._block(bodies[c.path[-1]], c, f"{label}{c.path[-1]}/") for c in branch.children
-        ]
-        errors = []
+        mark = "~" if concurrency > 1 else ""
+        left = {
+            index: self._block(bodies[name], branch.children[index], f"{label}{mark}{name}/")
+            for index, name in enumerate(bodies)
+        }
+        errors = {}
         while True:
-            for child in list(left):
+            is_stalled = False
+            for index, child in list(left.items()):
                 try:
-                    next(child)
+                    if is_stalled := next(child) == STALL:
+                        break
                 except (StopIteration, Raised) as end:
-                    left.remove(child)
-                    errors += [end] if isinstance(end, Raised) and not return_exceptions else []
-            if errors or not left:
+                    del left[index]
+                    if isinstance(end, Raised) and not return_exceptions:
+                        errors[index] = end
+            if not is_stalled and (errors or not left):
                 break
-            yield
+            yield STALL if is_stalled else None
         branch.advanced_by, branch.children = branch.advancers(), []
         self._withdraw(label)
         if errors:
-            raise errors[0]
+            raise errors[min(errors)]

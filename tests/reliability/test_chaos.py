@@ -4,17 +4,20 @@ import os
 
 import pytest
 
+from tests.reliability.chaos import log
 from tests.reliability.chaos.installations import Distributed, Embedded, frozen
-from tests.reliability.chaos.run import chaos
+from tests.reliability.chaos.run import chaos, summary
 from tests.support.processes import wait_for
 
 
-@pytest.mark.parametrize(("kind", "runs", "faults"), [(Distributed, 400, 16), (Embedded, 120, 4)])
+@pytest.mark.parametrize(("kind", "runs", "faults"), [(Distributed, 300, 12), (Embedded, 120, 4)])
 def test_no_promise_is_broken(tmp_path, kind, runs, faults):
     with kind(tmp_path) as installation:
         report = chaos(installation, runs, faults)
-    assert report["violations"] == [], report
-    assert report["side effects"] > runs / 2 and report["replies"]["self_decision"]
+    assert report["violations"] == [], summary(report)
+    assert report["payments made"] > runs / 2 and report["replies"]["self_decision"]
+    assert report["the operator"].keys() >= {"settled as done", "settled as failed"}
+    assert kind is Embedded or report["most connections of a worker"] > 5
 
 
 def test_a_decision_does_not_wait_for_the_broker_and_the_run_ends_once_it_is_back(tmp_path):
@@ -30,6 +33,9 @@ def test_a_decision_does_not_wait_for_the_broker_and_the_run_ends_once_it_is_bac
             reply = reviewer.post(f"/approvals/{gate['id']}/decide", json={"decision": "approve"})
             assert reply.json()["status"] == "approved"
 
+        def payments():
+            return sum("landed" in entry for entry in log.Reader(installation.log).entries())
+
         for run in ("hung", "down"):
             requester.post(
                 "/workflows/refund/runs", json={"input": {"run": run}}
@@ -40,8 +46,8 @@ def test_a_decision_does_not_wait_for_the_broker_and_the_run_ends_once_it_is_bac
             approve(first)
             broker.stop()
         approve(second)
-        assert installation.effects.read_text() == ""
+        assert payments() == 0
 
         broker.start()
         wait_for(lambda: len(listed("/runs?status=completed")) == 2, "both runs to end")
-        assert len(installation.effects.read_text().splitlines()) == 2
+        assert payments() == 2

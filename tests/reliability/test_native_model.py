@@ -1,8 +1,9 @@
 """Generated workflows, driven in any order, do what the model says."""
 
+import os
 from collections import Counter
-from contextlib import nullcontext, suppress
-from functools import partial
+from contextlib import nullcontext
+from unittest.mock import patch
 
 import pytest
 import time_machine
@@ -11,89 +12,20 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, precondition, rule
 
 from approvals.gates.reconciliation import reconcile_run
-from approvals.runs import cancel_run, resume_run, start_run
-from approvals.sdk import Review, connector
+from approvals.grants import contradictions
+from approvals.grants.settling import unsettled_calls
+from approvals.runs import cancel_run, release_run, resume_run, settle_run, start_run
 from approvals.sweep import sweep
 from tests.support import sampling
-from tests.support.runs.checker import Effect
-from tests.support.world import YES_OR_NO
-from workflows.errors import AlreadyFinal, CountersignError, RunConflict
-from workflows.runtime import leases
+from workflows.errors import AlreadyFinal, RunConflict
+from workflows.runtime import leases, presence
 from workflows.runtime.executor import divergence, execute
-from workflows.sdk import idempotency_key, parallel, sleep, step, suspend_for
 
 from .machines import PEOPLE, Machine, explore
 from .model import FINAL, Model
+from .programs import Interpreter, programs
 
-gates = st.tuples(
-    st.just("gate"),
-    st.sampled_from([1, 1, 2]),
-    st.sampled_from([None, None, 50]),
-    st.sampled_from([1, 2, 0]),
-    st.booleans(),
-)
-CALL = ("try", [("call",)])
-simple = st.sampled_from([CALL, ("step",), ("sleep", 20), CALL, CALL, ("call",), ("fail",)])
-# Most gates have a call after them, as in real workflows.
-plain = st.one_of(
-    st.tuples(gates, st.just(CALL)), st.tuples(gates, simple), st.tuples(gates | simple)
-)
-
-
-def blocks(depth):
-    parts = plain
-    if depth:
-        inner = blocks(depth - 1)
-        names = st.sampled_from(["a", "b", "a.b", "main"])
-        joins = st.tuples(
-            st.just("parallel"),
-            st.dictionaries(names, inner, min_size=1, max_size=3),
-            st.booleans(),
-        )
-        caught = st.tuples(st.just("try"), st.tuples(joins) | inner)
-        loops = st.tuples(st.just("loop"), st.just(2), inner)
-        parts = st.one_of(plain, st.tuples(joins), st.tuples(caught | loops))
-    return st.lists(parts, min_size=1, max_size=3).map(lambda chosen: sum(chosen, ()))
-
-
-def interpreter(steps, effects):
-    """A workflow that carries out the program that it is given as input."""
-
-    @step
-    def work(label, fails):
-        steps.append(label)
-        if fails:
-            raise ValueError(label)
-
-    @connector("act")
-    def act(label):
-        effects.append(Effect("run", idempotency_key(), "act", {"label": label}))
-
-    def block(body, label):
-        for index, statement in enumerate(body):
-            here = f"{label}{index}/"
-            match statement:
-                case ["step" | "fail" as kind]:
-                    work(here, kind == "fail")
-                case ["call"]:
-                    act(here)
-                case ["sleep", seconds]:
-                    sleep(seconds)
-                case ["gate", quorum, timeout, calls, has_flag]:
-                    schema = YES_OR_NO if has_flag else {"type": "object"}
-                    terms = {"connectors": [act] * calls, "review": Review(quorum=quorum)}
-                    suspend_for(here, schema, timeout=timeout, **terms)
-                case ["try", inner]:
-                    with suppress(CountersignError):
-                        block(inner, here)
-                case ["loop", times, inner]:
-                    for count in range(times):
-                        block(inner, f"{here}{count}/")
-                case ["parallel", bodies, return_exceptions]:
-                    named = {n: partial(block, inner, f"{here}{n}/") for n, inner in bodies.items()}
-                    parallel(named, return_exceptions=return_exceptions)
-
-    return lambda program: block(program, "")
+OUTCOMES = ["done", "failed", "lost"]
 
 
 class NativeRun(Machine):
@@ -101,11 +33,11 @@ class NativeRun(Machine):
         super().__init__(world)
         self.clock = clock
         self.reached = reached
-        self.steps = []
+        self.interpreter = Interpreter(self.effects)
 
-    @initialize(program=blocks(2), at_once=st.booleans())
+    @initialize(program=programs, at_once=st.booleans())
     def start(self, program, at_once):
-        workflow = self.world.define(interpreter(self.steps, self.effects), "program")
+        workflow = self.world.define(self.interpreter.workflow(), "program")
         self.run, _ = start_run(
             workflow, {"program": program}, actor=self.world.requester, run_id="run"
         )
@@ -124,6 +56,52 @@ class NativeRun(Machine):
     def execute(self):
         execute(self.run.pk)
         self.model.execute()
+        self.interpreter.wait_for_slow_calls(len(self.model.slow_calls))
+
+    def running(self):
+        return [number for number, call in enumerate(self.model.slow_calls) if call.is_running]
+
+    @precondition(lambda self: self.running())
+    @rule(which=st.integers(0, 9), outcome=st.sampled_from(OUTCOMES))
+    def a_slow_call_ends(self, which, outcome):
+        number = self.running()[which % len(self.running())]
+        call = self.model.slow_calls[number]
+        self.reached["late outcome"] += call is self.model.unsettled and outcome != "lost"
+        self.interpreter.end_slow_call(number, outcome)
+        self.model.end_late(call, outcome)
+
+    @precondition(lambda self: self.model.calls or self.model.slow_calls)
+    @rule(outcome=st.sampled_from(OUTCOMES[:2]), is_cut_off=st.booleans())
+    def settle(self, outcome, is_cut_off):
+        """Nothing tells another process that this one is alive."""
+        had_a_call = bool(self.model.unsettled)
+        is_accepted = self.model.settle(outcome, knows_the_worker=not is_cut_off)
+        self.reached[f"settled as {outcome}" if is_accepted else "refused"] += had_a_call
+        with (
+            patch.dict(presence._own_keys, {os.getpid(): presence.new_key()} if is_cut_off else {}),
+            nullcontext() if is_accepted else pytest.raises(RunConflict),
+        ):
+            settle_run(self.run, actor=self.world.operator, done=outcome == "done", comment="Seen")
+
+    @precondition(lambda self: self.model.unsettled)
+    @rule()
+    def release(self):
+        is_accepted = self.model.release()
+        self.reached["released"] += is_accepted
+        with nullcontext() if is_accepted else pytest.raises(RunConflict):
+            release_run(self.run, actor=self.world.operator, comment="Still wanted")
+
+    def unstall(self, pick):
+        if self.model.unsettled.is_running:
+            self.settle("failed", is_cut_off=False)
+        if self.model.unsettled.is_held and pick % 2:
+            self.release()
+        elif self.running() and pick % 3 == 2:
+            self.a_slow_call_ends(-1, OUTCOMES[pick // 3 % 3])
+        else:
+            self.settle(OUTCOMES[pick < 7], is_cut_off=pick < 5)
+            if self.running() and pick < 4:
+                self.a_slow_call_ends(-1, "done")
 
     @precondition(lambda self: self.gates())
     @rule(which=st.integers(0, 9), person=st.sampled_from(PEOPLE), approve=st.booleans())
@@ -136,7 +114,9 @@ class NativeRun(Machine):
         """Without this, few examples would get far into their program."""
         for pick in picks:
             self.execute()
-            if gates := self.gates("open"):
+            if self.model.unsettled:
+                self.unstall(pick)
+            elif gates := self.gates("open"):
                 for person in PEOPLE[first:3] + PEOPLE[:first]:
                     self.vote(gates[pick % len(gates)], person, pick < 8)
             else:
@@ -166,7 +146,7 @@ class NativeRun(Machine):
         refusal = None
         if self.model.status in FINAL:
             refusal = AlreadyFinal
-        elif dice != 7 and self.model.status in ("pending", "running"):
+        elif dice != 7 and (self.model.status in ("pending", "running") or self.model.unsettled):
             refusal = RunConflict
         with pytest.raises(refusal) if refusal else nullcontext():
             (cancel_run if dice == 7 else resume_run)(self.run, actor=self.world.operator)
@@ -176,8 +156,15 @@ class NativeRun(Machine):
     def agrees_with_the_model(self):
         self.run.refresh_from_db()
         assert self.run.status == self.model.status, self.run.error
-        assert self.steps == self.model.steps
-        assert [effect.arguments["label"] for effect in self.effects] == self.model.calls
+        assert in_order(self.interpreter.steps) == in_order(self.model.steps)
+        calls = [effect.arguments["label"] for effect in self.effects if effect.arguments]
+        assert in_order(calls) == in_order(self.model.calls)
+        assert len(self.effects) - len(calls) == len(self.model.slow_calls)
+        if self.model.calls or self.model.slow_calls:
+            call = self.model.unsettled
+            offered = [(c.is_held, bool(c.why_not_failed)) for c in unsettled_calls(self.run)]
+            assert offered == ([(call.is_held, call.is_running)] if call else [])
+            assert contradictions.of_run(self.run).count() == self.model.disputes
         filed = {
             a.request: (a.status, tuple(a.step_path), a.resume_count, a.requested_by)
             for a in self.run.approvals.all()
@@ -205,8 +192,16 @@ class NativeRun(Machine):
                         self.agrees_with_the_model()
                 self.reached.update([model.status, *(f"gate {g.state}" for g in self.gates())])
                 self.reached["calls"] += len(model.calls)
+                self.reached["overlapping"] += sum("~" in label for label in model.steps)
+                self.reached["disputes"] += model.disputes
         finally:
+            self.interpreter.end_all()
             super().teardown()
+
+
+def in_order(labels):
+    """Those of overlapping branches may come in any."""
+    return [label for label in labels if "~" not in label], sorted(labels)
 
 
 def test_native_runs_follow_the_model(world):
@@ -215,5 +210,6 @@ def test_native_runs_follow_the_model(world):
         explore(lambda: NativeRun(world, clock, reached))
     print(dict(reached))
     gates = {f"gate {state}" for state in ("approved", "rejected", "expired", "withdrawn")}
-    rare = set() if sampling.is_fast else {"failed", *gates}
+    calls = {"settled as done", "settled as failed", "refused", "late outcome", "disputes"}
+    rare = set() if sampling.is_fast else {"failed", "overlapping", *gates, *calls}
     assert {"completed", "calls", *rare} <= (+reached).keys()

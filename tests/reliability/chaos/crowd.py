@@ -102,7 +102,7 @@ class Crowd:
                 self._visited[run] = time.monotonic(), visit
 
     def _workers_are_idle(self):
-        """Each has reported since the last run ended, and has no call whose outcome may yet come."""
+        """Each has reported since the last run ended, and has no outcome still to record."""
         reports = self.installation.query(_REPORTS) or ()
         alive = {str(worker.pid) for worker in self.installation.workers}
         for name, seen_at, busy, work in reports:
@@ -126,5 +126,5 @@ class Crowd:
             reply = self.api.call(name, path, body, _REFUSALS)
             if "code" not in reply:
                 self.accepted.append((reply["id"], name, approve))
-            if reply.get("code") == "already_closed" or reply.get("status", "pending") != "pending":
+            if reply.get("code", reply["status"]) in ("approved", "rejected", "already_closed"):
                 return

@@ -90,7 +90,7 @@ class Installation:
             self.site.kill(process)
 
     def _keep_starting(self, spawn, is_ready):
-        """As a process manager would: a process may exit if it starts while the database is away."""
+        """As a process manager would: one that starts while the database is away may exit."""
 
         def attempt():
             with self._starting:

@@ -41,7 +41,7 @@ class _Chaos:
             if time.monotonic() > self._said_at + 15:
                 self._said_at = time.monotonic()
                 self.say(
-                    f"{self._said_at - self.began:5.0f} s: {len(self.crowd.started):,} runs started, "
+                    f"{self._said_at - self.began:5.0f} s: {len(self.crowd.started):,} started, "
                     f"{len(self.crowd.unfinished)} unfinished, {self.injected.total()} faults"
                 )
             return condition()

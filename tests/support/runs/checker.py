@@ -58,7 +58,8 @@ class _Rows:
             self.votes[vote.approval_id].append(vote)
         self.account_named = dict(Name.objects.values_list("folded", "account_id"))
         self.events = defaultdict(list)
-        kinds = ["suspension_request", "suspension_ended", "call_started", "call_completed"]
+        kinds = ["suspension_request", "suspension_ended"]
+        kinds += ["call_held", "call_started", "call_completed"]
         for event in Event.objects.filter(type__in=kinds).order_by("seq"):
             self.events[event.type].append(event)
 
@@ -134,7 +135,10 @@ def _ungranted_calls(rows, effects):
             yield f"{run_id} made a call to {starts[0].connector} that nobody was shown"
 
     keys = {(e.run_id, e.position): e.data["idempotencyKey"] for e in rows.events["call_started"]}
+    held = {(event.run_id, event.position) for event in rows.events["call_held"]}
     for event in rows.events["call_completed"]:
+        if "settledBy" in event.data and (event.run_id, event.position) in held:
+            continue  # An earlier call did its work.
         if (rows.runs[event.run_id].run_id, keys[event.run_id, event.position]) not in calls:
             yield f"{rows.name(event)} records a call that never ran"
 

@@ -101,9 +101,10 @@ class WorkChecker:
 
     def _lived_on(self, body):
         """It ended, and its process had the time to say so."""
-        return body.ended is not None and RECORDING_SECONDS <= self._calm_seconds(
-            (body.worker, body.pid), body.ended, self._killed_at(body)
-        )
+        if body.ended is None:
+            return False
+        calm = self._calm_seconds((body.worker, body.pid), body.ended, self._killed_at(body))
+        return calm >= RECORDING_SECONDS
 
     def _was_cut_off(self, body, at):
         """A crash of the database had ended its worker's sessions, and it had no new one yet."""
@@ -207,7 +208,7 @@ class WorkChecker:
                 elif any(self._may_have_lost_lease(b, second.began) for b in (first, second)):
                     self.counts["steps repeated after a freeze or a database crash"] += 1
                 else:
-                    yield f"{first} ran {'again after it had ended' if is_over else 'twice at once'}"
+                    yield f"{first} ran {'again after its end' if is_over else 'twice at once'}"
 
     def _unfinished_runs(self):
         for run in Run.objects.exclude(status__in=("completed", "rejected", "cancelled")):

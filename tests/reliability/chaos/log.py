@@ -5,6 +5,7 @@ import os
 import secrets
 import threading
 import time
+from collections import defaultdict
 from contextlib import contextmanager
 from functools import partial
 
@@ -45,10 +46,10 @@ def fault(path, kind, target=None):
 class Reader:
     def __init__(self, path):
         self._path, self._read_to, self._lock = path, 0, threading.Lock()
-        self._entries = {}
+        self._entries, self._of_run = {}, defaultdict(list)
 
-    def entries(self):
-        """Each body and fault, with all that has been noted about it so far."""
+    def entries(self, run=None):
+        """Each body and fault, or one run's bodies, with all that has been noted so far."""
         with self._lock, open(self._path, "rb") as file:
             file.seek(self._read_to)
             for line in file:
@@ -57,4 +58,6 @@ class Reader:
                 self._read_to += len(line)
                 id, facts = json.loads(line)
                 self._entries.setdefault(id, {}).update(facts)
-            return list(self._entries.values())
+                if "arguments" in facts:
+                    self._of_run[facts["arguments"]["run"]].append(self._entries[id])
+            return list(self._of_run[run] if run else self._entries.values())

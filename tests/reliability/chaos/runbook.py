@@ -28,7 +28,9 @@ class Operator:
             raise AssertionError(f"{path} is stuck as {cause}, which no fault explains: {error}")
 
     def _look_and_settle(self, path, call):
-        asked = [each for each in self.bank.entries() if each.get("arguments") == call["arguments"]]
+        """It looks after reading `mayBeRunning`, so a payment cannot slip between the two."""
+        entries = self.bank.entries(call["arguments"]["run"])
+        asked = [each for each in entries if each["arguments"] == call["arguments"]]
         own = [each for each in asked if each["key"] == call["idempotencyKey"]]
         which = {"callSeq": call["callSeq"]}
         if call["held"]:

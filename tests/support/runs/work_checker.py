@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 from math import inf
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from approvals.models import AuditEntry, Grant
@@ -16,6 +17,9 @@ MOST_CONNECTIONS = 20
 RECORDING_SECONDS = 10
 # A supervisor that had this long, in the same sense, has connected again after a crash.
 RECONNECTING_SECONDS = 3
+
+_KNOWN = ("done", "failed")
+_LATE = ("call_ended_late", "call_contradicted")
 
 
 @dataclass
@@ -53,8 +57,10 @@ class WorkChecker:
     """Make it once every run should have ended. `counts` has what was allowed, and why."""
 
     def __init__(self, bodies, faults, connections, lease_seconds):
-        self.bodies, self.faults, self.lease = bodies, sorted(faults, key=_start), lease_seconds
-        self.counts = Counter()
+        self.bodies, self.lease, self.counts = bodies, lease_seconds, Counter()
+        self.faults = defaultdict(list)
+        for fault in faults:
+            self.faults[fault.target].append(fault)
         self.events = defaultdict(list)  # By idempotency key.
         keys = {}
         for event in Event.objects.filter(type__startswith="call_").order_by("seq"):
@@ -85,7 +91,8 @@ class WorkChecker:
     # What the faults explain.
 
     def _suffered(self, targets, *kinds):
-        return [f for f in self.faults if f.kind in kinds and f.target in (None, *targets)]
+        found = (fault for target in (None, *targets) for fault in self.faults[target])
+        return sorted((fault for fault in found if fault.kind in kinds), key=attrgetter("start"))
 
     def _calm_seconds(self, targets, start, end):
         """How much of that time they were awake, and could connect to the database."""
@@ -216,11 +223,3 @@ class WorkChecker:
         for events in self.events.values():
             if not {"call_completed", "call_failed"} & {event.type for event in events}:
                 yield f"{events[0].run} has a call with no outcome"
-
-
-_KNOWN = ("done", "failed")
-_LATE = ("call_ended_late", "call_contradicted")
-
-
-def _start(fault):
-    return fault.start

@@ -13,6 +13,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
+from itertools import cycle, islice, product
 from pathlib import Path
 
 from tests.support.processes import wait_for
@@ -46,36 +47,36 @@ class _Chaos:
                 )
             return condition()
 
-        wait_for(is_met, what, _PATIENCE_SECONDS)
+        return wait_for(is_met, what, _PATIENCE_SECONDS)
 
     def inject(self, runs, faults, dice):
         """Each fault lands while its share of the runs is being started."""
-        kinds = self.installation.faults
+        left = list(islice(cycle(self.installation.faults), faults))
         with ThreadPoolExecutor(_FAULTS_AT_ONCE) as pool:
             for number in range(faults):
-                fault, *parts = kinds[number % len(kinds)]
-                which, parts = self._free(parts, dice.sample([0, 1], 2))
+                fault, which, parts = self._next_fault(left, dice.sample([0, 1], 2))
                 self.crowd.allowed = runs * (number + 1) // faults
                 self._reach(runs * (2 * number + 1) // (2 * faults))
                 self._under_way[pool.submit(fault, which)] = parts
-                self.injected[fault.__name__] += 1
+                self.injected[fault.__name__.replace("_", " ")] += 1
             self.crowd.allowed = runs
             self.until(lambda: not self._under_way, "the last faults to end")
 
     def _reach(self, runs):
         self.until(lambda: len(self.crowd.started) >= runs, "runs to start")
 
-    def _free(self, parts, choices):
-        def free():
+    def _next_fault(self, left, choices):
+        """The first of the next few whose parts are free, so that the work need not wait."""
+
+        def take():
             taken = set().union(*self._under_way.values())
-            options = [(which, {part.format(which) for part in parts}) for which in choices]
-            return [option for option in options if not option[1] & taken]
+            for (place, (fault, *names)), which in product(enumerate(left[:6]), choices):
+                if not (parts := {name.format(which) for name in names}) & taken:
+                    del left[place]
+                    return fault, which, parts
+            return None
 
-        self.until(lambda: len(self._under_way) < _FAULTS_AT_ONCE and free(), "a fault to end")
-        return free()[0]
-
-    def let_runs_end(self):
-        self.until(lambda: self.crowd.all_ended, "every run, and every call, to end")
+        return self.until(lambda: len(self._under_way) < _FAULTS_AT_ONCE and take(), "a free part")
 
 
 def chaos(installation, runs, faults, seed=1, say=lambda line: None):
@@ -84,7 +85,7 @@ def chaos(installation, runs, faults, seed=1, say=lambda line: None):
         course = _Chaos(installation, crowd, say)
         try:
             course.inject(runs, faults, random.Random(seed))
-            course.let_runs_end()
+            course.until(lambda: crowd.all_ended, "every run, and every call, to end")
         except (AssertionError, TimeoutError) as error:  # What there is to check may explain it.
             stopped.append(f"the chaos run stopped: {error}")
     stopped += [
@@ -119,7 +120,7 @@ def summary(report):
         if isinstance(found, int):
             lines.append(f"| {what.capitalize()} | {found:,} |")
         elif what != "journals":
-            counts = [f"{count:,} {name}" for name, count in Counter(found).most_common()]
+            counts = [f"{name}: {count:,}" for name, count in Counter(found).most_common()]
             lines.append(f"| {what.capitalize()} | {'; '.join(counts) or 'none'} |")
     lines += report["violations"][:50]
     for run, events in report["journals"].items():

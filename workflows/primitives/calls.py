@@ -4,7 +4,7 @@ The engine knows which gate last resumed a branch. What that gate allows is the 
 """
 
 from workflows.errors import CallHeld, GrantDenied, NotInWorkflow, Unretainable
-from workflows.models import Event
+from workflows.models import Event, Run
 from workflows.replay.fingerprints import Fingerprint
 from workflows.runtime import invocation, outcomes, scopes
 from workflows.runtime.context import Branch, StepContext, current_branch
@@ -28,6 +28,7 @@ def guarded_call(call: GuardedCall) -> Json:
         met = f"a call to {call.name}"
         entries = branch.recorded(position, met, Type.CALL_STARTED, Type.GRANT_DENIED)
         if not entries:
+            _stay_held(branch, position, call.name)
             with CallBody(call, branch, position, backoff) as body:
                 start = _start(body, fingerprint, start.get("idempotencyKey"))
                 return start if "reason" in start else body.run(start)
@@ -65,6 +66,13 @@ def _calling_branch(name: str) -> Branch:
     except NotInWorkflow:
         where = "on another thread or event loop" if current else "outside any run"
         raise GrantDenied(f"{name} was called {where}, so it has no grant.") from None
+
+
+def _stay_held(branch: Branch, position: str, name: str) -> None:
+    """The run may have stopped for something else, and the guard's reason have ended since."""
+    if position in branch.context.journal.held_repeats:
+        why = f"This call to {name} is held as a repeat until an operator settles or releases it."
+        branch.context.interrupt(Stall(Run.Cause.REPEAT_HELD, why, position))
 
 
 def _start(body: CallBody, fingerprint: Fingerprint, failed_key: str | None) -> dict[str, Json]:

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from workflows import limits, positions
 from workflows.errors import Unretainable
 from workflows.models import Event, Suspension
-from workflows.runtime.context import Branch, current_branch
-from workflows.runtime.interrupts import JournalStale
+from workflows.runtime.context import Branch, Descent, RunContext, current_branch
+from workflows.runtime.interrupts import JournalStale, Suspended
 from workflows.runtime.invocation import describe_error
 from workflows.runtime.registry import require_plain_function
 from workflows.store import checkpoints
@@ -20,6 +21,7 @@ from .branches import Branches
 
 Type = Event.Type
 Functions = dict[str, Callable[[], Any]]
+Ran = tuple[Branch, Any, BaseException | None]  # With its result and its error.
 
 # From this many branches, with those beneath them, a resume runs only the ones that it wakes.
 WIDE = 32
@@ -42,6 +44,8 @@ def parallel(
     functions, concurrency = _arguments(mapping or {}, return_exceptions, named)
     context, journal = parent.context, parent.context.journal
     fork = parent.position
+    if parent.descent and parent.descent.prefix.startswith(positions.any_branch(fork)):
+        _descend(parent, parent.descent, functions)
     is_partial = fork in journal.forks
     if not is_partial:
         _require_branches(parent, functions)
@@ -51,21 +55,18 @@ def parallel(
     context.has_branches = True
     _make_room_on_stack(len(parent.names))
 
-    ran: dict[str, tuple[Branch, Any, BaseException | None]] = {}
+    ran: dict[str, Ran] = {}
 
     def run(name: str) -> Branch:
-        branch = Branch(
-            context,
-            parent.advanced_by,
-            names=(*parent.names, name),
-            prefix=positions.branch(fork, name),
-            last_gate=parent.last_gate,
-            joined=parent.joined or bool(joined),
-        )
-        result, error = branch.run_until_blocked(functions[name])
+        if name not in ran:
+            ran[name] = _run_branch(parent, fork, name, functions[name], bool(joined))
+        elif concurrency == 1 and not is_partial and len(functions) < WIDE:
+            parent.start_again()  # Here a branch may read what an earlier sibling has set.
+        else:
+            ran[name] = _run_afresh(context, positions.branch(fork, name))
+        branch, _, error = ran[name]
         if not branch.suspended:
             _record_end(branch, join, error)
-        ran[name] = branch, result, error
         return branch
 
     woken = journal.woken.get(fork, {})
@@ -108,6 +109,39 @@ def parallel(
         parent.retry_from = None if first.retry_from is None else [*steps, *withdrawn, join]
         raise results[name]
     return results
+
+
+def _run_branch(
+    parent: Branch, fork: str, name: str, function: Callable[[], Any], joined: bool = False
+) -> Ran:
+    branch = Branch(
+        parent.context,
+        parent.advanced_by,
+        names=(*parent.names, name),
+        prefix=positions.branch(fork, name),
+        last_gate=parent.last_gate,
+        joined=parent.joined or joined,
+        descent=parent.descent,
+    )
+    return branch, *branch.run_until_blocked(function)
+
+
+def _run_afresh(context: RunContext, prefix: str) -> Ran:
+    """A branch may have changed what its parents gave it, so they make that anew for it."""
+    descent = Descent(prefix)
+    with suppress(Suspended):
+        context.replay(Branch(context, {context.run.started_by: 0}, descent=descent))
+    return descent.found or context.interrupt(JournalStale())
+
+
+def _descend(parent: Branch, descent: Descent, functions: Functions) -> NoReturn:
+    fork = parent.next_position()
+    _start(parent, fork, list(functions))
+    name = dict(positions.forks(descent.prefix))[fork]
+    found = _run_branch(parent, fork, name, functions[name])
+    if found[0].prefix == descent.prefix:
+        descent.found = found
+    parent.suspend()
 
 
 def _arguments(

@@ -54,6 +54,8 @@ class Journal:
     def replace(self, rows: list[JournalRow]) -> None:
         """Have replay find these rows, and no others."""
         self._at: dict[str, list[Entry]] = defaultdict(list)
+        # The positions of the calls that were held as repeats, and that nobody has released.
+        self.held_repeats: set[str] = set()
         # How many suspensions each step path (as JSON text) has had.
         self.suspensions_on = Counter(row[3] for row in rows if row[1] == _REQUESTED)
         self._index(rows)
@@ -76,6 +78,10 @@ class Journal:
         for seq, type, position, _, text in rows:
             if position and type not in _NOT_REPLAYED:
                 self._at[position].append(Entry(seq, type, text))
+            elif type == Type.CALL_HELD and "contradictions" in decode(text):
+                self.held_repeats.add(position)
+            elif type == Type.CALL_RELEASED:
+                self.held_repeats.discard(position)
             elif type == Type.RUN_STARTED:
                 started = decode(text)
                 self.input = started.get("withDefaults", started["input"])

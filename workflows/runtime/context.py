@@ -47,6 +47,8 @@ class RunContext:
         self.journal = journal
         self.connections = Connections()
         self.interrupted_by: Interrupt | None = None
+        # Runs the workflow function from its start, as the root branch that it is given.
+        self.replay: Callable[[Branch], tuple[Any, BaseException | None]]
         self.has_branches = self.ran_a_branch_twice = False
         # Once branches overlap, only the thread that holds this runs workflow or engine code.
         self.turn: threading.Lock | None = None
@@ -157,6 +159,14 @@ class LastGate(NamedTuple):
 
 
 @dataclass
+class Descent:
+    """A replay of the workflow function that goes straight down to one branch, and runs only it."""
+
+    prefix: str
+    found: "tuple[Branch, Any, BaseException | None] | None" = None
+
+
+@dataclass
 class Branch:
     context: RunContext
     # Who last advanced this branch, with the journal sequence at which each did.
@@ -166,6 +176,7 @@ class Branch:
     last_gate: LastGate | None = None
     # Its join is in the journal, so there is nothing new for it to do.
     joined: bool = False
+    descent: Descent | None = None
     index: int = 0
     # How long it has run workflow code since its last durable call, by the worker's watchdog.
     quiet_seconds: float = 0

@@ -8,7 +8,7 @@ import contextvars
 import os
 import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
 
@@ -19,15 +19,28 @@ _MOST_THREADS = 1_000
 
 _lock = threading.Lock()
 _loops: dict[int, asyncio.AbstractEventLoop] = {}  # By process ID: a fork has no threads.
+# What the body whose context this is has given to the loop's threads.
+_on_threads = contextvars.ContextVar[set[Future[Any]]]("countersign_on_threads")
+
+
+class _Threads(ThreadPoolExecutor):
+    def submit(self, call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        work, unfinished = super().submit(call, *args, **kwargs), _on_threads.get(set())
+        unfinished.add(work)
+        work.add_done_callback(unfinished.discard)
+        return work
 
 
 def run(awaitable: Awaitable[Any], on_stop: Callable[[Callable[[], object]], None]) -> Any:
     """Wait until it has ended, in this thread's context. `on_stop` is given a way to cancel it."""
-    loop, ended = _loop(), Future[Any]()
+    loop, ended, stopped = _loop(), Future[Any](), threading.Event()
+    on_threads: set[Future[Any]] = set()
 
     async def settle() -> None:
         task = asyncio.current_task()
         assert task
+        _on_threads.set(on_threads)
+        on_stop(stopped.set)
         on_stop(lambda: loop.call_soon_threadsafe(task.cancel))
         try:
             ended.set_result(await awaitable)
@@ -39,6 +52,8 @@ def run(awaitable: Awaitable[Any], on_stop: Callable[[Callable[[], object]], Non
         return ended.result()
     finally:
         del started
+        if stopped.is_set():  # A cancel does not reach `asyncio.to_thread`, whose call may land.
+            wait(on_threads.copy())
 
 
 def call_unless_blocked(function: Callable[[], object]) -> None:
@@ -61,7 +76,7 @@ def _loop() -> asyncio.AbstractEventLoop:
     with _lock:
         if os.getpid() not in _loops:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
-            loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
+            loop.set_default_executor(_Threads(_MOST_THREADS))
             thread = threading.Thread(target=_serve, args=[loop], name="async", daemon=True)
             with scopes.entering(None):  # It belongs to no step.
                 contextvars.Context().run(thread.start)

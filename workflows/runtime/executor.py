@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from workflows.connections.separation import Connections
@@ -112,7 +113,8 @@ def _one_pass(context: RunContext) -> Run:
     root = Branch(context, {context.run.started_by: 0})
     interrupt: interrupts.Interrupt | None = None
     try:
-        result, error = _replay(root, _order_of_sets(context.run, context.journal))
+        context.replay = partial(_replay, order=_order_of_sets(context.run, context.journal))
+        result, error = context.replay(root)
     except interrupts.Aborted:
         raise
     except interrupts.Interrupt as raised:

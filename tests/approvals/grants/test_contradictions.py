@@ -2,6 +2,7 @@
 
 import io
 import json
+import threading
 from datetime import timedelta
 
 import pytest
@@ -15,6 +16,7 @@ from approvals.gates.decisions import decide
 from approvals.grants.settling import unsettled_calls
 from approvals.models import Grant
 from approvals.runs import acknowledge_run, cancel_run, offered, release_run, settle_run
+from approvals.sdk import connector
 from approvals.stuck.detection import find_stuck
 from portal.web.links import run_path
 from tests.support.runs.outside_engine import Engine, suspended
@@ -183,3 +185,30 @@ def test_a_form_opened_while_the_call_was_running_cannot_call_it_a_failure(world
     assert "look in the other system again" in client.post(path, early | entries, follow=True).text
     client.post(path, client.get(path).context["form"].initial | entries)
     assert len(world.events(run, "call_failed")) == 1
+
+
+def test_a_repeat_stays_held_though_its_run_stalled_at_another_call(world, bank, run):
+    held = threading.Event()
+
+    @connector("notify")
+    def notify():
+        assert held.wait(60)
+        raise TimeoutError
+
+    def repeat():
+        try:
+            bank.wire(10)
+        finally:
+            held.set()
+
+    def flow():
+        suspend_for({}, connectors=[notify, bank.wire])
+        parallel(a=notify, b=repeat, concurrency=2)
+
+    other = world.approve(world.start(flow))
+    assert other.cause == "outcome_unknown"
+    acknowledge_run(run, actor=world.operator, comment="The first one stands")
+    settle_run(other, actor=world.operator, done=True, comment="It arrived")
+    assert (world.advance(other).cause, len(bank.keys)) == ("repeat_held", 1)
+    release_run(other, actor=world.operator, comment="Still wanted")
+    assert (world.advance(other).status, len(bank.keys)) == ("completed", 2)

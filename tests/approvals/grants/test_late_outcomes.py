@@ -1,5 +1,7 @@
 """A worker that knows how a call ended records it, however late and whatever came between."""
 
+import asyncio
+import threading
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
@@ -275,3 +277,25 @@ if connection.vendor == "postgresql":
         assert presence.is_alive(key)
         clock.shift(16)
         assert not presence.is_alive(key)
+
+
+def test_a_cancelled_async_body_is_running_for_as_long_as_its_thread_is(world, monkeypatch):
+    cancelled, may_land, ended = threading.Event(), threading.Event(), threading.Event()
+    report = call_bodies.CallBody._ended_late
+    monkeypatch.setattr(call_bodies.CallBody, "_ended_late", lambda *it: report(*it) or ended.set())
+
+    @connector("send", timeout=0.5)
+    async def send():
+        try:
+            await asyncio.to_thread(may_land.wait, 60)
+        finally:
+            cancelled.set()
+
+    run = world.approve(world.start(gated(send)))
+    try:
+        assert cancelled.wait(60) and not ended.wait(0.5)
+        assert "may still be running" in unsettled_calls(run)[0].why_not_failed
+    finally:
+        may_land.set()
+        assert ended.wait(60)
+    assert unsettled_calls(run)[0].why_not_failed == ""

@@ -82,14 +82,31 @@ def test_nested_parallels_overlap_with_each_other(world):
     assert run.result == {key: {"0": 0, "1": 1, "2": 2} for key in "01"}
 
 
-def test_one_that_overlaps_inside_one_that_does_not_takes_no_pass_for_each(world):
-    meet, passes = meeting(2), []
+def test_one_that_overlaps_inside_a_wide_one_takes_no_pass_for_each(world):
+    meet, entered = meeting(2), []
+
+    def branch(n):
+        entered.append(n)
+        return parallel(each(meet, 2), concurrency=2)
+
+    assert world.start(lambda: parallel(each(branch, 32))).status == "completed"
+    assert entered.count(0) == 3
+
+
+def test_in_a_narrow_parallel_a_branch_that_overlaps_sees_what_its_sibling_set(world, log):
+    meet = meeting(2)
 
     def flow():
-        passes.append(1)
-        return parallel(each(lambda _: parallel(each(meet, 2), concurrency=2), 5))
+        fees = []
 
-    assert world.start(flow).status == "completed" and len(passes) == 2
+        def charge():
+            parallel(each(meet, 2), concurrency=2)
+            fees.append(1)
+            note(sum(fees))
+
+        parallel(a=partial(fees.append, 5), b=charge)
+
+    assert (world.start(flow).status, log) == ("completed", [6])
 
 
 @pytest.mark.parametrize("spare", [0, 1])
@@ -312,3 +329,36 @@ def test_what_a_siblings_body_is_changing_does_not_identify_a_step(world, log):
         return parallel(a=pages.turn, b=count, concurrency=2)
 
     assert world.start(flow).result == {"a": None, "b": 7}
+
+
+def test_a_branch_that_is_woken_does_not_change_its_item_twice(world, log):
+    @step
+    def hang():
+        until(Approval.objects.exists)
+        decide(Approval.objects.get(), actor=world.reviewer, approve=True)
+        return until(lambda: log)
+
+    def settle(invoice):
+        invoice["amount"] += 5
+        suspend_for("Pay?", connectors=[pay])
+        return pay(invoice["amount"])
+
+    def flow():
+        branch = partial(settle, {"amount": 100})
+        return parallel(slow=hang, eu=lambda: parallel(invoice=branch), concurrency=2)
+
+    run = world.start(flow)
+    assert (log, run.status) == ([("paid", 105, "EUR")], "completed")
+
+
+@pytest.mark.parametrize("concurrency", [1, 2])
+def test_a_branch_does_not_change_its_item_twice_around_an_overlap(world, log, concurrency):
+    meet = meeting(2)
+
+    def settle(invoice):
+        invoice["amount"] += 5
+        parallel(each(meet, 2), concurrency=2)
+        return note(invoice["amount"])
+
+    run = world.start(lambda: parallel(a=partial(settle, {"amount": 100}), concurrency=concurrency))
+    assert (log, run.result) == ([105], {"a": 105})

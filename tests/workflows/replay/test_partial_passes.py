@@ -195,3 +195,20 @@ def test_partial_passes_write_what_full_passes_do(world, monkeypatch, seed):
     partly = journal()
     monkeypatch.setattr(primitive, "WIDE", 10**6)
     assert partly == journal()
+
+
+def test_a_nested_join_does_not_have_its_branch_change_an_item_twice(world, log):
+    def flow():
+        amounts = dict.fromkeys("abcd", 100)
+
+        def region(name):
+            amounts[name] += 5
+            fan_out(ask, "xyz")
+            note(amounts[name])
+
+        fan_out(region)
+
+    run = world.start(flow)
+    for key in ("b.x", "b.y", "b.z"):
+        world.approve(run, key)
+    assert log == [105]

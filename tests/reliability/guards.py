@@ -56,6 +56,24 @@ GUARDS = {
         "elif False:",
         "workflows/primitives/test_overlapping_branches.py::test_any_order_of_finishing_gives_the_same_results_and_error",
     ),
+    "fresh variables for a branch that runs again": (
+        "workflows/primitives/parallel.py",
+        "if name not in ran:",
+        "if True:",
+        "workflows/replay/test_partial_passes.py::test_a_nested_join_does_not_have_its_branch_change_an_item_twice",
+    ),
+    "a held repeat stays held": (
+        "workflows/primitives/calls.py",
+        "if position in branch.context.journal.held_repeats:",
+        "if False:",
+        "approvals/grants/test_contradictions.py::test_a_repeat_stays_held_though_its_run_stalled_at_another_call",
+    ),
+    "a cancelled body's threads": (
+        "workflows/runtime/event_loop.py",
+        "wait(on_threads.copy())",
+        "pass",
+        "approvals/grants/test_late_outcomes.py::test_a_cancelled_async_body_is_running_for_as_long_as_its_thread_is",
+    ),
     "bodies under way are awaited": (
         "workflows/primitives/branches.py",
         "self._changed.wait_for(lambda: not self._helpers)",

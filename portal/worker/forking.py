@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from struct import Struct
 from typing import Any
 
@@ -22,7 +23,7 @@ def fork(main: Callable[[], object]) -> int:
     database = connections[DEFAULT_DB_ALIAS]
     if database.vendor == "sqlite":
         database.close()  # A child would take SQLite's record of our file locks for its own.
-    _flush_output()
+    flush_output()
     if pid := os.fork():
         return pid
     status = 1
@@ -30,10 +31,10 @@ def fork(main: Callable[[], object]) -> int:
         set_pdeathsig("SIGKILL")
         # A signal to the whole group is for the main process, which lets the steps finish. Unlike
         # SIG_IGN, a handler is not inherited by a program that a step starts.
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: None)
-        for number in (signal.SIGHUP, signal.SIGQUIT):
-            signal.signal(number, signal.SIG_DFL)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, lambda *_: None)
+        signal.signal(signal.SIGQUIT, signal.SIG_DFL)
         if database.connection:  # Closing it properly would end the parent's session.
             _inherited.append(database)
             os.close(database.connection.fileno())
@@ -43,13 +44,21 @@ def fork(main: Callable[[], object]) -> int:
     except BaseException:
         logger.exception("A process of the worker failed.")
     finally:
-        _flush_output()
+        flush_output()
         os._exit(status)
 
 
-def _flush_output() -> None:
+def let_forks_be_terminated() -> None:
+    """`multiprocessing` ends its processes with SIGTERM, which is held until each can take it."""
+    hold = partial(signal.pthread_sigmask, signal.SIG_BLOCK, [signal.SIGTERM])
+    release = partial(signal.pthread_sigmask, signal.SIG_UNBLOCK, [signal.SIGTERM])
+    os.register_at_fork(after_in_child=partial(signal.signal, signal.SIGTERM, signal.SIG_DFL))
+    os.register_at_fork(before=hold, after_in_parent=release, after_in_child=release)
+
+
+def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError):
+        with suppress(Exception):  # Its reader may have gone, or a step may have replaced it.
             stream.flush()
 
 
@@ -71,3 +80,7 @@ class Pipe:
     def receive(self, most: int) -> list[Any]:
         """Waits for at least one. Empty once every writer has gone."""
         return list(self._record.iter_unpack(os.read(self.reader, most * self._record.size)))
+
+    def close(self) -> None:
+        os.close(self.reader)
+        os.close(self.writer)

@@ -3,7 +3,6 @@
 import contextvars
 import logging
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -16,7 +15,7 @@ from workflows.runtime import event_loop, shutdown
 from workflows.runtime.executor import execute
 from workflows.runtime.watchdog import Watchdog
 
-from .forking import Pipe
+from .forking import Pipe, flush_output, let_forks_be_terminated
 
 logger = logging.getLogger(__name__)
 
@@ -40,13 +39,14 @@ class Runner:
         self._idle = 1
 
     def run(self, connections: int) -> None:
+        let_forks_be_terminated()
         pool.open(connections)
         _start(self._serve)
         _start(self._watch)
         while True:
             event_loop.call_unless_blocked(partial(self._reports.send, ALIVE, b""))
             time.sleep(tick_seconds() / 2)
-            sys.stdout.flush()  # What steps have printed. This process ends by being killed.
+            flush_output()  # What steps have printed. This process ends by being killed.
 
     def _serve(self) -> None:
         """Idle threads all wait on the pipe. The last one to take an order starts another."""
@@ -56,12 +56,12 @@ class Runner:
                 shutdown.request_of_this_process()
                 pool.open(1)
                 continue
-            with self._lock:
-                is_last = self._idle == 1
-                self._idle -= not is_last
             try:
-                if is_last:
-                    _start(self._serve)
+                with self._lock:
+                    self._idle -= 1
+                    if not self._idle:
+                        _start(self._serve)
+                        self._idle = 1
                 contextvars.Context().run(execute, run_pk, token.decode())
             except BaseException:
                 logger.exception("Run %s was left for the sweep to recover.", run_pk)

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from workflows.runtime import leases, presence, under_way
@@ -36,8 +37,6 @@ class RunnerProcess:
         self.given: dict[str, Given] = {}
         self.in_slots: dict[str, Given] = {}
         self._board = under_way.Board()
-        self._orders = Pipe(runner.ORDER, drops_when_full=True)
-        self.reports = Pipe(runner.REPORT, drops_when_full=False)
 
         def main() -> None:
             close_inherited()
@@ -46,7 +45,13 @@ class RunnerProcess:
             under_way.board = self._board
             runner.Runner(self._orders, self.reports).run(connections)
 
-        self.pid = fork(main)
+        with ExitStack() as if_it_fails:
+            self._orders = Pipe(runner.ORDER, drops_when_full=True)
+            if_it_fails.callback(self._orders.close)
+            self.reports = Pipe(runner.REPORT, drops_when_full=False)
+            if_it_fails.callback(self.reports.close)
+            self.pid = fork(main)
+            if_it_fails.pop_all()
         os.close(self._orders.reader)
         os.close(self.reports.writer)
 

@@ -87,8 +87,8 @@ class Supervisor:
         if run.crashes >= limits.CRASHES - 1:
             retiring = [runner.started for runner in self._runners if runner.is_retiring]
             if len(retiring) < MOST_RETIRING:
-                alone = self._start(connections=1)
-                alone.is_retiring = True
+                if alone := self._start(connections=1):
+                    alone.is_retiring = True
                 return alone
             if time.monotonic() - max(retiring) < settings.COUNTERSIGN_LEASE_SECONDS:
                 return None  # One of those may soon end, and the next tick finds this run again.
@@ -137,12 +137,18 @@ class Supervisor:
         for _ in range(RUNNERS - sum(not runner.is_retiring for runner in self._runners)):
             self._start(connections=1 if self._is_sqlite else 3)
 
-    def _start(self, connections: int) -> RunnerProcess:
+    def _start(self, connections: int) -> RunnerProcess | None:
+        """If the system has no room for one, the next tick tries again."""
+
         def close_inherited() -> None:
             for other in self._runners:
                 other.close_pipes()
 
-        self._runners.append(RunnerProcess(connections, close_inherited))
+        try:
+            self._runners.append(RunnerProcess(connections, close_inherited))
+        except OSError as error:
+            logger.error("A runner could not be started: %s", error)
+            return None
         return self._runners[-1]
 
     def _drop_finished(self, runners: list[RunnerProcess]) -> None:

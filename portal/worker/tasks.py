@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,7 @@ from portal.celery import app
 from portal.submissions import store
 from workflows.runtime import shutdown
 
-from . import supervision
+from . import housekeeping, supervision
 from .backlog import Pending
 from .runner import tick_seconds
 
@@ -74,6 +75,14 @@ class _Supervision(bootsteps.StartStopStep):
 
 
 app.steps["worker"].add(_Supervision)
+
+
+@signals.worker_init.connect
+def keep_our_pool(sender: Any, **_: object) -> None:
+    """Another would have a thread or process, and so a connection, for every slot."""
+    if sender.options.get("autoscale"):
+        sys.exit("Countersign cannot start: Remove --autoscale. An idle slot costs nothing.")
+    sender.pool_cls = housekeeping.Pool
 
 
 @signals.worker_shutting_down.connect

@@ -10,7 +10,7 @@ from .web import listen
 
 
 class Command(base.Command):
-    help = "Migrate, then run the web server, a worker and beat in this one process."
+    help = "Migrate, then run the web server, a worker and beat together."
     always_migrates = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -1,8 +1,10 @@
 """A default worker on PostgreSQL, and `serve` on SQLite, with steps that wait, hang and crash."""
 
 import os
+import resource
 import signal
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pytest
 
@@ -137,3 +139,39 @@ def test_a_step_that_crashes_its_process_stalls_no_other_run(site):
     for name in names:
         site.reach("hanging", name, "completed")
     assert site.pids("poison")[2] not in site.pids("bystander")
+
+
+def test_a_step_can_end_a_process_that_it_forked(site):
+    site.start("hanging", "forks", name="forks", how="end a process")
+    wait_for(lambda: site.status("hanging", "forks") in ("completed", "failed"), "the step")
+    assert site.status("hanging", "forks") == "completed"
+
+
+def test_output_that_cannot_be_written_ends_no_runner(site):
+    pid = site.hang("mute", "close the output")
+    wait_for_reports(site, 2)
+    site.finish("mute")
+    assert site.pids("mute") == [pid]
+
+
+def test_a_call_goes_on_while_no_new_runner_can_be_started(site):
+    pid = site.begin_call("scarce")
+    (other,) = site.states().keys() - {pid}
+    supervisor = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+    usual = resource.prlimit(supervisor, resource.RLIMIT_NOFILE)
+    resource.prlimit(supervisor, resource.RLIMIT_NOFILE, (4, usual[1]))
+    os.kill(other, signal.SIGKILL)
+    wait_for(lambda: [*site.states()] == [pid] or not is_running(pid), "a try at a new runner")
+    resource.prlimit(supervisor, resource.RLIMIT_NOFILE, usual)
+    site.finish("scarce", "calling")
+    assert site.pids("scarce") == [pid]
+
+
+def wait_for_reports(site, count):
+    seen = set()
+
+    def enough():
+        seen.update(site.query("SELECT seen_at FROM workflows_worker"))
+        return len(seen) > count
+
+    wait_for(enough, "the worker to report")

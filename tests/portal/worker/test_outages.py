@@ -139,10 +139,27 @@ def test_no_process_of_a_worker_outlives_its_main_one_or_its_supervisor(site, vi
     site.release(victim)
 
 
+def test_a_hangup_is_for_the_main_process_alone(site):
+    """Under nohup, a shell that closes still sends one to the whole group."""
+    worker = site.worker()
+    runner = site.hang("hangup")
+    for pid in (*children(worker.pid), runner):
+        os.kill(pid, signal.SIGHUP)
+    site.release("hangup")
+    wait_for(lambda: worker.poll() or site.status("hanging", "hangup") == "completed", "the step")
+    assert (worker.poll(), site.pids("hangup")) == (None, [runner])
+
+
+def test_autoscale_is_refused(site):
+    worker = site.worker("--autoscale=8,2")
+    assert worker.wait(45) == 1
+    assert "Remove --autoscale" in worker.log.read_text()
+
+
 def test_a_worker_for_housekeeping_alone_executes_no_runs(site):
     prefix = site.environment["COUNTERSIGN_QUEUE_PREFIX"]
     ((before,),) = site.query("SELECT now()")
-    worker = site.worker("-Q", f"{prefix}.sweeps,{prefix}.outbox")
+    worker = site.worker("-Q", f"{prefix}.sweeps,{prefix}.outbox", "--pool=processes", "-c2")
     wait_for_a_sweep(site, before)
     assert children(worker.pid) == []
 

@@ -2,10 +2,11 @@
 
 import asyncio
 import ctypes
+import multiprocessing
 import os
 import signal
 import time
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from functools import partial
 from pathlib import Path
 
@@ -70,7 +71,25 @@ def _crash(name):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def _end_a_process(name):
+    process = multiprocessing.get_context("fork").Process(target=time.sleep, args=[600])
+    process.start()
+    process.terminate()
+    process.join(30)
+    process.kill()
+    assert process.exitcode == -signal.SIGTERM
+
+
+def _close_the_output(name):
+    with open(os.devnull, "w") as closed:
+        pass
+    with redirect_stdout(closed):
+        return _wait(name)
+
+
 STEPS = {
+    "end a process": step(_end_a_process, name="end-a-process"),
+    "close the output": step(_close_the_output, name="close-the-output"),
     "wait": step(_wait, name="wait"),
     "await": step(_await, name="await"),
     "query": step(_query, name="query"),

@@ -1,7 +1,7 @@
 import json
 from typing import Any
 
-from django.db import models
+from django.db import connection, models
 from django.db.models.functions import Left
 from django.db.models.lookups import Exact
 
@@ -9,7 +9,9 @@ from workflows.validation.values import Json, encode
 
 
 def begins(field: str, prefix: str) -> models.Q:
-    """Not `startswith`, which ignores case on SQLite."""
+    """`startswith` is the quicker, but on SQLite it ignores case."""
+    if connection.vendor == "postgresql":
+        return models.Q((f"{field}__startswith", prefix))
     return models.Q(Exact(Left(field, len(prefix)), prefix))
 
 

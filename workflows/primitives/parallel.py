@@ -201,6 +201,8 @@ def _start(parent: Branch, position: str, names: list[str]) -> None:
 
 
 def _others_wait(parent: Branch, fork: str) -> bool:
+    if not parent.names:  # Every wait of the run is in one of these branches.
+        return parent.context.journal.open_suspensions > 0
     with parent.context.abort_on_error():
         return checkpoints.has_open_wait(parent.context.run.pk, fork)
 

@@ -28,8 +28,8 @@ DBOS = ("DBOS sync", "DBOS async")
 
 USUAL = {
     "slow": _against("200 runs with a one-second step", "slow_steps", 200, "Celery", *DBOS),
-    "celery": _against("Through Celery", "cycles", 400, "Celery", *DBOS),
-    "inline": _against("Inline", "cycles", 400, "inline", "LangGraph"),
+    "celery": _against("Through Celery", "cycles", 300, "Celery", *DBOS),
+    "inline": _against("Inline", "cycles", 300, "inline", "LangGraph"),
     "latency": _against("From decision to effect, idle", "idle_latency", 25, "Celery", *DBOS),
     "backlog": Row(
         "From decision to effect behind 200 two-second runs, against idle",
@@ -55,7 +55,7 @@ EXTRA = {
     "two-workers-slow": _against(
         "1,000 runs with a one-second step", "slow_steps", 1000, "two workers", "Celery"
     ),
-    "floor": _against("Inline, against no engine", "cycles", 400, "inline", "bare commits"),
+    "floor": _against("Inline, against no engine", "cycles", 300, "inline", "bare commits"),
     "cold-resume": _against(
         "Resuming after 1,000 steps, on a new worker", "cold_resume", 1000, "Celery", "DBOS sync"
     ),

@@ -76,7 +76,7 @@ class _Publisher:
 
 def publishing_on(connection: Connection) -> Callable[[str, tuple[object, ...]], None]:
     """It sends the least that Celery's protocol asks for, at a fraction of `send_task`'s cost."""
-    channel = connection.default_channel
+    channel: Any = connection.default_channel
     if connection.transport.driver_type == "redis":
         return partial(_push, channel.pool.get_connection())
     return partial(_publish, Producer(channel))

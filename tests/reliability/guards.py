@@ -233,6 +233,18 @@ GUARDS = {
 }
 # These guards matter, and their tests run, only there.
 ON_POSTGRESQL = {
+    "a connection closed midway is replaced": (
+        "workflows/db/outermost.py",
+        "if database.closed_in_transaction:",
+        "if False:",
+        "workflows/db/test_transactions.py::test_a_connection_lost_midway_commits_nothing_and_is_replaced",
+    ),
+    "a failed commit is not a receiver's failure": (
+        "workflows/store/locking.py",
+        "if transactions.has_ended():",
+        "if False:",
+        "workflows/db/test_transactions.py::test_a_commit_that_fails_is_not_taken_for_a_receivers_failure",
+    ),
     "ending frozen transactions": (
         "approvals/sweep.py",
         "lock_limits.end_frozen_transactions()",

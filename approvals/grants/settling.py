@@ -53,7 +53,7 @@ class UnsettledCall:
         return (
             f"The call to {self.connector} may still be running in {worker}, which is alive, so it "
             "may yet take effect. Wait until it ends: the worker then records how. Or stop that "
-            "worker. If the call has timed out or was cancelled, the worker replaces its process "
+            "worker. If the call has timed out, the worker replaces its process "
             "five minutes later by default, once its other work is done. Look in the other "
             "system only after that."
         )

@@ -1,6 +1,6 @@
 """Telling the workers that there is something to do, without ever waiting for the broker.
 
-A message may be lost or sent twice. The sweep finds the same work from rows.
+A message may be lost or sent twice. Workers find the same work from rows.
 """
 
 import base64

@@ -6,11 +6,14 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from django.conf import settings
+from django.db import Error, InterfaceError, OperationalError
 
 from workflows.connections.engine_pool import pool
+from workflows.connections.separation import Connections
 from workflows.runtime import event_loop, shutdown
 from workflows.runtime.executor import execute
 from workflows.runtime.watchdog import Watchdog
@@ -22,7 +25,7 @@ logger = logging.getLogger(__name__)
 # Orders are (kind, run, token), and reports (kind, token).
 ORDER, REPORT = "cq32s", "c32s"
 EXECUTE, RETIRE = b"x", b"r"
-DONE, SLOT_FREED, ALIVE = b"d", b"f", b"a"
+DONE, SLOT_FREED, ALIVE, CUT_OFF = b"d", b"f", b"a", b"c"
 
 _MOST_IDLE_THREADS = 8
 
@@ -38,14 +41,15 @@ class Runner:
         self._lock = threading.Lock()
         self._idle = 1
 
-    def run(self, connections: int) -> None:
+    def run(self) -> None:
         let_forks_be_terminated()
-        pool.open(connections)
+        pool.open()
         _start(self._serve)
         _start(self._watch)
         while True:
-            event_loop.call_unless_blocked(partial(self._reports.send, ALIVE, b""))
             time.sleep(tick_seconds() / 2)
+            state = ALIVE if pool.has_connection() else CUT_OFF
+            event_loop.call_unless_blocked(partial(self._reports.send, state, b""))
             flush_output()  # What steps have printed. This process ends by being killed.
 
     def _serve(self) -> None:
@@ -54,7 +58,6 @@ class Runner:
             kind, run_pk, token = orders[0]
             if kind == RETIRE:
                 shutdown.request_of_this_process()
-                pool.open(1)
                 continue
             try:
                 with self._lock:
@@ -63,6 +66,8 @@ class Runner:
                         _start(self._serve)
                         self._idle = 1
                 contextvars.Context().run(execute, run_pk, token.decode())
+            except (OperationalError, InterfaceError) as error:
+                logger.warning("Run %s must wait for the database: %s", run_pk, error)
             except BaseException:
                 logger.exception("Run %s was left for the sweep to recover.", run_pk)
             self._reports.send(DONE, token)
@@ -75,6 +80,9 @@ class Runner:
     def _watch(self) -> None:
         watchdog = Watchdog(lambda lease: self._reports.send(SLOT_FREED, lease.token.encode()))
         while True:
+            if not pool.has_connection():  # It gets no runs until it has.
+                with suppress(Error), Connections().for_engine():
+                    pass
             time.sleep(tick_seconds())
             try:
                 watchdog.look(tick_seconds())

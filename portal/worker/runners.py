@@ -27,9 +27,10 @@ class Given:
 
 
 class RunnerProcess:
-    def __init__(self, connections: int, close_inherited: Callable[[], None]) -> None:
+    def __init__(self, close_inherited: Callable[[], None]) -> None:
         self.key, self.started = presence.new_key(), time.monotonic()
-        self.is_retiring = self.has_ended = False
+        self.is_retiring = self.has_ended = self._is_cut_off = False
+        self.exit_code = 0
         self.frozen_since: float | None = None
         self.silent_ticks = self._abandoned = 0
         self.bodies: list[under_way.Entry] = []
@@ -43,7 +44,7 @@ class RunnerProcess:
             self.close_pipes()
             presence.adopt(self.key)
             under_way.board = self._board
-            runner.Runner(self._orders, self.reports).run(connections)
+            runner.Runner(self._orders, self.reports).run()
 
         with ExitStack() as if_it_fails:
             self._orders = Pipe(runner.ORDER, drops_when_full=True)
@@ -65,7 +66,8 @@ class RunnerProcess:
 
     @property
     def takes_runs(self) -> bool:
-        return self.responds and not self.is_retiring and self._abandoned < _MOST_ABANDONED
+        is_fit = self.responds and self._abandoned < _MOST_ABANDONED
+        return is_fit and not (self.is_retiring or self._is_cut_off)
 
     @property
     def state(self) -> str:
@@ -81,9 +83,9 @@ class RunnerProcess:
             or any(0 < body.give_up_at < time.time() for body in self.bodies)
         )
 
-    def has_work_worth_finishing(self) -> bool:
+    def has_work_worth_finishing(self, *, needs_room: bool = False) -> bool:
         bodies = self._board.entries()
-        hopeless = [body for body in bodies if body.is_hopeless]
+        hopeless = [body for body in bodies if body.is_hopeless(needs_room)]
         held_up = {body.run_pk for body in hopeless}
         if self.responds:  # Else it cannot say that such a run has given up its slot.
             held_up -= {given.lease.run_pk for given in self.in_slots.values()}
@@ -106,8 +108,8 @@ class RunnerProcess:
         if not reports:
             self.kill()
         for kind, token in reports:
-            if kind == runner.ALIVE:
-                self.silent_ticks = 0
+            if kind in (runner.ALIVE, runner.CUT_OFF):
+                self.silent_ticks, self._is_cut_off = 0, kind == runner.CUT_OFF
             else:
                 self.in_slots.pop(token.decode(), None)
                 if kind == runner.DONE:
@@ -123,13 +125,16 @@ class RunnerProcess:
         pid, status = os.waitpid(self.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
         if pid:
             self.frozen_since = time.monotonic() if os.WIFSTOPPED(status) else None
-            self.has_ended = os.WIFEXITED(status) or os.WIFSIGNALED(status)
+            if os.WIFEXITED(status) or os.WIFSIGNALED(status):
+                self._ended(status)
 
     def kill(self) -> None:
         if not self.has_ended:
             os.kill(self.pid, signal.SIGKILL)
-            os.waitpid(self.pid, 0)
-            self.has_ended = True
+            self._ended(os.waitpid(self.pid, 0)[1])
+
+    def _ended(self, status: int) -> None:
+        self.has_ended, self.exit_code = True, os.waitstatus_to_exitcode(status)
 
     def close_pipes(self) -> None:
         """The supervisor's ends."""

@@ -87,7 +87,7 @@ class Supervisor:
         if run.crashes >= limits.CRASHES - 1:
             retiring = [runner.started for runner in self._runners if runner.is_retiring]
             if len(retiring) < MOST_RETIRING:
-                if alone := self._start(connections=1):
+                if alone := self._start():
                     alone.is_retiring = True
                 return alone
             if time.monotonic() - max(retiring) < settings.COUNTERSIGN_LEASE_SECONDS:
@@ -97,7 +97,9 @@ class Supervisor:
     def _tick(self) -> None:
         for runner in self._runners:
             runner.look()
-        self._drop_finished([runner for runner in self._runners if runner.is_retiring])
+        retiring = [runner for runner in self._runners if runner.is_retiring]
+        due = [r for r in self._runners if r.needs_replacing and not r.is_retiring]
+        self._drop_finished(retiring, needs_room=bool(due) and len(retiring) >= MOST_RETIRING)
         self._replace_runners()
         try:
             self._use_database()
@@ -125,7 +127,8 @@ class Supervisor:
 
     def _replace_runners(self) -> None:
         for runner in [runner for runner in self._runners if runner.has_ended]:
-            logger.error("Runner %s died. Its runs will be recovered.", runner.pid)
+            message = "Runner %s died with status %s. Its runs will be recovered."
+            logger.error(message, runner.pid, runner.exit_code)
             self._drop(runner)
         if shutdown.requested():
             return
@@ -135,9 +138,9 @@ class Supervisor:
                 logger.warning("Runner %s has code that it cannot stop, and retires.", runner.pid)
                 runner.retire()
         for _ in range(RUNNERS - sum(not runner.is_retiring for runner in self._runners)):
-            self._start(connections=1 if self._is_sqlite else 3)
+            self._start()
 
-    def _start(self, connections: int) -> RunnerProcess | None:
+    def _start(self) -> RunnerProcess | None:
         """If the system has no room for one, the next tick tries again."""
 
         def close_inherited() -> None:
@@ -145,15 +148,16 @@ class Supervisor:
                 other.close_pipes()
 
         try:
-            self._runners.append(RunnerProcess(connections, close_inherited))
+            self._runners.append(RunnerProcess(close_inherited))
         except OSError as error:
             logger.error("A runner could not be started: %s", error)
             return None
         return self._runners[-1]
 
-    def _drop_finished(self, runners: list[RunnerProcess]) -> None:
-        for runner in [runner for runner in runners if not runner.has_work_worth_finishing()]:
-            self._drop(runner)
+    def _drop_finished(self, runners: list[RunnerProcess], needs_room: bool = False) -> None:
+        for runner in runners.copy():
+            if not runner.has_work_worth_finishing(needs_room=needs_room):
+                self._drop(runner)
 
     def _drop(self, runner: RunnerProcess) -> None:
         runner.kill()

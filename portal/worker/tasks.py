@@ -1,7 +1,6 @@
 """Celery tasks and the worker's life cycle. Each task is a few lines around one plain function."""
 
 import logging
-import math
 import sys
 import time
 from collections.abc import Callable
@@ -20,7 +19,7 @@ from . import housekeeping, supervision
 from .backlog import Pending
 from .runner import tick_seconds
 
-_outage_at = -math.inf
+_outage_at = time.monotonic()  # This process may have started as an outage ended.
 
 
 def _on_arrival(task: Any, *_: object, **__: object) -> Callable[..., None]:

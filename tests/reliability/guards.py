@@ -287,6 +287,12 @@ ON_POSTGRESQL = {
         "if not loan or",
         "workflows/connections/test_step_pool.py::test_a_step_that_could_leave_state_keeps_its_connection_and_no_other_gets_it",
     ),
+    "connection for calls": (
+        "workflows/connections/step_pool.py",
+        "if loan.borrower.is_call())",
+        "if False)",
+        "workflows/connections/test_step_pool.py::test_a_call_gets_a_connection_while_steps_hold_all_that_they_may",
+    ),
     "reserved connection": (
         "workflows/connections/step_pool.py",
         "other.borrower.may_wait_for(loan.borrower)",
@@ -312,7 +318,8 @@ IN_A_WORKER = {
         "portal/worker/supervisor.py",
         "if not r.frozen_since for lease",
         "if r.responds for lease",
-        "portal/worker/test_hanging_steps.py::test_a_step_that_blocks_its_process_keeps_its_lease_and_stops_nothing_else[worker-hold the GIL]",
+        "portal/worker/test_hanging_steps.py::test_a_step_that_blocks_its_process_keeps_its_lease_and_stops_nothing_else"
+        "[worker-hold the GIL]",
     ),
     "no renewal while frozen": (
         "portal/worker/supervisor.py",
@@ -322,8 +329,8 @@ IN_A_WORKER = {
     ),
     "healthy call outlasts retirement": (
         "portal/worker/supervisor.py",
-        "if not runner.has_work_worth_finishing()]",
-        "]",
+        "if not runner.has_work_worth_finishing(needs_room=needs_room):",
+        "if True:",
         "portal/worker/test_hanging_steps.py::test_a_runner_that_gathers_hung_bodies_is_replaced_once_its_healthy_call_has_ended[worker]",
     ),
     "last chance alone": (
@@ -349,6 +356,12 @@ IN_A_WORKER = {
         "began - _outage_at > 10 * tick_seconds()",
         "True",
         "portal/worker/test_outages.py::test_a_step_that_outlasts_an_outage_keeps_its_lease",
+    ),
+    "no runs for a runner that is cut off": (
+        "portal/worker/runners.py",
+        "or self._is_cut_off)",
+        ")",
+        "portal/worker/test_outages.py::test_a_runner_that_cannot_connect_leaves_the_runs_to_one_that_is_connected",
     ),
     "acknowledging at once": (
         "portal/worker/tasks.py",

@@ -11,9 +11,9 @@ from workflows.runtime import borrowers
 
 @pytest.fixture
 def step_pool(transactional_db, settings, monkeypatch):
-    """As in a worker's runner, with three places. The test's own connection is not among them."""
+    """As in a worker's runner, with four places. The test's own connection is not among them."""
     connection.ensure_connection()
-    settings.COUNTERSIGN_STEP_CONNECTIONS = 3
+    settings.COUNTERSIGN_STEP_CONNECTIONS = 4
     monkeypatch.setattr(pooling, "MOMENT_SECONDS", 0.1)
     monkeypatch.setattr(connections, "create_connection", connections.create_connection)
     limit_connections(borrowers.current)

@@ -12,6 +12,8 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS, Error, connections
 from django.db.utils import load_backend
 
+# SQLite has one writer, and threads that wait here take turns more fairly than at its lock.
+_SIZE = 1 if connections[DEFAULT_DB_ALIAS].vendor == "sqlite" else 2
 # A connection that was idle for longer is tested before use, since the server may have restarted.
 _TRUSTED_SECONDS = 1
 
@@ -25,19 +27,15 @@ class Pool:
 
     def _reset(self) -> None:
         self.is_open = False
-        self._size, self._keepers = 3, 0
+        self._keepers = 0
         self._lock = threading.Lock()
         self._members: list[Any] = []
         self._idle: list[Any] = []
         self._waiting: deque[SimpleQueue[Any]] = deque()
 
-    def open(self, size: int) -> None:
-        """From now on, every executor uses the pool. Call it again to change the size."""
-        with self._lock:
-            self.is_open, self._size = True, size
-            idle, self._idle = self._idle, []
-        for database in idle:
-            self.give_back(database)
+    def open(self) -> None:
+        """From now on, every executor uses the pool."""
+        self.is_open = True
 
     @contextmanager
     def kept(self) -> Iterator[None]:
@@ -65,7 +63,7 @@ class Pool:
                 if time.monotonic() - database.idle_since > _TRUSTED_SECONDS:
                     database.health_check_done = False
                 return database
-            if len(self._members) < self._size:
+            if len(self._members) < _SIZE:
                 self._members.append(_new())
                 return self._members[-1]
             turn: SimpleQueue[Any] = SimpleQueue()
@@ -80,10 +78,7 @@ class Pool:
         with self._lock:
             if not (self.is_open or self._keepers):
                 _close(database)
-            if len(self._members) > self._size:
-                self._members.remove(database)
-                _close(database)
-            elif self._waiting:
+            if self._waiting:
                 self._waiting.popleft().put(database)
             else:
                 database.idle_since = time.monotonic()

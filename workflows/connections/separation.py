@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, Error, connections
+from django.db.backends.signals import connection_created
 
 from workflows.store import postgresql
 
@@ -46,7 +47,7 @@ class Connections:
         return nullcontext() if current in pool else _Borrowing(storage)
 
     def for_fresh_start(self) -> AbstractContextManager[None]:
-        """`for_engine`, but one through a pooler connects anew, and so looks for a restore."""
+        """`for_engine`, but one through a pooler is checked as a new one is, for a restore."""
         return self.for_engine() if self._callers else _Borrowing(self._here(), is_fresh=True)
 
     def for_workflow_code(self) -> AbstractContextManager[None]:
@@ -112,11 +113,11 @@ class _Borrowing:
             self.database = pool.take()
             self.before = _swap(self.storage, self.database)
             try:
-                if self.is_fresh and self.database.close_at is not None:
-                    self.database.close()
                 if not (self.database.connection and self.database.health_check_done):
                     self.database.close_if_health_check_failed()
                     self.database.ensure_connection()
+                if self.is_fresh and self.database.close_at is not None:
+                    connection_created.send(type(self.database), connection=self.database)
                 return
             except BaseException as error:
                 self.__exit__()

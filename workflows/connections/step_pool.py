@@ -1,5 +1,6 @@
 """Lends PostgreSQL connections to workflow code, within one limit for all of a worker's runners."""
 
+import logging
 import os
 import select
 import socket
@@ -15,14 +16,19 @@ from workflows.store import postgresql
 
 from .places import Places
 
+logger = logging.getLogger(__name__)
+
 # How long a connection stays open with no use, or with a step that nothing waits for.
 MOMENT_SECONDS = 1.0
 _POLL_SECONDS = 0.02
+_WORRYING_SECONDS = 30
 _RESERVED_TURN_SECONDS = 0.25
 
 
 class Borrower(Protocol):
     """The step, call or workflow function that a thread works for."""
+
+    def is_call(self) -> bool: ...
 
     def is_stopped(self) -> bool: ...
 
@@ -72,12 +78,14 @@ class StepPool:
     """First come, first served.
 
     The last place is only for a thread whose own step holds a connection. Otherwise steps that each
-    hold one and wait for a thread that needs another would wait for ever.
+    hold one and wait for a thread that needs another would wait for ever. The one before it is
+    only for connectors, so that steps which hang cannot keep an approved call waiting.
     """
 
     def __init__(self, size: int) -> None:
         self._places = Places(size)
-        self._ordinary, self._reserved = range(size - 1), range(size - 1, size)
+        self._ordinary, self._for_calls = range(size - 2), range(size - 2, size - 1)
+        self._reserved = range(size - 1, size)
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
@@ -97,7 +105,9 @@ class StepPool:
                 self._is_tended = True
             self._waiting.append(loan)
             self._grant()
-        loan.granted.wait()
+        if not loan.granted.wait(_WORRYING_SECONDS):
+            logger.warning("A step is waiting for one of COUNTERSIGN_STEP_CONNECTIONS.")
+            loan.granted.wait()
 
     def give_back(self, loan: Loan, *, reusable: bool) -> None:
         with self._lock:
@@ -122,6 +132,9 @@ class StepPool:
     def _grant(self) -> None:
         while self._waiting and (seat := self._find(self._ordinary)):
             self._lend(self._waiting[0], seat)
+        call = next((loan for loan in self._waiting if loan.borrower.is_call()), None)
+        if call and (seat := self._find(self._for_calls)):
+            self._lend(call, seat)
         is_lent = any(loan.seat.place in self._reserved for loan in self._lent)
         if is_lent or time.monotonic() < self._next_reserved_turn:
             return

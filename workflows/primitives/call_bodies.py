@@ -59,6 +59,8 @@ class CallBody:
                 cause = type(error and (error.__cause__ or error)).__name__
                 self._report(Type.CALL_UNKNOWN, {"error": {"type": cause, "message": why}})
         finally:
+            if self._step and self._step.body:
+                self._step.body.end()
             _ours.discard(self._id)
 
     def begin(self, change: RunChange, type: Event.Type, data: dict[str, Json]) -> None:

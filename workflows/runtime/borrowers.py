@@ -14,6 +14,9 @@ class Borrower:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Borrower) and self.scope is other.scope
 
+    def is_call(self) -> bool:
+        return isinstance(self.scope, StepContext) and self.scope.is_call
+
     def is_stopped(self) -> bool:
         """By a timeout or a cancel. A call never is, since how it ends still matters."""
         step = self.scope

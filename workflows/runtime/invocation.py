@@ -54,7 +54,8 @@ def invoke(
             return _run_within(timeout, step_context, name, function, on_late)
     finally:
         context.bodies.discard(body)
-        if not step_context.timed_out:
+        # A call stays under way until its outcome is recorded, so that nothing ends its process.
+        if not (step_context.timed_out or step_context.is_call):
             body.end()
 
 

@@ -23,16 +23,24 @@ _LAST_CHANCE = {STEP: 2, CALL: 10, WORKFLOW: 0.2}
 class Entry(NamedTuple):
     run_pk: int
     since: float
-    # From when its process may be ended over it, if it has a timeout or was abandoned. Else 0.
+    # From when its process may be ended over it, or 0 for never.
     give_up_at: float
     kind: str
     abandoned: bool
     name: str
 
+    def is_hopeless(self, needs_room: bool) -> bool:
+        """Whether its process may be ended over it.
+
+        A cancelled run's call has no time limit, unless its process keeps another from retiring.
+        """
+        if self.abandoned and (self.kind != CALL or (needs_room and self._is_old)):
+            return True
+        return 0 < self.give_up_at < time.time()
+
     @property
-    def is_hopeless(self) -> bool:
-        """Ending its process would lose nothing that is still wanted."""
-        return 0 < self.give_up_at < time.time() or (self.abandoned and self.kind != CALL)
+    def _is_old(self) -> bool:
+        return self.since + _last_chance(self.kind) < time.time()
 
 
 class Board:
@@ -79,7 +87,7 @@ class Body:
         self.kind = kind
         self._lock = threading.Lock()
         self._stops: list[Callable[[], object]] | None = []
-        give_up_at = 0 if timeout is None else _give_up_at(kind) + timeout
+        give_up_at = 0 if timeout is None else time.time() + timeout + _last_chance(kind)
         self._entry = Entry(run_pk, time.time(), give_up_at, kind, False, name)
         self._place = board.post(self._entry) if board else None
 
@@ -94,9 +102,10 @@ class Body:
         """Nothing waits for it any more."""
         with self._lock:
             if board and self._place is not None and not self._entry.abandoned:
-                self._entry = self._entry._replace(
-                    abandoned=True, give_up_at=_give_up_at(self.kind)
-                )
+                self._entry = self._entry._replace(abandoned=True)
+                if self.kind != CALL:
+                    give_up_at = time.time() + _last_chance(self.kind)
+                    self._entry = self._entry._replace(give_up_at=give_up_at)
                 board.post(self._entry, self._place)
             stops = (self._stops or []) if stop else []
             if stop:
@@ -111,5 +120,5 @@ class Body:
             self._place, self._stops = None, []
 
 
-def _give_up_at(kind: str) -> float:
-    return float(time.time() + _LAST_CHANCE[kind] * settings.COUNTERSIGN_LEASE_SECONDS)
+def _last_chance(kind: str) -> float:
+    return float(_LAST_CHANCE[kind] * settings.COUNTERSIGN_LEASE_SECONDS)

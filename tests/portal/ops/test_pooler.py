@@ -34,7 +34,7 @@ from workflows.runtime.executor import execute
 run_pk = Run.objects.get().pk
 restores.watch()
 connection.close()
-pool.open(1)
+pool.open()
 execute(0)
 psycopg.connect(os.environ["DATABASE_URL"], autocommit=True).execute({NEW_TIMELINE!r})
 execute(run_pk)

@@ -77,6 +77,15 @@ def test_a_cancel_frees_the_slot_and_stops_an_async_step(site):
     wait_for(lambda: not is_running(site.pids("deaf")[0]), "the other's process to be replaced")
 
 
+def test_a_cancel_frees_a_call_s_slot_and_lets_it_finish(site):
+    site.begin_call("ongoing")
+    site.call("reviewer", "/workflows/calling/runs/ongoing/cancel", {}).raise_for_status()
+    wait_for(lambda: [body["abandoned"] for body in site.reported("work")] == [True], "the slot")
+    assert site.reported("busy") == 0
+    site.release("ongoing")
+    wait_for(lambda: "call_completed" in str(site.read("/workflows/calling/runs/ongoing/events")))
+
+
 def test_a_runner_that_gathers_hung_bodies_is_replaced_once_its_healthy_call_has_ended(site):
     pid = site.begin_call("healthy")
     for n in range(80):

@@ -78,6 +78,22 @@ def test_a_worker_goes_on_while_the_database_refuses_new_connections(site):
     assert site.pids("refused") == [pid]
 
 
+def test_a_runner_that_cannot_connect_leaves_the_runs_to_one_that_is_connected(site):
+    worker = site.worker()
+    connected = site.hang("connected")
+    (supervisor,) = children(worker.pid)
+    os.kill(supervisor, signal.SIGSTOP)
+    site.start("hanging", "offered", name="offered")
+    with refusing_connections(site):
+        (other,) = set(children(supervisor)) - {connected}
+        os.kill(other, signal.SIGKILL)
+        os.kill(supervisor, signal.SIGCONT)
+        assert wait_for(lambda: site.pids("offered"), "the run to begin") == [connected]
+    for name in ("connected", "offered"):
+        site.finish(name)
+    assert f"Runner {other} died with status -9" in worker.log.read_text()
+
+
 def test_a_step_that_outlasts_an_outage_keeps_its_lease(site):
     worker = site.worker()
     pid = site.hang("outlasting")

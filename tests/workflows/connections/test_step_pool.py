@@ -14,11 +14,13 @@ from django.db.backends.postgresql.base import DatabaseWrapper
 from django.db.backends.signals import connection_created
 from django.db.models import Func, TextField, Value
 
+from approvals.gates.decisions import decide
 from approvals.runs import start_run
+from approvals.sdk import connector
 from tests.support.processes import wait_for
 from workflows.connections.places import Places
 from workflows.runtime.executor import execute
-from workflows.sdk import step
+from workflows.sdk import step, suspend_for
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("step_pool")]
 
@@ -133,6 +135,25 @@ if connection.vendor == "postgresql":
             runs = [start_run(workflow, {}, actor=world.requester)[0].pk for _ in range(2)]
             results = [run.result for run in threads.map(execute_apart, runs)]
         assert results == [[True] * 3] * 2
+
+    def test_a_call_gets_a_connection_while_steps_hold_all_that_they_may(world):
+        all_hold, paid = threading.Barrier(3, timeout=10), threading.Event()
+        pay = connector("pay", timeout=10)(lambda: Group.objects.exists() and paid.set())
+
+        @step
+        def hangs():
+            with transaction.atomic():
+                all_hold.wait()
+                return paid.wait(20)
+
+        run = world.start(world.define(lambda: [suspend_for("?", connectors=[pay]), pay()], "pay"))
+        decide(world.gate(run), actor=world.reviewer, approve=True)
+        workflow = world.define(lambda: hangs())
+        runs = [start_run(workflow, {}, actor=world.requester)[0].pk for _ in range(2)]
+        with ThreadPoolExecutor(2) as threads:
+            threads.map(execute_apart, runs)
+            all_hold.wait()
+            assert execute(run.pk).status == "completed"
 
     def execute_apart(pk):
         connections["default"] = DatabaseWrapper(connection.settings_dict)  # As the engine's are.

@@ -4,7 +4,7 @@ from workflows.primitives.middleware import RefuseWait, Wait
 from workflows.primitives.parallel import parallel
 from workflows.primitives.steps import now, step
 from workflows.primitives.suspensions import sleep, suspend_for
-from workflows.runtime.invocation import idempotency_key
+from workflows.runtime.bodies.invocation import idempotency_key
 from workflows.runtime.registry import workflow
 
 from .errors import Expired, FileConflict, NotInWorkflow, Rejected, StepFailed, Unretainable

@@ -24,8 +24,8 @@ import pydantic
 from approvals.gates.terms import Call
 from workflows.errors import InvalidInput
 from workflows.primitives.attempts import check_retries
-from workflows.primitives.calls import guarded_call
-from workflows.primitives.guards import GuardedCall
+from workflows.primitives.calls.guarded import guarded_call
+from workflows.primitives.calls.protocol import GuardedCall
 from workflows.runtime.registry import require_no_generator
 from workflows.validation.durations import Duration, to_timeout
 from workflows.validation.names import check_name

@@ -12,7 +12,7 @@ from approvals.models import Grant
 from workflows import actions
 from workflows.errors import AlreadyFinal, InvalidInput, RunConflict
 from workflows.models import Event, Run
-from workflows.primitives import call_bodies
+from workflows.primitives.calls import bodies
 from workflows.runtime import registry
 from workflows.store.locking import RunChange, locked
 from workflows.validation.values import Json, digest, validate_for_storage
@@ -47,7 +47,7 @@ class UnsettledCall:
     @cached_property
     def why_not_failed(self) -> str:
         """Empty if an operator may say that it did not take effect."""
-        worker = self.event and not self.is_held and call_bodies.running_on(self.event)
+        worker = self.event and not self.is_held and bodies.running_on(self.event)
         if not worker:
             return ""
         return (

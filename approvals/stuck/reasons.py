@@ -9,7 +9,7 @@ from django.db import models
 from approvals.access import Permission
 from approvals.models import Approval
 from workflows.models import Run
-from workflows.runtime import under_way
+from workflows.runtime.bodies import under_way
 
 
 class Reason(models.TextChoices):

@@ -14,7 +14,7 @@ from rest_framework.fields import (
 from approvals.models import Approval
 from approvals.runs import Action
 from workflows.models import Event, Run
-from workflows.runtime.under_way import KINDS
+from workflows.runtime.bodies.under_way import KINDS
 from workflows.validation.values import Json
 
 from .preloading import preload_approvals, preload_runs

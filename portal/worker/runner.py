@@ -14,7 +14,8 @@ from django.db import Error, InterfaceError, OperationalError
 
 from workflows.connections.engine_pool import pool
 from workflows.connections.separation import Connections
-from workflows.runtime import event_loop, shutdown
+from workflows.runtime import shutdown
+from workflows.runtime.bodies import event_loop
 from workflows.runtime.executor import execute
 from workflows.runtime.watchdog import Watchdog
 

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from workflows.runtime import leases, presence, under_way
+from workflows.runtime import leases, presence
+from workflows.runtime.bodies import under_way
 from workflows.runtime.leases import Lease
 
 from . import runner

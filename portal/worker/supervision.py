@@ -9,7 +9,8 @@ from django.db import connection
 
 from portal.ops.startup import warm_up
 from workflows.connections.steps import limit_connections
-from workflows.runtime import borrowers, shutdown
+from workflows.runtime import shutdown
+from workflows.runtime.bodies import borrowers
 
 from .backlog import Pending
 from .forking import Pipe, fork

@@ -6,7 +6,7 @@ from django.db import connection, connections
 from tests.support.processes import wait_for
 from workflows.connections import step_pool as pooling
 from workflows.connections.steps import limit_connections
-from workflows.runtime import borrowers
+from workflows.runtime.bodies import borrowers
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from workflows import positions
-from workflows.runtime.context import Branch
+from workflows.runtime.branch import Branch
 from workflows.validation.values import Json
 
 from .suspensions import wait_for_timer

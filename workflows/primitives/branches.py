@@ -16,7 +16,8 @@ from django.db import InterfaceError, OperationalError
 from workflows import limits
 from workflows.connections.engine_pool import pool
 from workflows.replay.journal import JournalRow
-from workflows.runtime.context import Branch, RunContext
+from workflows.runtime.branch import Branch
+from workflows.runtime.context import RunContext
 from workflows.runtime.interrupts import Aborted, Interrupt
 from workflows.store import checkpoints
 

@@ -8,9 +8,11 @@ from typing import Any, NoReturn
 from workflows import limits, positions
 from workflows.errors import Unretainable
 from workflows.models import Event, Suspension
-from workflows.runtime.context import Branch, Descent, RunContext, current_branch
+from workflows.runtime.bodies.invocation import describe_error
+from workflows.runtime.branch import Branch, Descent
+from workflows.runtime.context import RunContext
+from workflows.runtime.current import current_branch
 from workflows.runtime.interrupts import JournalStale, Suspended
-from workflows.runtime.invocation import describe_error
 from workflows.runtime.registry import require_plain_function
 from workflows.store import checkpoints
 from workflows.store.transitions import end_suspension

@@ -13,8 +13,10 @@ from workflows.errors import ResultRefused
 from workflows.models import Event
 from workflows.replay.fingerprints import Fingerprint
 from workflows.replay.step_identity import Globals, StepIdentity
-from workflows.runtime import invocation, outcomes, scopes
-from workflows.runtime.context import Branch, StepContext, current_branch, require_plain_call
+from workflows.runtime import scopes
+from workflows.runtime.bodies import invocation, outcomes
+from workflows.runtime.branch import Branch
+from workflows.runtime.current import StepContext, current_branch, require_plain_call
 from workflows.runtime.registry import require_no_generator
 from workflows.store.branch_files import View
 from workflows.validation.durations import Duration, to_timeout

@@ -10,7 +10,8 @@ from django.conf import settings
 from workflows import limits
 from workflows.errors import Expired, Rejected, SecretDetected, Unretainable
 from workflows.models import Event, Run, Suspension
-from workflows.runtime.context import Branch, LastGate, current_branch
+from workflows.runtime.branch import Branch, LastGate
+from workflows.runtime.current import current_branch
 from workflows.runtime.interrupts import Stall
 from workflows.schemas.validation import validate_schema
 from workflows.store import queries, rows

@@ -2,8 +2,8 @@
 
 import os
 
-from workflows.runtime import event_loop
-from workflows.runtime.context import current_step
+from workflows.runtime.bodies import event_loop
+from workflows.runtime.current import current_step
 from workflows.store import files
 
 

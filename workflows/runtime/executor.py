@@ -16,9 +16,10 @@ from workflows.store.transitions import end_run, flag_unknown_outcomes, open_sus
 from workflows.validation.values import error_text, validate_for_storage
 
 from . import interrupts, leases, registry
-from .context import Branch, RunContext
-from .invocation import describe_error
-from .outcomes import outcome_at
+from .bodies.invocation import describe_error
+from .bodies.outcomes import outcome_at
+from .branch import Branch
+from .context import RunContext
 
 logger = logging.getLogger(__name__)
 Status = Run.Status

@@ -12,8 +12,10 @@ from workflows.models import Run
 from workflows.store.locking import LeaseLost
 from workflows.store.transitions import stall
 
-from . import leases, scopes, under_way
-from .context import Branch, RunContext
+from . import leases, scopes
+from .bodies import under_way
+from .branch import Branch
+from .context import RunContext
 from .executor import passes
 from .interrupts import Aborted
 from .leases import Lease

@@ -21,8 +21,9 @@ from approvals.sweep import sweep
 from tests.support.effects import WorkerDied, dies, failing, note, pay
 from workflows.errors import RunConflict
 from workflows.models import Run, Worker
-from workflows.primitives import call_bodies
-from workflows.runtime import leases, outcomes, presence, scopes, under_way
+from workflows.primitives.calls import bodies
+from workflows.runtime import leases, presence, scopes
+from workflows.runtime.bodies import outcomes, under_way
 from workflows.runtime.executor import execute
 from workflows.sdk import parallel, suspend_for
 
@@ -82,8 +83,8 @@ def test_a_process_is_worth_keeping_while_it_has_an_outcome_to_record(
 
 
 def test_an_executor_does_not_stall_at_a_call_that_has_just_ended(world, slow_bank, monkeypatch):
-    bank, stall = slow_bank(), call_bodies.stall_unknown
-    monkeypatch.setattr(call_bodies, "stall_unknown", lambda *at: bank.answer() or stall(*at))
+    bank, stall = slow_bank(), bodies.stall_unknown
+    monkeypatch.setattr(bodies, "stall_unknown", lambda *at: bank.answer() or stall(*at))
     run = world.approve(world.start(bank.transfer))
     assert (run.result, world.events(run, "run_stalled")) == ("wired", [])
 
@@ -124,7 +125,7 @@ def test_a_repeat_that_ends_second_yields_to_the_first_outcome(world, log):
         return "second"
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(call_bodies.CallBody, "__enter__", lambda body: bodies.append(body) or body)
+        patch.setattr(bodies.CallBody, "__enter__", lambda body: bodies.append(body) or body)
         run = world.start(gated(send))
         dies(world.approve, run)
         Run.objects.update(due_at=timezone.now())
@@ -160,7 +161,7 @@ def test_another_process_knows_a_running_body_from_the_journal(
 
 @pytest.fixture
 def as_a_worker(monkeypatch):
-    monkeypatch.setattr(call_bodies, "pool", SimpleNamespace(is_open=True))
+    monkeypatch.setattr(bodies, "pool", SimpleNamespace(is_open=True))
 
 
 def test_a_worker_says_so_when_a_body_is_cut_short(world, as_a_worker):
@@ -281,8 +282,8 @@ if connection.vendor == "postgresql":
 
 def test_a_cancelled_async_body_is_running_for_as_long_as_its_thread_is(world, monkeypatch):
     cancelled, may_land, ended = threading.Event(), threading.Event(), threading.Event()
-    report = call_bodies.CallBody._ended_late
-    monkeypatch.setattr(call_bodies.CallBody, "_ended_late", lambda *it: report(*it) or ended.set())
+    report = bodies.CallBody._ended_late
+    monkeypatch.setattr(bodies.CallBody, "_ended_late", lambda *it: report(*it) or ended.set())
 
     @connector("send", timeout=0.5)
     async def send():

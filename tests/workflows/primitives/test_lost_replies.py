@@ -17,7 +17,7 @@ import requests
 import urllib3
 
 from tests.support.certificates import Authority
-from workflows.primitives.lost_replies import is_lost_reply
+from workflows.primitives.calls.lost_replies import is_lost_reply
 
 REPLIES = {
     "closes": b"",

@@ -2,8 +2,8 @@
 
 import pytest
 
-from workflows.runtime import under_way
-from workflows.runtime.under_way import CALL, STEP, Board, Body
+from workflows.runtime.bodies import under_way
+from workflows.runtime.bodies.under_way import CALL, STEP, Board, Body
 
 DAY = 86_400
 

@@ -5,15 +5,17 @@ The engine knows which gate last resumed a branch. What that gate allows is the 
 
 from workflows.errors import CallHeld, GrantDenied, NotInWorkflow, Unretainable
 from workflows.models import Event, Run
+from workflows.primitives import attempts
 from workflows.replay.fingerprints import Fingerprint
-from workflows.runtime import invocation, outcomes, scopes
-from workflows.runtime.context import Branch, StepContext, current_branch
+from workflows.runtime import scopes
+from workflows.runtime.bodies import invocation, outcomes
+from workflows.runtime.branch import Branch
+from workflows.runtime.current import StepContext, current_branch
 from workflows.runtime.interrupts import Stall
 from workflows.validation.values import Json, validate_for_storage
 
-from . import attempts
-from .call_bodies import CallBody, stall_unknown
-from .guards import GrantRequest, GuardedCall
+from .bodies import CallBody, stall_unknown
+from .protocol import GrantRequest, GuardedCall
 
 Type = Event.Type
 

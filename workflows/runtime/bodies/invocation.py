@@ -15,11 +15,13 @@ from django.db.transaction import TransactionManagementError
 
 from workflows.connections.separation import discard_own
 from workflows.errors import StepFailed, Unretainable
+from workflows.runtime import scopes, shutdown
+from workflows.runtime.branch import Branch
+from workflows.runtime.current import StepContext, current_step
+from workflows.runtime.interrupts import ShuttingDown
 from workflows.validation.values import Json, error_text, validate_for_storage
 
-from . import event_loop, scopes, shutdown, under_way
-from .context import Branch, StepContext, current_step
-from .interrupts import ShuttingDown
+from . import event_loop, under_way
 
 # It has one key: `result`, `error`, or `withheld` with the reason.
 Outcome = dict[str, Json]

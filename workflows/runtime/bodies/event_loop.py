@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
 
-from . import scopes
+from workflows.runtime import scopes
 
 # For `asyncio.to_thread` and name look-ups. Python's default is so few that they would queue.
 _MOST_THREADS = 1_000

@@ -12,16 +12,18 @@ from typing import NoReturn, Self
 
 from workflows.connections.engine_pool import pool
 from workflows.models import Event, Run, Worker
-from workflows.runtime import invocation, outcomes, presence, under_way
-from workflows.runtime.context import Branch, StepContext
+from workflows.runtime import presence
+from workflows.runtime.bodies import invocation, outcomes, under_way
+from workflows.runtime.bodies.invocation import Outcome
+from workflows.runtime.branch import Branch
+from workflows.runtime.current import StepContext
 from workflows.runtime.interrupts import Aborted, JournalStale, Stall
-from workflows.runtime.invocation import Outcome
 from workflows.store.locking import RunChange
 from workflows.validation.values import Json
 
-from .guards import GuardedCall
 from .late_outcomes import LateReport
 from .lost_replies import is_lost_reply
+from .protocol import GuardedCall
 
 Type = Event.Type
 

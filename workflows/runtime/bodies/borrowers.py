@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from . import scopes
-from .context import Branch, StepContext
-from .interrupts import Aborted
+from workflows.runtime import scopes
+from workflows.runtime.branch import Branch
+from workflows.runtime.current import StepContext
+from workflows.runtime.interrupts import Aborted
 
 
 @dataclass(eq=False)

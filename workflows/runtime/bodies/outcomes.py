@@ -9,11 +9,12 @@ from typing import TypeVar
 from django import db
 
 from workflows.models import Event, Run
+from workflows.runtime.branch import Branch
+from workflows.runtime.context import RunContext
+from workflows.runtime.current import StepContext
 from workflows.store import files, rows
 from workflows.store.locking import Busy, RunChange
 from workflows.validation.values import Json
-
-from .context import Branch, RunContext, StepContext
 
 logger = logging.getLogger(__name__)
 

@@ -9,14 +9,15 @@ from dataclasses import dataclass
 
 from workflows import actions
 from workflows.models import Event, Run
-from workflows.runtime import outcomes
-from workflows.runtime.context import Branch, StepContext
+from workflows.runtime.bodies import outcomes
+from workflows.runtime.branch import Branch
+from workflows.runtime.current import StepContext
 from workflows.store import lock_limits
 from workflows.store.locking import RunChange, locked
 from workflows.store.transitions import flag_unknown_outcomes
 from workflows.validation.values import Json
 
-from .guards import GuardedCall
+from .protocol import GuardedCall
 
 logger = logging.getLogger(__name__)
 Type = Event.Type

@@ -1,0 +1,1 @@
+"""Guarded calls: starting one under a grant, and learning how it ended."""

@@ -3,15 +3,20 @@
 from django.dispatch import receiver
 
 from approvals.audit.kinds import AuditKind
-from approvals.gates.reconciliation import reconcile
+from approvals.gates.reconciliation import reading_account_id, reconcile
 from workflows import signals
 from workflows.models import Event
-from workflows.store.locking import RunChange
+from workflows.store.locking import Prefetch, RunChange
 from workflows.validation.values import Json
 
 from .audit import trail
 from .models import Notice
 from .notices import notify
+
+
+@receiver(signals.gate_opening)
+def read_requester(requested_by: str, **_: object) -> Prefetch:
+    return reading_account_id(requested_by)
 
 
 @receiver(signals.gates_changed)

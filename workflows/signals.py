@@ -2,6 +2,10 @@
 
 from django.dispatch import Signal
 
+# (requested_by) A gate will open in the next commit. A receiver returns a `Prefetch` that its
+# `gates_changed` will need, which is then loaded with the run's lock.
+gate_opening = Signal(use_caching=True)
+
 # (change) A run's gates opened or closed. Sent under the run's lock, in a savepoint: if a receiver
 # fails, the gates still stand and the run stays `unreconciled` for the sweep to repair.
 gates_changed = Signal(use_caching=True)

@@ -15,7 +15,7 @@ from approvals.names import fold, is_system, pack
 from approvals.notices import notify
 from workflows.models import Run, Suspension
 from workflows.store import rows
-from workflows.store.locking import RunChange, locked
+from workflows.store.locking import Prefetch, RunChange, locked
 from workflows.store.queries import suspension
 from workflows.validation.values import Json
 
@@ -32,7 +32,7 @@ def reconcile(change: RunChange, *, only: list[Suspension] | None = None) -> Non
     Given `only` the gates that are new, it does not look through the run's others.
     """
     run = change.run
-    named = cache(lambda name: queries.account_id_named(fold(name)))
+    named = cache(lambda name: change.prefetched(reading_account_id(name)))
     if only:
         to_file, to_revisit = sorted(only, key=lambda gate: gate.position), list[Approval]()
     else:
@@ -49,6 +49,10 @@ def reconcile(change: RunChange, *, only: list[Suspension] | None = None) -> Non
         approval = _capture(run, gate, lambda name: named(name).get())
         _file(change, gate, approval, blocked.get(gate.pk))
     run.unreconciled = False
+
+
+def reading_account_id(name: str) -> Prefetch:
+    return queries.account_id_named(fold(name))
 
 
 def reconcile_run(run_pk: int, *, actor: str = "", reason: str = "") -> None:

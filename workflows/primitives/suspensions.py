@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from django.conf import settings
 
-from workflows import limits
+from workflows import limits, signals
 from workflows.errors import Expired, Rejected, SecretDetected, Unretainable
 from workflows.models import Event, Run, Suspension
 from workflows.runtime.branch import Branch, LastGate
@@ -195,6 +195,9 @@ def _admit(branch: Branch, position: str, published: dict[str, Json]) -> NoRetur
         context.flush()
         if reason := middleware.refusal(context, branch.step_path, published):
             context.interrupt(Stall(Run.Cause.REFUSED, reason, position))
+    if not (published["timer"] or context.deferred_reads):
+        replies: Any = signals.gate_opening.send(Run, requested_by=published["advancedBy"][-1])
+        context.deferred_reads = tuple(read for _, read in replies)
     context.defer(partial(_open, branch.step_path, position, published, branch.last_gate))
     branch.suspensions.append((position, published["suspensionId"]))
     branch.suspend()

@@ -46,6 +46,7 @@ class RunContext:
         self.changed_by_steps: set[str] = set()
         self._keyed = hmac.new(run.key.encode(), digestmod="sha256")
         self._deferred: list[Callable[[RunChange], None]] = []
+        self.deferred_reads: tuple[Prefetch, ...] = ()  # They do not depend on those writes.
 
     def derive(self, purpose: str, text: str) -> str:
         """An opaque digest that is stable within this run and says nothing outside it."""
@@ -82,7 +83,7 @@ class RunContext:
         """A fenced transaction that begins with the deferred writes. `reads` see those."""
         assert self.lease
         self.require_no_transaction()
-        reads, change = () if self._deferred else reads, None
+        reads, change = self.deferred_reads if self._deferred else reads, None
         with self.abort_on_error(uses_database=False):
             while change is None:
                 try:
@@ -97,6 +98,7 @@ class RunContext:
                         raise
                     time.sleep(0.25)
         self._deferred.clear()
+        self.deferred_reads = ()
         self.journal.length = change.run.event_count
 
     @contextmanager

@@ -34,13 +34,17 @@ class LeaseLost(Exception):
 class RunChange:
     """A locked run. Assign to its fields freely: they are saved when the block ends."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, run: Run, reads: Sequence[Prefetch] = ()) -> None:
+        self.run, self._reads = run, reads
         self.now = timezone.now()  # Read after the lock is won, so that deadlines are exact.
         self._saved = dict(run.__dict__)
         self._gates_changed = self._became_due = False
         # The gates that it has opened, if nothing else about the run's gates needs attention.
         self.only_opened: list[Suspension] | None = None if run.unreconciled else []
+
+    def prefetched(self, read: Prefetch) -> Prefetch:
+        """The same read as it was loaded with the lock, if it was."""
+        return next((one for one in self._reads if one.statement == read.statement), read)
 
     def record(
         self,
@@ -126,7 +130,7 @@ def locked(which: int | Fence, *reads: Prefetch, wait: bool = True) -> Iterator[
         if run is None:
             missing = LeaseLost if isinstance(which, Fence) else Run.DoesNotExist
             raise missing if wait else Busy
-        change = RunChange(run)
+        change = RunChange(run, reads)
         yield change
         change._finish(is_outermost)
         change._dispatch()  # The message travels during the commit. A claim waits for the lock.

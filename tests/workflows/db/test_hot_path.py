@@ -43,4 +43,4 @@ def test_a_cycle_builds_no_orm_query_and_makes_few_round_trips(
     assert execute(run.pk).result == "deployed"
 
     assert built == ["Approval"]  # By `world.gate`.
-    assert len(trips) == {"postgresql": 16, "sqlite": 0}[connection.vendor]
+    assert len(trips) == {"postgresql": 15, "sqlite": 0}[connection.vendor]

@@ -144,7 +144,7 @@ WORK = {
     "hung until cancelled": (wait, FOREVER),
     "hung async until cancelled": (wait_async, FOREVER),
     "gil": (hold_gil, 0.05),
-    "gil past a lease": (hold_gil, settings.COUNTERSIGN_LEASE_SECONDS + 1.5),
+    "gil past a lease": (hold_gil, 2 * settings.COUNTERSIGN_LEASE_SECONDS),
     "orm": (query, 0.3),
     "orm async": (query_async, 0.3),
 }

@@ -33,14 +33,14 @@ class Api:
                 self.replies["no reply"] += 1
                 time.sleep(0.1)
                 continue
-            reply = json.loads(text) if status < 500 else {}
+            reply = json.loads(text) if status < 500 or status == 503 else {}
             code = reply.get("code") if status >= 400 else None
             self.replies[code or str(status)] += 1
             if without_broker and path.endswith("/decide") and status == 200:
                 self.replies["decided with no broker"] += 1
             if status < 300 or code in refusals:
                 return reply
-            if status != 503 or not self.installation.may_be_unavailable:
+            if status != 503 or not self.installation.may_be_unavailable(code):
                 raise AssertionError(f"{path} replied {status} {text[:200]}")
             time.sleep(0.25)
         raise TimeoutError(path)

@@ -141,9 +141,6 @@ class Installation:
 class Embedded(Installation):
     """One `serve` on SQLite."""
 
-    # With no other process to lose touch with, any 5xx reply is a fault.
-    may_be_unavailable = False
-
     def start(self):
         self.install()
         self.ports = [free_port()]
@@ -154,6 +151,16 @@ class Embedded(Installation):
     @property
     def processes(self):
         return self.workers
+
+    def may_be_unavailable(self, code):
+        """Only while a runner that may have the write lock is frozen, or has its GIL held."""
+        lately = time.time() - 3 * LEASE_SECONDS
+        return code == "busy" and any(
+            entry.get("fault") in ("frozen", "blocked")
+            and entry["start"] > lately
+            and not 0 < entry["end"] - entry["start"] < 1
+            for entry in log.Reader(self.log).entries()
+        )
 
     def query(self, sql):
         with closing(sqlite3.connect(self.site.folder / "data" / "db.sqlite3")) as database:
@@ -182,8 +189,6 @@ class Embedded(Installation):
 
 class Distributed(Installation):
     """Two web processes, two workers and beat, on PostgreSQL and Redis."""
-
-    may_be_unavailable = True
 
     def start(self):
         self.database = self.stack.enter_context(PostgreSQL())
@@ -216,6 +221,9 @@ class Distributed(Installation):
     @property
     def processes(self):
         return [*self.workers, *self.webs, self.beat]
+
+    def may_be_unavailable(self, code):
+        return code in ("busy", "unavailable")
 
     def _administer(self, sql):
         with psycopg.connect(self.database.url, autocommit=True) as admin:

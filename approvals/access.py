@@ -76,8 +76,10 @@ class Access:
         return self.is_superuser and permission != "review"
 
 
-def access_of(account: Account) -> Access:
-    return reading_access(account).get()
+def access_of(account: Account, *also: queries.Read[object]) -> Access:
+    """Other reads can share its round trip."""
+    queries.load_unread(access := reading_access(account), *also)
+    return access.get()
 
 
 def reading_access(account: Account) -> queries.Read[Access]:

@@ -40,10 +40,11 @@ def start_run(
     on_behalf_of: str | None = None,
 ) -> tuple[Run, bool]:
     """Returns the run, and whether this call made it."""
-    access_of(actor).require("start", workflow)
+    reserved = actions.reserving(workflow, run_id)
+    access_of(actor, reserved).require("start", workflow)
     person = "" if on_behalf_of is None else get_account(on_behalf_of, "onBehalfOf").username
     run, is_new = actions.start(
-        workflow, input, actor=actor.username, run_id=run_id, on_behalf_of=person
+        workflow, input, actor=actor.username, run_id=run_id, on_behalf_of=person, pk=reserved.get()
     )
     if not (_is_same(run.started_by, actor.username) and _is_same(run.on_behalf_of, person)):
         raise RunConflict(f"Run {run.run_id} exists, and was started by or for someone else.")

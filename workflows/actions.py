@@ -2,10 +2,11 @@
 
 import uuid
 
+from django.db import IntegrityError
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from workflows.store.locking import RunChange, creating, locked
+from workflows.store.locking import Prefetch, RunChange, creating, locked
 from workflows.store.transitions import end_run, flag_unknown_outcomes, open_calls, open_suspensions
 from workflows.validation.names import check_name
 from workflows.validation.values import Json, digest, encode, validate_for_storage, validate_text
@@ -14,7 +15,7 @@ from . import limits
 from .errors import AlreadyFinal, InvalidInput, RunConflict
 from .models import Event, Run, Workflow
 from .runtime import registry
-from .store import rows
+from .store import queries, rows
 
 Status = Run.Status
 Type = Event.Type
@@ -27,6 +28,7 @@ def start(
     actor: str,
     run_id: str | None = None,
     on_behalf_of: str = "",
+    pk: int | None = None,
 ) -> tuple[Run, bool]:
     """Start a run, and say whether it is new. Repeating a start with its `run_id` is safe."""
     if workflow.outside:
@@ -43,6 +45,7 @@ def start(
     now = timezone.now()
     run = rows.new(
         Run,
+        id=pk,
         workflow_id=workflow.pk,
         run_id=run_id,
         key=salted_hmac("countersign run", identity, algorithm="sha256").hexdigest(),
@@ -56,18 +59,30 @@ def start(
         on_behalf_of=on_behalf_of,
     )
     Run.workflow.field.set_cached_value(run, workflow)
-    with creating(run) as change:
-        if change:
-            change.now = now
-            change.set_status(Status.PENDING)
-            change.record(Type.RUN_STARTED, started)
-            change.announce(Type.RUN_STARTED, actor, input=input_digest, onBehalfOf=on_behalf_of)
-            return run, True
+    same = None
+    try:
+        with creating(run) as change:
+            if change:
+                change.now = now
+                change.set_status(Status.PENDING)
+                change.record(Type.RUN_STARTED, started)
+                detail = {"input": input_digest, "onBehalfOf": on_behalf_of}
+                change.announce(Type.RUN_STARTED, actor, **detail)
+                return run, True
+    except IntegrityError:  # Another start may have taken the ID since `pk` was reserved.
+        if not (same := Run.objects.filter(workflow=workflow, run_id=run_id).first()):
+            raise
 
-    earlier = Run.objects.get(workflow=workflow, run_id=run.run_id)
+    earlier = same or Run.objects.get(workflow=workflow, run_id=run_id)
     if digest(earlier.input) != input_digest:
         raise RunConflict(f"Run {run.run_id} exists with other input.")
     return earlier, False
+
+
+def reserving(workflow: Workflow, run_id: object) -> Prefetch:
+    """A read that gives `start` its `pk`. Sent with another read, it saves a round trip."""
+    is_sendable = isinstance(run_id, str) and run_id.isprintable()
+    return queries.spare_run_pk(workflow.pk, str(run_id) if is_sendable else "")
 
 
 def validate_run_id(run_id: object) -> str:

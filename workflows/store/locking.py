@@ -138,11 +138,19 @@ def locked(which: int | Fence, *reads: Prefetch, wait: bool = True) -> Iterator[
 
 @contextmanager
 def creating(run: Run) -> Iterator[RunChange | None]:
-    """Insert `run` and hold it locked. Yields None if its workflow has that run ID already."""
+    """Insert `run` and hold it locked. Yields None if its workflow has that run ID already.
+
+    One that has a `spare_run_pk` takes one round trip, and raises `IntegrityError` instead.
+    """
     with raising_busy(), transactions.transaction() as is_outermost:
         if is_outermost and transactions.IS_POSTGRESQL:
             transactions.execute(f"SELECT {limits()}", ())
-        if rows.insert_unless_present(run, "workflow_id, run_id"):
+        if run.pk:
+            change = RunChange(run)
+            yield change
+            rows.insert(run)  # The foreign keys to it are checked at the commit.
+            transaction.on_commit(change._dispatch)
+        elif rows.insert_unless_present(run, "workflow_id, run_id"):
             change = RunChange(run)
             yield change
             change._finish(is_outermost)

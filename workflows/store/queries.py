@@ -148,6 +148,19 @@ def journal(which: int | Fence) -> Read[list[JournalRow]]:
     )
 
 
+def spare_run_pk(workflow_pk: int, run_id: str) -> Read[int | None]:
+    """A primary key for a new run. None if the run ID is taken, or no key can be had in advance."""
+    sequence = "'workflows_run_id_seq'::regclass"
+    statement = (
+        f"SELECT nextval({sequence}) WHERE has_sequence_privilege({sequence}, 'USAGE') "
+        "AND NOT EXISTS (SELECT FROM workflows_run WHERE workflow_id = %s AND run_id = %s)"
+    )
+    read = Read(statement, [workflow_pk, run_id], lambda found: found[0][0] if found else None)
+    if not IS_POSTGRESQL:
+        read.rows = []
+    return read
+
+
 def workflow_named(name: str) -> Workflow | None:
     return first(reading(Workflow, "name = %s", [name]).get())
 

@@ -28,7 +28,7 @@ def new(model: type[M], **values: object) -> M:
 
 def insert(row: models.Model) -> None:
     """Insert `row`. A primary key that the database generates is not read back."""
-    statement, names = _insert_statement(type(row))
+    statement, names = _insert_statement(type(row), row.__dict__.get("id") is not None)
     execute(statement, _values(row, names))
     mark_stored(row)
 
@@ -58,9 +58,11 @@ def _json_columns(model: type[models.Model]) -> set[str]:
 
 
 @cache
-def _insert_statement(model: type[models.Model]) -> tuple[str, list[str]]:
+def _insert_statement(model: type[models.Model], with_pk: bool = False) -> tuple[str, list[str]]:
     meta = model._meta
-    names = [field.attname for field in meta.concrete_fields if field is not meta.auto_field]
+    names = [
+        field.attname for field in meta.concrete_fields if with_pk or field is not meta.auto_field
+    ]
     columns, marks = ", ".join(f'"{name}"' for name in names), ", ".join(["%s"] * len(names))
     return f"INSERT INTO {meta.db_table} ({columns}) VALUES ({marks})", names
 

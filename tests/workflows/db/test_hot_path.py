@@ -1,12 +1,16 @@
 """What one run costs the database, from its start through a gate and a call to its end."""
 
+import pytest
 from django.db import connection
 from django.db.models.sql.compiler import SQLCompiler
 
 from approvals.gates.decisions import decide
 from approvals.runs import start_run
 from approvals.sdk import connector
+from workflows import actions
 from workflows.db.pipeline import Pipeline
+from workflows.errors import RunConflict
+from workflows.models import Event, Run
 from workflows.runtime.executor import execute
 from workflows.sdk import step, suspend_for
 
@@ -43,4 +47,16 @@ def test_a_cycle_builds_no_orm_query_and_makes_few_round_trips(
     assert execute(run.pk).result == "deployed"
 
     assert built == ["Approval"]  # By `world.gate`.
-    assert len(trips) == {"postgresql": 15, "sqlite": 0}[connection.vendor]
+    assert len(trips) == {"postgresql": 14, "sqlite": 0}[connection.vendor]
+
+
+def test_a_start_that_is_overtaken_after_reserving_its_key_finds_the_other(transactional_db, world):
+    workflow = world.define(lambda amount: None)
+    early, late, other = (actions.reserving(workflow, "one").get() for _ in range(3))
+    run, is_new = actions.start(workflow, {"amount": 1}, actor="a", run_id="one", pk=early)
+    assert is_new and actions.reserving(workflow, "one").get() is None
+
+    assert actions.start(workflow, {"amount": 1}, actor="a", run_id="one", pk=late) == (run, False)
+    with pytest.raises(RunConflict):
+        actions.start(workflow, {"amount": 2}, actor="a", run_id="one", pk=other)
+    assert (Run.objects.get().event_count, Event.objects.get().run_id) == (1, run.pk)

@@ -114,18 +114,18 @@ def test_a_repeat_that_ends_first_is_the_outcome(world, clock, log):
 
 
 def test_a_repeat_that_ends_second_yields_to_the_first_outcome(world, log):
-    bodies = []
+    made = []
 
     @connector("send", idempotent=True)
     def send():
-        if len(bodies) == 1:
+        if len(made) == 1:
             raise WorkerDied
         with scopes.entering(None):
-            bodies[0]._report_end({"result": "first"})
+            made[0]._report_end({"result": "first"})
         return "second"
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bodies.CallBody, "__enter__", lambda body: bodies.append(body) or body)
+        patch.setattr(bodies.CallBody, "__enter__", lambda body: made.append(body) or body)
         run = world.start(gated(send))
         dies(world.approve, run)
         Run.objects.update(due_at=timezone.now())

@@ -4,7 +4,6 @@ import os
 
 import pytest
 
-from tests.reliability.chaos import log
 from tests.reliability.chaos.installations import Distributed, Embedded, frozen
 from tests.reliability.chaos.run import chaos, summary
 from tests.support.processes import wait_for
@@ -34,7 +33,7 @@ def test_a_decision_does_not_wait_for_the_broker_and_the_run_ends_once_it_is_bac
             assert reply.json()["status"] == "approved"
 
         def payments():
-            return sum("landed" in entry for entry in log.Reader(installation.log).entries())
+            return sum("landed" in entry for entry in installation.bank.entries())
 
         for run in ("hung", "down"):
             requester.post(

@@ -30,7 +30,7 @@ SELECT w.name, r.run_id, r.cause FROM workflows_run r
 class Crowd:
     def __init__(self, installation, orders, seed):
         self.installation, self.api = installation, Api(installation)
-        self.operator = Operator(self.api, installation.log)
+        self.operator = Operator(self.api, installation.bank)
         self.allowed = 0
         self.started, self.accepted, self.errors = [], [], []
         self.unfinished = []  # Also runs that have ended with a call still to account for.
@@ -85,7 +85,7 @@ class Crowd:
                 path = f"/approvals/{uuid.UUID(str(id))}/decide"
                 if dice.random() < 0.05:
                     self._have(self._review, path, ["requester"], True)
-                for _ in range(2 if dice.random() < 0.2 else 1):  # Two race each other.
+                for _ in range(2 if dice.random() < 0.15 else 1):  # Two race each other.
                     self._have(self._review, path, dice.sample(REVIEWERS, 3), dice.random() < 0.93)
 
     def _find_stuck_runs(self):

@@ -67,6 +67,7 @@ class Installation:
         self.log = self.folder / "bank" / "log.jsonl"
         self.log.parent.mkdir(parents=True)
         self.log.touch()
+        self.bank = log.Reader(self.log)
         self.site = self.stack.enter_context(
             Site(
                 self.folder / "site",
@@ -159,7 +160,7 @@ class Embedded(Installation):
             entry.get("fault") in ("frozen", "blocked")
             and entry["start"] > lately
             and not 0 < entry["end"] - entry["start"] < 1
-            for entry in log.Reader(self.log).entries()
+            for entry in self.bank.entries()
         )
 
     def query(self, sql):
@@ -275,6 +276,8 @@ class Distributed(Installation):
 
     def cut_a_worker_off(self, which):
         """It is frozen while the database crashes, so nothing shows that it is alive."""
+        with suppress(TimeoutError):
+            wait_for(lambda: self.bank.is_about_to_pay(self.workers[which].pid), seconds=3)
         with log.fault(self.log, "frozen", self.workers[which].pid), frozen(self.workers[which]):
             self.restart_postgresql(which)
             time.sleep(_PAST_A_LEASE + 1)

@@ -61,3 +61,12 @@ class Reader:
                 if "arguments" in facts:
                     self._of_run[facts["arguments"]["run"]].append(self._entries[id])
             return list(self._of_run[run] if run else self._entries.values())
+
+    def is_about_to_pay(self, worker):
+        """Whether that worker has just asked for a payment that the bank will take time over."""
+        return any(
+            (entry.get("kind"), entry.get("worker")) == ("call", worker)
+            and entry["arguments"]["fate"] in ("slow", "late")
+            and entry["began"] > time.time() - 0.5
+            for entry in self.entries()[-200:]
+        )

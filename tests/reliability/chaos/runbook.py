@@ -5,14 +5,12 @@ Except for one thing: they never notice that a worker is cut off from the databa
 
 from collections import Counter
 
-from . import log
-
 _RACES = ("conflict", "already_final")
 
 
 class Operator:
-    def __init__(self, api, log_path):
-        self.api, self.bank = api, log.Reader(log_path)
+    def __init__(self, api, bank):
+        self.api, self.bank = api, bank
         self.counts = Counter()
 
     def attend(self, path, cause):

@@ -275,12 +275,13 @@ class Distributed(Installation):
             time.sleep(_PAST_A_LEASE)
 
     def cut_a_worker_off(self, which):
-        """It is frozen while the database crashes, so nothing shows that it is alive."""
+        """It is frozen past a lease. Then the database crashes, and no lock shows it is alive."""
         with suppress(TimeoutError):
             wait_for(lambda: self.bank.is_about_to_pay(self.workers[which].pid), seconds=3)
         with log.fault(self.log, "frozen", self.workers[which].pid), frozen(self.workers[which]):
+            time.sleep(_PAST_A_LEASE)
             self.restart_postgresql(which)
-            time.sleep(_PAST_A_LEASE + 1)
+            time.sleep(LEASE_SECONDS - which)  # A repeat may begin before it thaws, or be held.
 
     def restart_postgresql(self, _):
         with log.fault(self.log, "crashed"):

@@ -140,7 +140,7 @@ class RunRecords:
             "votes": self._same(self.votes[pk], gate.votes),
             "comments": self._same(self.comments[pk], gate.comments),
             "use of its grants": spent == gate.spent,
-            "contradicted settlements": contradicted == gate.contradicted,
+            "contradicted outcomes": contradicted == gate.contradicted,
         }
 
     def _content(self, approval: Approval, gate: AuditedGate, barred: Bars) -> dict[str, bool]:

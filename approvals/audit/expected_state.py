@@ -53,7 +53,7 @@ class AuditedGate:
     votes: list[VoteOrComment] = field(default_factory=list)
     comments: list[VoteOrComment] = field(default_factory=list)
     spent: dict[int, GrantUse] = field(default_factory=dict)
-    # By their grants' entries: when a settlement was contradicted, if nobody has acknowledged it.
+    # By their grants' entries: when an outcome was contradicted, if nobody has acknowledged it.
     contradicted: dict[int, datetime] = field(default_factory=dict)
     # A vote was cast on something other than what was filed, though it has been put back since.
     was_shown_altered: bool = False

@@ -98,7 +98,7 @@ class AuditKind(StrEnum):
         "call_contradicted",
         GRANT,
         "",
-        "Contrary to its settlement, the call to {connector} ended as {outcome}. It was allowed by",
+        "The run was told otherwise, but the call to {connector} ended as {outcome}. Allowed by",
     )
     CALL_ACKNOWLEDGED = (
         "call_acknowledged",

@@ -1,7 +1,7 @@
-"""Calls whose worker reported, after an operator had settled them, that they ended otherwise.
+"""Calls that did not end as their run was told, by an operator or by an idempotent call's timeout.
 
 The mark is on the call's grant. Until someone acknowledges it, Stuck lists the run, and
-`spending` holds any call with the same connector and arguments.
+`spending` holds any call with the same connector and arguments under a new idempotency key.
 """
 
 from collections import defaultdict
@@ -17,6 +17,7 @@ from workflows.actions import validate_evidence
 from workflows.errors import RunConflict
 from workflows.models import Run
 from workflows.store.locking import RunChange, locked
+from workflows.validation.values import Json
 
 _WORDS = {
     "done": "The call to {} was settled as not having taken effect, but its worker has since "
@@ -24,6 +25,10 @@ _WORDS = {
     "failed": "The call to {} was settled as having taken effect, but its worker has since "
     "reported that it failed.",
 }
+_TAKEN_FOR_FAILED = (
+    "The workflow was told that the call to {} failed, but its worker has reported that an "
+    "attempt took effect."
+)
 
 
 def contradicted() -> QuerySet[Grant]:
@@ -37,7 +42,15 @@ def of_run(run: Run) -> QuerySet[Grant]:
 def record(change: RunChange, key: str, outcome: str) -> None:
     """The call under `key` really ended as `outcome`, which is "done" or "failed"."""
     grant = Grant.objects.get(approval__run=change.run, idempotency_key=key)
-    _mark(change, grant, AuditKind.CALL_CONTRADICTED, actor="", outcome=outcome)
+    settled = not grant.retryable  # Only an idempotent call's own failure allows a retry.
+    _mark(change, grant, AuditKind.CALL_CONTRADICTED, actor="", outcome=outcome, settled=settled)
+
+
+def record_if_made(change: RunChange, key: str) -> None:
+    """The last attempt under `key` has failed. An earlier one may have succeeded late."""
+    late = change.run.audit.filter(kind=AuditKind.CALL_ENDED_LATE).values_list("detail", flat=True)
+    if any((detail["call"], detail["outcome"]) == (key, "done") for detail in late):
+        record(change, key, "done")
 
 
 def acknowledge(run_pk: int, *, actor: str, comment: str) -> Run:
@@ -45,7 +58,7 @@ def acknowledge(run_pk: int, *, actor: str, comment: str) -> Run:
     comment = validate_evidence(comment, "what you did about it")
     with locked(run_pk) as change:
         if not (grants := of_run(change.run).order_by("pk")):
-            raise RunConflict("No worker has contradicted a settlement in this run.")
+            raise RunConflict("No worker has contradicted an outcome in this run.")
         for grant in grants:
             _mark(change, grant, AuditKind.CALL_ACKNOWLEDGED, actor=actor, reason=comment)
     return change.run
@@ -56,14 +69,16 @@ def described(run_pks: Iterable[int]) -> dict[int, list[tuple[datetime, str]]]:
     grants = contradicted().filter(approval__run__in=run_pks)
     standing = set(grants.values_list("approval", "entry"))
     entries = AuditEntry.objects.filter(run__in=run_pks, kind=AuditKind.CALL_CONTRADICTED)
-    found = defaultdict(list)
-    for run, approval, at, detail in entries.values_list("run", "approval", "at", "detail"):
+    found: dict[int, dict[str, tuple[datetime, str]]] = defaultdict(dict)
+    rows = entries.order_by("seq").values_list("run", "approval", "at", "detail")
+    for run, approval, at, detail in rows:
         if (approval, detail["entry"]) in standing:
-            found[run].append((at, _WORDS[detail["outcome"]].format(detail["connector"])))
-    return {run: sorted(each) for run, each in found.items()}
+            words = _WORDS[detail["outcome"]] if detail["settled"] else _TAKEN_FOR_FAILED
+            found[run][detail["call"]] = at, words.format(detail["connector"])
+    return {run: sorted(each.values()) for run, each in found.items()}
 
 
-def _mark(change: RunChange, grant: Grant, kind: AuditKind, *, actor: str, **detail: str) -> None:
+def _mark(change: RunChange, grant: Grant, kind: AuditKind, *, actor: str, **detail: Json) -> None:
     grant.contradicted_at = change.now if kind == AuditKind.CALL_CONTRADICTED else None
     grant.save(update_fields=["contradicted_at"])
     call = {"connector": grant.connector, "entry": grant.entry, "call": grant.idempotency_key}

@@ -22,6 +22,11 @@ class NativeGuard:
 
     def allow_retry(self, change: RunChange, key: str) -> None:
         Grant.objects.filter(approval__run=change.run, idempotency_key=key).update(retryable=True)
+        contradictions.record_if_made(change, key)
+
+    def stands_failed(self, change: RunChange, key: str) -> bool:
+        grants = Grant.objects.filter(approval__run=change.run, idempotency_key=key)
+        return grants.filter(retryable=True).exists()
 
     def contradict(self, change: RunChange, key: str, outcome: str) -> None:
         contradictions.record(change, key, outcome)

@@ -124,8 +124,8 @@ class GrantRequest:
             if not known.issuperset(repeats):
                 until = "acknowledges that" if run.is_outside else "settles or releases it"
                 why = (
-                    f"An earlier call to {self.name} with the same arguments did not end as an "
-                    f"operator settled it. This one is held until an operator {until}."
+                    f"An earlier call to {self.name} with the same arguments did not end as its "
+                    f"run was told. This one is held until an operator {until}."
                 )
                 raise CallHeld(why, Run.Cause.REPEAT_HELD, grant=grant.pk, contradictions=repeats)
         if run.held_since and not (self.idempotent or grant.pk in released(run, key)):

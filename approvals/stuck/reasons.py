@@ -18,7 +18,7 @@ class Reason(models.TextChoices):
     NO_WORKER = "no_worker", "No worker alive"
     SLOW = "slow", "Slow step or call"
     WORKERS_FULL = "workers_full", "Workers full"
-    CONTRADICTED = "contradicted", "Settlement contradicted"
+    CONTRADICTED = "contradicted", "Outcome contradicted"
     HELD = "held", "Held after a restore"
     STALLED = "stalled", "Stalled"
     UNKNOWN_CALL = "unknown_call", "Ended with a call unsettled"
@@ -107,7 +107,7 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
     (Reason.CONTRADICTED, ""): Remedy(
         _MANAGER,
         "Put things right in the other system, then acknowledge this on the run's page. "
-        "Until then, any call with the same connector and arguments is held.",
+        "Until then, any new call with the same connector and arguments is held.",
         "manage",
     ),
     (Reason.HELD, ""): Remedy(

@@ -21,7 +21,7 @@ from approvals.models import Account, AuditEntry
 from approvals.restores import detection, holds
 from portal.settings.database import MOVED_SUFFIX, SQLITE
 from workflows.errors import CountersignError
-from workflows.models import Installation, Run
+from workflows.models import Installation, Run, Worker
 
 _SOURCE = "sqlite_source"
 _ROWS_AT_ONCE = 20  # A row may hold a file of 10 MiB.
@@ -46,7 +46,8 @@ def move_from_sqlite(path: Path) -> tuple[int, Path]:
         _require_same_installation(source)
         with transaction.atomic():
             _truncate(tables)
-            rows = sum(_copy(model) for model in tables)
+            # Every worker has stopped, and the row of one that was killed would look alive.
+            rows = sum(_copy(model) for model in tables if model is not Worker)
             _set_sequences(source, tables)
             if not holds.is_copy(_SOURCE):  # A backup stays one, and is noticed here.
                 Installation.objects.update(stamp=detection.renew())

@@ -194,6 +194,18 @@ GUARDS = {
         "if False:",
         "approvals/grants/test_contradictions.py::test_a_repeat_is_held_in_this_run_and_in_another",
     ),
+    "late success of a call taken for failed": (
+        "workflows/primitives/calls/late_outcomes.py",
+        "self.call.guard.stands_failed(change, self.key)",
+        "False",
+        "approvals/grants/test_contradictions.py::test_an_idempotent_call_that_succeeds_after_its_last_timeout_holds_a_new_key",
+    ),
+    "last failure after a late success": (
+        "approvals/grants/native_guard.py",
+        "contradictions.record_if_made(change, key)",
+        "pass",
+        "approvals/grants/test_contradictions.py::test_a_late_success_contradicts_only_if_every_attempt_is_taken_for_failed",
+    ),
     "single use": (
         "approvals/queries.py",
         "AND (spent_at IS NULL OR retryable) ",

@@ -113,7 +113,7 @@ release = RunAction.as_view(
 acknowledge = RunAction.as_view(
     perform=runs.acknowledge_run,
     body_class=inputs.Acknowledgement,
-    operation=("acknowledgeRun", "Take a contradicted settlement off Stuck"),
+    operation=("acknowledgeRun", "Take a contradicted outcome off Stuck"),
     description="Needs `manage`. Calls with the same connector and arguments are no longer held.",
 )
 dismiss = RunAction.as_view(

@@ -166,7 +166,7 @@ def perform(action: runs.Action, run: Run, actor: Account, given: dict[str, Any]
         return told
     if action == "acknowledge":
         if _has_since(run, given["seen"], AuditKind.CALL_CONTRADICTED):
-            raise RunConflict("Another settlement was contradicted since that page was shown.")
+            raise RunConflict("Another outcome was contradicted since that page was shown.")
         runs.acknowledge_run(run, actor=actor, comment=given["comment"])
         return "You acknowledged it, and took it off Stuck."
     about = {"actor": actor, "comment": given["comment"], "call_seq": given["call"]}

@@ -12,7 +12,7 @@ class SlowBank:
     """Its first call outlasts the connector's timeout, and goes on until `answer` is called."""
 
     def __init__(self, **options):
-        self.keys = []
+        self.keys, self.declines_repeats = [], False
         self._began, self._answered = threading.Event(), threading.Event()
         self._thread = self._error = None
 
@@ -20,6 +20,8 @@ class SlowBank:
         def wire(amount):
             self.keys.append(idempotency_key())
             if len(self.keys) > 1:
+                if self.declines_repeats:
+                    raise ValueError("declined")
                 return "wired again"
             self._thread = threading.current_thread()
             self._began.set()

@@ -1,8 +1,10 @@
-"""A worker reports that a call did not end as an operator settled it."""
+"""A worker reports that a call did not end as its run was told."""
 
 import io
 import json
+import re
 import threading
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -15,7 +17,7 @@ from approvals.audit.verify import Verifier
 from approvals.gates.decisions import decide
 from approvals.grants.settling import unsettled_calls
 from approvals.models import Grant
-from approvals.runs import acknowledge_run, cancel_run, offered, release_run, settle_run
+from approvals.runs import acknowledge_run, cancel_run, offered, release_run, retry_run, settle_run
 from approvals.sdk import connector
 from approvals.stuck.detection import find_stuck
 from portal.web.links import run_path
@@ -23,7 +25,7 @@ from tests.support.runs.outside_engine import Engine, suspended
 from tests.support.web.api import Caller
 from workflows.errors import CallHeld, InvalidInput, RunConflict
 from workflows.models import Run
-from workflows.sdk import parallel, suspend_for
+from workflows.sdk import StepFailed, parallel, suspend_for
 
 
 @pytest.fixture
@@ -143,14 +145,14 @@ def test_it_is_exported(run):
 
 def test_verification_notices_a_hold_that_was_lifted_by_hand(run):
     Grant.objects.update(contradicted_at=None)
-    assert "contradicted settlements" in str(next(Verifier().check_all()))
+    assert "contradicted outcomes" in str(next(Verifier().check_all()))
 
 
 def test_the_pages_say_what_happened_and_what_to_do(world, client, run):
     client.force_login(world.operator)
     path = run_path(world.approve(run, by=world.second))
     page = client.get(path).text
-    for words in ("Made, contrary to its settlement", "Held as a repeat", "has since reported"):
+    for words in ("Made, but the run was told otherwise", "Held as a repeat", "has since reported"):
         assert words in page
     assert "has since reported that it did" in client.get("/stuck").text
     release = client.get(f"{path}/release").text
@@ -212,3 +214,65 @@ def test_a_repeat_stays_held_though_its_run_stalled_at_another_call(world, bank,
     assert (world.advance(other).cause, len(bank.keys)) == ("repeat_held", 1)
     release_run(other, actor=world.operator, comment="Still wanted")
     assert (world.advance(other).status, len(bank.keys)) == ("completed", 2)
+
+
+def test_an_idempotent_call_that_succeeds_after_its_last_timeout_holds_a_new_key(
+    world, client, slow_bank
+):
+    bank = slow_bank(idempotent=True)
+    run = world.approve(world.start(bank.transfer))
+    bank.answer()
+    assert reasons(run) == [("contradicted", "")]
+    assert (world.approve(run, by=world.second).cause, len(bank.keys)) == ("repeat_held", 1)
+    assert list(Verifier().check_all()) == []
+
+    client.force_login(world.operator)
+    path = run_path(run)
+    assert "The workflow was told that the call to wire failed" in client.get("/stuck").text
+    for page in ("/stuck", path, *(f"{path}/{to}" for to in ("acknowledge", "release", "settle"))):
+        assert not re.search("settlement|settled (it|as)", client.get(page).text, re.I), page
+
+
+@pytest.mark.parametrize("ends_first", ["the late body", "the retry"])
+@pytest.mark.parametrize("retry_fails", [True, False])
+def test_a_late_success_contradicts_only_if_every_attempt_is_taken_for_failed(
+    world, clock, slow_bank, ends_first, retry_fails
+):
+    bank = slow_bank(idempotent=True, retries=1)
+    bank.declines_repeats = retry_fails
+    run = world.approve(world.start(bank.transfer))
+    if ends_first == "the late body":
+        bank.answer()
+        assert reasons(run) == []
+    clock.shift(1)
+    world.sweep()
+    bank.answer()
+    assert (len(bank.keys), reasons(run)) == (2, [("contradicted", "")] * retry_fails)
+    assert list(Verifier().check_all()) == []
+
+
+def test_a_late_failure_of_an_idempotent_call_contradicts_nothing(world, slow_bank):
+    bank = slow_bank(idempotent=True)
+    run = world.approve(world.start(bank.transfer))
+    bank.answer(ValueError("declined"))
+    assert (reasons(run), world.approve(run, by=world.second).result) == ([], "wired again")
+
+
+@pytest.mark.parametrize("by", ["an operator", "the workflow"])
+def test_a_repeat_under_the_same_key_is_not_held(world, slow_bank, by):
+    bank = slow_bank(idempotent=True)
+
+    def flow():
+        suspend_for({}, connectors=[bank.wire])
+        if by == "the workflow":
+            with suppress(StepFailed):
+                bank.wire(10)
+            bank.answer()
+        return bank.wire(10)
+
+    run = world.approve(world.start(flow))
+    if by == "an operator":
+        bank.answer()
+        retry_run(run, actor=world.operator)
+    assert (world.advance(run).result, len(set(bank.keys))) == ("wired again", 1)
+    assert (reasons(run), list(Verifier().check_all())) == ([("contradicted", "")], [])

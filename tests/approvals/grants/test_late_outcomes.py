@@ -21,7 +21,7 @@ from approvals.sweep import sweep
 from tests.support.effects import WorkerDied, dies, failing, note, pay
 from workflows.errors import RunConflict
 from workflows.models import Run, Worker
-from workflows.primitives.calls import bodies
+from workflows.primitives.calls import bodies, late_outcomes
 from workflows.runtime import leases, presence, scopes
 from workflows.runtime.bodies import outcomes, under_way
 from workflows.runtime.executor import execute
@@ -229,6 +229,33 @@ def test_after_a_purge_only_the_fact_is_kept(world, slow_bank, elsewhere, done):
     assert (last.kind, len(find_stuck(None))) == (
         ("call_ended_late", 0) if done else ("call_contradicted", 1)
     )
+    assert list(Verifier().check_all()) == []
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_note_after_a_purge_is_recorded_once(world, slow_bank, monkeypatch, committed):
+    bank, locked, tries = slow_bank(idempotent=True), late_outcomes.locked, []
+    run = world.approve(world.start(bank.transfer))
+    cancel_run(run, actor=world.operator)
+    world.sweep()
+    assert purge_run(run.pk, before=timezone.now() + timedelta(1), actor="test", forget=id)
+
+    @contextmanager
+    def losing_the_first_reply(pk):
+        tries.append(pk)
+        with locked(pk) as change:
+            yield change
+            if len(tries) == 1 and not committed:
+                raise DatabaseError
+        if len(tries) == 1:
+            raise DatabaseError
+
+    monkeypatch.setattr(late_outcomes, "locked", losing_the_first_reply)
+    monkeypatch.setattr(outcomes, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(connection, "close", lambda: None)  # It holds the test's transaction.
+    bank.answer()
+    assert (len(tries), ends(world, run)) == (2, ["call_failed", "call_contradicted"])
+    assert run.audit.filter(kind="call_contradicted").count() == 1
     assert list(Verifier().check_all()) == []
 
 

@@ -21,6 +21,11 @@ from tests.support.installation.driving import Installation
 from tests.support.installation.servers import PostgreSQL
 from tests.support.processes import scratch_database, wait_for
 
+KILLED_WORKER = (
+    "INSERT INTO workflows_worker "
+    "(name, started_at, seen_at, slots, busy, waiting, processes, work) "
+    "VALUES ('old:1', datetime(), datetime(), 1, 0, 0, '[]', '[]')"
+)
 KEY = "0123456789abcdef" * 4
 TRUST = "COUNTERSIGN_TRUST_PHYSICAL_COPIES"
 CONFIRM = ("after_restore", "confirm", "--all", "--keep-tokens")
@@ -80,12 +85,14 @@ def test_looking_after_an_sqlite_database_or_moving_it_is_no_restore(tmp_path):
         data = (site.folder / "data").rename(site.folder / "renamed")
         site.environment["COUNTERSIGN_DATA_DIR"] = str(data)
         with closing(sqlite3.connect(data / "db.sqlite3")) as database:
-            database.executescript("VACUUM; ANALYZE")
+            database.executescript(f"{KILLED_WORKER}; VACUUM; ANALYZE")
         assert "No restore" in site.manage("after_restore").stdout
         with scratch_database(needs.postgresql_url()) as url:
             site.environment["SECRET_KEY"] = (data / "secret_key").read_text()
             site.environment["DATABASE_URL"] = url
             site.manage("move_from_sqlite", data / "db.sqlite3")
+            count = "from workflows.models import Worker; print(Worker.objects.count())"
+            assert site.manage("shell", "-c", count).stdout.split()[-1] == "0"
             execute(url, "VACUUM FULL")
             assert "No restore" in site.manage("after_restore").stdout
 

@@ -1,6 +1,7 @@
 """Real HTTP clients, against servers on loopback that hang, reset, cut short and refuse."""
 
 import asyncio
+import errno
 import http.client
 import socket
 import ssl
@@ -156,6 +157,33 @@ def linked(error, **links):
 )
 def test_a_lost_reply_is_found_wherever_it_is_wrapped(error):
     assert is_lost_reply(error)
+
+
+@pytest.mark.parametrize(
+    "code", ["EHOSTUNREACH", "ENETUNREACH", "ENETDOWN", "ENETRESET", "EHOSTDOWN"]
+)
+def test_a_route_that_fails_is_a_lost_reply_unless_no_connection_was_made(code):
+    def no_route(**links):
+        return linked(OSError(getattr(errno, code), "No route"), **links)
+
+    assert is_lost_reply(no_route())
+    assert is_lost_reply(linked(RuntimeError(), cause=no_route()))
+    assert not is_lost_reply(no_route(cause=socket.gaierror()))
+    # Of two tries, one may have arrived.
+    assert is_lost_reply(no_route(context=ConnectionRefusedError()))
+    assert is_lost_reply(linked(ConnectionRefusedError(), context=no_route()))
+    assert is_lost_reply(linked(httpx.ConnectError(""), cause=no_route(context=no_route())))
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_client_that_says_it_found_no_route_to_connect_has_failed(client, authority, monkeypatch):
+    def connect(*_):
+        raise OSError(errno.EHOSTUNREACH, "No route to host")
+
+    monkeypatch.setattr(socket.socket, "connect", connect)
+    error = error_of(client, "refuses", authority, "http://127.0.0.1")
+    # urllib wraps an error in connecting and one in sending alike.
+    assert is_lost_reply(error) == (client is with_urllib)
 
 
 def test_other_errors_are_failures():

@@ -37,6 +37,7 @@ class LateReport:
 
     def record(self, branch: Branch) -> None:
         run = branch.context.run
+        tried: dict[str, object] = {}  # Finds what the latest try wrote, even after a purge.
 
         def write(may_be_committed: bool) -> None:
             with (
@@ -45,6 +46,9 @@ class LateReport:
             ):
                 if change.run.key != run.key:
                     raise Run.DoesNotExist
+                if tried and change.run.events.filter(position=self.position, **tried).exists():
+                    return
+                tried.update(seq__gt=change.run.event_count, at=change.now)
                 if change.run.purged_at:
                     self._write_after_purge(change, branch)
                 else:
@@ -68,10 +72,9 @@ class LateReport:
         if self.type == Type.CALL_UNKNOWN:
             change.record(self.type, self.data, self.position, step_path)
         elif first := outcomes.outcome_at(run, self.position):
-            contradicts = "settledBy" in first.data and first.type != self.type
-            type = Type.CALL_CONTRADICTED if contradicts else Type.CALL_ENDED_LATE
-            change.record(type, self.data, self.position, step_path)
-            self._audit(change, contradicts)
+            self._keep(
+                change, branch, self.data, "settledBy" in first.data and first.type != self.type
+            )
         else:
             self._settle(change)
 
@@ -94,10 +97,18 @@ class LateReport:
         """Only that it ended, and how. Any outcome of a call that is made once is an operator's."""
         if self.type != Type.CALL_UNKNOWN:
             first = outcomes.outcome_at(change.run, self.position)
-            contradicts = bool(first and first.type != self.type and not self.call.idempotent)
-            type = Type.CALL_CONTRADICTED if contradicts else Type.CALL_ENDED_LATE
-            change.record(type, {}, self.position, branch.step_path)
-            self._audit(change, contradicts)
+            differs = bool(first and first.type != self.type)
+            self._keep(change, branch, {}, differs and not self.call.idempotent)
+
+    def _keep(
+        self, change: RunChange, branch: Branch, data: dict[str, Json], was_settled_otherwise: bool
+    ) -> None:
+        contradicts = was_settled_otherwise or (
+            self.type == Type.CALL_COMPLETED and self.call.guard.stands_failed(change, self.key)
+        )
+        type = Type.CALL_CONTRADICTED if contradicts else Type.CALL_ENDED_LATE
+        change.record(type, data, self.position, branch.step_path)
+        self._audit(change, contradicts)
 
     def _audit(self, change: RunChange, contradicts: bool) -> None:
         outcome = "done" if self.type == Type.CALL_COMPLETED else "failed"

@@ -30,8 +30,11 @@ class Guard(Protocol):
     def allow_retry(self, change: RunChange, key: str) -> None:
         """The idempotent call has failed, so the workflow may make the same call again."""
 
+    def stands_failed(self, change: RunChange, key: str) -> bool:
+        """Whether `allow_retry` was called, and no attempt under the key has begun since."""
+
     def contradict(self, change: RunChange, key: str, outcome: str) -> None:
-        """The call ended as `outcome`, "done" or "failed", and an operator said otherwise."""
+        """The call ended as `outcome`, "done" or "failed", and the run was told otherwise."""
 
 
 @dataclass(slots=True)

@@ -102,7 +102,7 @@ def _call_outcome(node: Node, last: Row) -> str:
     if last["type"] == Event.Type.CALL_HELD:
         return "Held as a repeat" if last.get("contradictions") else "Held after a restore"
     if last["type"] == Event.Type.CALL_CONTRADICTED:
-        return f"{'Failed' if 'error' in last else 'Made'}, contrary to its settlement"
+        return f"{'Failed' if 'error' in last else 'Made'}, but the run was told otherwise"
     if last["type"] == Event.Type.CALL_RELEASED:
         return f"Released by {last['releasedBy']}, not yet made"
     if last["type"] in (Event.Type.CALL_STARTED, Event.Type.CALL_REPEATED):

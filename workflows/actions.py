@@ -20,6 +20,8 @@ from .store import queries, rows
 Status = Run.Status
 Type = Event.Type
 
+_AT_A_CALL = (Run.Cause.OUTCOME_UNKNOWN, Run.Cause.CALL_HELD, Run.Cause.REPEAT_HELD)
+
 
 def start(
     workflow: Workflow,
@@ -110,7 +112,7 @@ def why_not_resume(run: Run) -> str:
         return "An outside run is resumed by its own engine."
     if run.status not in (Status.STALLED, Status.SUSPENDED):
         return f"The run is {run.status}. Only a stalled or suspended one can be resumed."
-    if run.cause in (Run.Cause.OUTCOME_UNKNOWN, Run.Cause.CALL_HELD, Run.Cause.REPEAT_HELD):
+    if run.cause in _AT_A_CALL:
         return "The run would stall at the same call again. Settle that call instead."
     return ""
 
@@ -171,6 +173,8 @@ def retry(run_pk: int, *, actor: str, reason: str = "") -> Run:
     reason = validate_reason(reason)
     with locked(run_pk) as change:
         run = change.run
+        if run.status == Status.STALLED and run.cause in _AT_A_CALL:
+            raise RunConflict("The run is stalled, not failed. Settle that call instead.")
         if not _failed_with_journal(run):
             raise RunConflict("Only a failed native run that still has its journal can be retried.")
         reopened = retry_from(run)

@@ -36,6 +36,7 @@ class Body:
     name: str
     since: datetime
     worker: str
+    pid: int
     is_abandoned: bool
     is_frozen: bool
 
@@ -78,6 +79,13 @@ class Report:
             return self.is_full
         return self.is_alive and self.state in (State.FULL, State.BLOCKED)
 
+    @property
+    def troubled(self) -> dict[int, str]:
+        """The state of each runner that is blocked, frozen or retiring, by its process ID."""
+        if self.is_alive:
+            return {pid: state for pid, state in self._states.items() if state != State.WORKING}
+        return dict.fromkeys(self._states, State.FROZEN) if self.state == State.FROZEN else {}
+
     @cached_property
     def state(self) -> State:
         if not self.is_alive:
@@ -97,6 +105,7 @@ class Report:
                 name=each["name"],
                 since=datetime.fromtimestamp(each["since"], UTC),
                 worker=self.row.name,
+                pid=each["pid"],
                 is_abandoned=each["abandoned"],
                 is_frozen=not self.is_alive or self._states.get(each["pid"]) == State.FROZEN,
             )

@@ -24,6 +24,8 @@ _WORDS = {
     "reported that it did.",
     "failed": "The call to {} was settled as having taken effect, but its worker has since "
     "reported that it failed.",
+    "unknown": "The call to {} was settled as not having taken effect, but it was still running "
+    "and may have taken effect. Look in the other system again.",
 }
 _TAKEN_FOR_FAILED = (
     "The workflow was told that the call to {} failed, but its worker has reported that an "
@@ -40,7 +42,7 @@ def of_run(run: Run) -> QuerySet[Grant]:
 
 
 def record(change: RunChange, key: str, outcome: str) -> None:
-    """The call under `key` really ended as `outcome`, which is "done" or "failed"."""
+    """The call under `key` really ended as `outcome`, which is "done", "failed" or "unknown"."""
     grant = Grant.objects.get(approval__run=change.run, idempotency_key=key)
     settled = not grant.retryable  # Only an idempotent call's own failure allows a retry.
     _mark(change, grant, AuditKind.CALL_CONTRADICTED, actor="", outcome=outcome, settled=settled)

@@ -47,15 +47,16 @@ class UnsettledCall:
     @cached_property
     def why_not_failed(self) -> str:
         """Empty if an operator may say that it did not take effect."""
-        worker = self.event and not self.is_held and bodies.running_on(self.event)
-        if not worker:
+        process = self.event and not self.is_held and bodies.running_on(self.event)
+        if not process:
             return ""
         return (
-            f"The call to {self.connector} may still be running in {worker}, which is alive, so it "
-            "may yet take effect. Wait until it ends: the worker then records how. Or stop that "
-            "worker. If the call has timed out, the worker replaces its process "
-            "five minutes later by default, once its other work is done. Look in the other "
-            "system only after that."
+            f"The call to {self.connector} may still be running in {process}, so it may yet take "
+            "effect. Wait until it ends: the worker then records how. If it has timed out, the "
+            "worker ends that process five minutes later by default, but not before the "
+            "process's other runs, which Health then lists, have finished or been cancelled. "
+            "Or kill that process, which interrupts those runs too. Look in the other system "
+            "only after that."
         )
 
 

@@ -69,6 +69,12 @@ _HOST = "Whoever runs this server"
 _ADMINISTRATOR = "An administrator"
 _MANAGER = "Someone who manages this workflow"
 _ENGINE = "Whoever runs the engine that reported it"
+_SETTLE = Remedy(
+    _MANAGER,
+    "Wait first if the call may still be running: “Settle the call” on the run's page tells you. "
+    "Then check in the other system, and settle it.",
+    "manage",
+)
 
 _REMEDIES: dict[tuple[Reason, str], Remedy] = {
     (Reason.NO_WORKER, ""): Remedy(_HOST, "Start a worker. The run then goes on by itself."),
@@ -95,8 +101,8 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
     ),
     (Reason.SLOW, under_way.CALL): Remedy(
         _MANAGER,
-        "Check in the other system, since the call may still take effect. Wait, or cancel the run, "
-        "which frees its slot and does not undo the call. Have the connector given a timeout=.",
+        "Wait, since the call may still take effect. Cancelling the run frees its slot, and does "
+        "not stop or undo the call. Have the connector given a timeout=.",
         "manage",
     ),
     (Reason.WORKERS_FULL, ""): Remedy(
@@ -121,9 +127,7 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
         "Check in the other system. Settle the call if it was made, and release it if it was not.",
         "manage",
     ),
-    (Reason.UNKNOWN_CALL, ""): Remedy(
-        _MANAGER, "Check in the other system, then settle the call on the run's page.", "manage"
-    ),
+    (Reason.UNKNOWN_CALL, ""): _SETTLE,
     (Reason.FAILED, ""): Remedy(
         _MANAGER, "Fix the cause and retry the run, or dismiss it if it is not wanted.", "manage"
     ),
@@ -131,9 +135,7 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
     (Reason.STALLED, Run.Cause.DIVERGED): Remedy(
         _MANAGER, "Have the code that it started with restored, then resume the run.", "manage"
     ),
-    (Reason.STALLED, Run.Cause.OUTCOME_UNKNOWN): Remedy(
-        _MANAGER, "Check in the other system, then settle the call on the run's page.", "manage"
-    ),
+    (Reason.STALLED, Run.Cause.OUTCOME_UNKNOWN): _SETTLE,
     (Reason.STALLED, Run.Cause.REPEAT_HELD): Remedy(
         _MANAGER,
         "Check in the other system. Release the call if it is still wanted. Otherwise settle it, "

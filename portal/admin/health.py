@@ -13,7 +13,8 @@ from approvals.models import Approval, Sweep
 from approvals.stuck.detection import StuckRuns, grace_period
 from approvals.stuck.waiting import what_holds_the_slots
 from portal.notifications.maintenance import backlog
-from workflows.workers import Workers, work_of
+from workflows.models import Run
+from workflows.workers import Report, Workers, work_of
 
 LATEST_GATES = 1_000
 _STUCK_SHOWN = 8
@@ -36,6 +37,13 @@ class ChartBar(NamedTuple):
     gates: int
     percent: str
     top: int
+
+
+class Runner(NamedTuple):
+    pid: int
+    state: str
+    runs: list[Run]
+    more_runs: int
 
 
 def overdue() -> Q:
@@ -79,10 +87,23 @@ def _workers(workers: Workers, access: Access) -> dict[str, Any]:
     seen = [each for each in work if access.may("view", each.workflow_id)]
     return {
         "workers": workers,
+        "reports": [(report, _troubled_runners(report, access)) for report in workers.shown],
         "slot_holders": workers.crowded and what_holds_the_slots(work_of(workers.crowded), access),
         "work": seen[:_WORK_SHOWN],
         "more_work": sum(each.bodies for each in seen[_WORK_SHOWN:]),
     }
+
+
+def _troubled_runners(report: Report, access: Access) -> list[Runner]:
+    """Each with the runs that have a step or call in it. Abandoned steps keep no runner alive."""
+    found = []
+    for pid, state in report.troubled.items():
+        bodies = [body for body in report.bodies if body.pid == pid]
+        pks = {body.run_pk for body in bodies if body.kind == "call" or not body.is_abandoned}
+        viewable = Run.objects.filter(access.where("view"), pk__in=pks)
+        runs = list(viewable.only("run_id").order_by("pk")[:_WORK_SHOWN])
+        found.append(Runner(pid, state, runs, len(pks) - len(runs)))
+    return found
 
 
 def _bars(counts: list[int]) -> list[ChartBar]:

@@ -33,7 +33,10 @@ def ready(request: HttpRequest) -> HttpResponse:
         return _unavailable(error)
     is_ready = state == State.WORKING or "workers" not in request.GET
     lines.insert(0, "ready" if is_ready else "not ready")
-    return _plain("\n".join(lines) + "\n", 200 if is_ready else 503)
+    response = _plain("\n".join(lines) + "\n", 200 if is_ready else 503)
+    # This 503 is an answer. Django logs any other 5xx as an error.
+    response._has_been_logged = True  # type: ignore[attr-defined]
+    return response
 
 
 def metrics(request: HttpRequest) -> HttpResponse:

@@ -16,9 +16,9 @@ from . import dispatch, supervision
 
 
 @contextmanager
-def background_work(close_server: Callable[[], object]) -> Iterator[None]:
+def background_work(slots: int, close_server: Callable[[], object]) -> Iterator[None]:
     """Leaving lets the steps under way finish. Each forked process calls `close_server`."""
-    supervision.start(app.conf.worker_concurrency, close_server)
+    supervision.start(slots, close_server)
     dispatch.publisher.enabled = True
     worker = app.WorkController(
         without_heartbeat=True,

@@ -72,7 +72,19 @@ GUARDS = {
         "workflows/runtime/bodies/event_loop.py",
         "wait(on_threads.copy())",
         "pass",
-        "approvals/grants/test_late_outcomes.py::test_a_cancelled_async_body_is_running_for_as_long_as_its_thread_is",
+        "approvals/grants/test_unknown_endings.py::test_a_cancelled_async_step_is_under_way_for_as_long_as_its_thread_is",
+    ),
+    "a call is never cancelled": (
+        "workflows/runtime/bodies/under_way.py",
+        "stop = self.kind == STEP",
+        "stop = True",
+        "approvals/grants/test_unknown_endings.py::test_an_async_call_runs_on_after_its_timeout_and_its_outcome_is_recorded",
+    ),
+    "lost reply after a settlement": (
+        "workflows/primitives/calls/late_outcomes.py",
+        "return self.step is not None and settlement.type == Type.CALL_FAILED",
+        "return False",
+        "approvals/grants/test_unknown_endings.py::test_a_lost_reply_contradicts_a_call_that_was_settled_as_failed",
     ),
     "bodies under way are awaited": (
         "workflows/primitives/branches.py",

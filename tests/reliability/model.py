@@ -127,7 +127,7 @@ class Model:
         call.is_running = False
         if outcome != "lost" and call is self.unsettled:
             self._go_on(outcome)
-        elif outcome not in ("lost", call.outcome):
+        elif call.outcome == "failed" if outcome == "lost" else call.outcome != outcome:
             self.disputes += 1
 
     def _go_on(self, outcome):

@@ -118,6 +118,12 @@ def report_before_the_repeat(seen):
     ).update(seq=F("seq") + 100)
 
 
+def lose_the_reply_unflagged(seen):
+    seen.bodies[0].outcome = "lost"
+    late_report().update(type="call_unknown")
+    Grant.objects.update(contradicted_at=None)
+
+
 def step_again(seen, after, *fault):
     seen.bodies.append(replace(seen.bodies[2], began=seen.at + after, worker=3, pid=4))
     if fault:
@@ -136,6 +142,7 @@ WORK_DAMAGE = [
     ("an outcome is lost", lambda seen: late_report().delete()),
     ("an outcome is lost", lambda seen: late_report().update(type="call_unknown")),
     ("dispute is not flagged", lambda seen: Grant.objects.update(contradicted_at=None)),
+    ("dispute is not flagged", lose_the_reply_unflagged),
     ("twice at once", lambda seen: step_again(seen, 55)),
     ("twice at once", lambda seen: step_again(seen, 55, "blocked", RUNNER)),
     ("twice at once", lambda seen: step_again(seen, 55, "refusing", None)),
@@ -164,7 +171,7 @@ def test_what_a_fault_explains_is_counted(paid_twice):
     checker = checked(paid_twice)
     assert checker.violations == []
     assert checker.counts == {
-        "paid twice by a worker that was cut off: its reply was lost or its process killed": 1,
+        "paid twice by a worker that was cut off: its process was killed": 1,
         "settled as failed while its worker was cut off": 1,
         "outcomes that died with their process": 1,
         "steps repeated after a freeze or a database crash": 1,

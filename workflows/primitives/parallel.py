@@ -150,6 +150,8 @@ def _arguments(
     mapping: Mapping[str, Any], return_exceptions: object, named: dict[str, Any]
 ) -> tuple[Functions, int]:
     """A callable named `concurrency` is a branch like any other."""
+    if not isinstance(mapping, Mapping):
+        raise TypeError('parallel() needs named branches: parallel({"a": f}) or parallel(a=f).')
     concurrency = 1 if callable(named.get("concurrency")) else named.pop("concurrency", 1)
     if type(concurrency) is not int or not 1 <= concurrency <= limits.CONCURRENCY:
         raise ValueError(f"concurrency must be a whole number from 1 to {limits.CONCURRENCY:,}.")

@@ -1,9 +1,12 @@
 """Frees the slots of runs that were cancelled or taken over, and stalls those that loop."""
 
 import ctypes
+import sys
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import PurePath
 
 from django.conf import settings
 
@@ -11,6 +14,7 @@ from workflows.connections.separation import Connections
 from workflows.models import Run
 from workflows.store.locking import LeaseLost
 from workflows.store.transitions import stall
+from workflows.validation.values import error_text
 
 from . import leases, scopes
 from .bodies import under_way
@@ -43,10 +47,9 @@ class Watchdog:
                 self._abandon(current[lease], lease)
 
     def _abandon(self, context: RunContext, lease: Lease) -> None:
-        """A call under way is left to finish, so that its outcome is known."""
         context.interrupted_by = Aborted()
         for body in context.bodies.copy():
-            body.abandon(stop=body.kind == under_way.STEP)
+            body.abandon()
         self._free_slot(lease)
 
     def _watch_workflow_code(self, seconds: float) -> None:
@@ -62,22 +65,32 @@ class Watchdog:
             if isinstance(scope, Branch) and thread not in self._looping:
                 scope.quiet_seconds += seconds
                 if scope.quiet_seconds > limit:
-                    self._looping[thread] = scope, self._stall(scope, limit)
+                    self._looping[thread] = scope, self._stall(scope, thread, limit)
 
-    def _stall(self, branch: Branch, limit: float) -> under_way.Body:
+    def _stall(self, branch: Branch, thread: threading.Thread, limit: float) -> under_way.Body:
         context, lease = branch.context, branch.context.lease
         assert lease
+        on_branch = f" on the branch {' > '.join(branch.names)}" if branch.names else ""
         reason = (
-            f"The workflow function ran for {limit:g} s on {' > '.join(branch.step_path)} with no "
-            "durable call, so it may be in an endless loop. Fix it, or move its slow work into a "
-            "step, then resume the run."
+            f"The workflow function ran for {limit:g} s{on_branch} with no durable call, so it may "
+            f"be in an endless loop{_where(thread)}. Fix it, or move its slow work into a step, "
+            "then resume the run."
         )
         with suppress(LeaseLost), Connections().for_engine(), lease.fenced() as change:
             stall(change, Run.Cause.LOOPING, reason)
         self._abandon(context, lease)
         body = under_way.Body(lease.run_pk, under_way.WORKFLOW, context.run.workflow.name)
-        body.abandon(stop=False)
+        body.abandon()
         return body
+
+
+def _where(thread: threading.Thread) -> str:
+    """Its innermost line outside the standard library, or nothing if it has just ended."""
+    innermost = sys._current_frames().get(thread.ident or 0)
+    for frame, line in traceback.walk_stack(innermost) if innermost else ():
+        if str(frame.f_globals.get("__name__")).partition(".")[0] not in sys.stdlib_module_names:
+            return error_text(f" at {PurePath(frame.f_code.co_filename).name}:{line}")
+    return ""
 
 
 def _raise_in(thread: threading.Thread) -> None:

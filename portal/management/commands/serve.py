@@ -1,6 +1,7 @@
 from argparse import ArgumentParser
 
 from django.conf import settings
+from django.core.management import CommandError
 
 from portal.management import base
 from portal.settings import environment
@@ -15,8 +16,16 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument(
+            "--concurrency",
+            type=int,
+            default=settings.CELERY_WORKER_CONCURRENCY,
+            help="How many runs to execute at once (default: %(default)s).",
+        )
 
-    def handle(self, port: int, **_: object) -> None:
+    def handle(self, port: int, concurrency: int, **_: object) -> None:
+        if concurrency < 1:
+            raise CommandError(f"--concurrency must be at least 1, not {concurrency}.")
         server = listen("127.0.0.1", port)
         address = f"http://127.0.0.1:{server.port}"
         if not environment.text("COUNTERSIGN_BASE_URL"):
@@ -25,7 +34,7 @@ class Command(base.Command):
             self._say(f"Listening on {address}/")
         self.prepare()
         server.stop_on_signals()
-        with embedded.background_work(server.close_sockets):
+        with embedded.background_work(concurrency, server.close_sockets):
             self._say(f"Countersign is at {settings.COUNTERSIGN_BASE_URL}/ (Ctrl-C stops it)")
             server.run()
             self._say("Stopping once the steps under way have finished. Ctrl-C again stops now.")

@@ -77,7 +77,8 @@ class SettleForm(forms.Form):
     result = forms.CharField(
         label="What it returned",
         help_text='As JSON, such as "receipt-17" or {"id": 17}. The workflow gets this as the '
-        "call's result, or null if you leave it blank. It has to fit the connector's return type.",
+        "call's result, so it has to fit the connector's return type. Leave it blank only if "
+        "that allows None.",
         required=False,
         widget=forms.Textarea({"rows": 2, "spellcheck": "false"}),
     )

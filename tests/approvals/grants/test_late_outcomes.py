@@ -1,7 +1,5 @@
 """A worker that knows how a call ended records it, however late and whatever came between."""
 
-import asyncio
-import threading
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
@@ -136,7 +134,7 @@ def test_a_repeat_that_ends_second_yields_to_the_first_outcome(world, log):
 def test_it_did_not_take_effect_is_refused_until_the_body_has_ended(world, slow_bank):
     bank = slow_bank()
     run = world.approve(world.start(bank.transfer))
-    with pytest.raises(RunConflict, match=r"may still be running.*Or stop that worker"):
+    with pytest.raises(RunConflict, match=r"may still be running.*kill that process"):
         settle_run(run, actor=world.operator, done=False, comment="Not at the bank")
     bank.answer(TimeoutError())
     settle_run(run, actor=world.operator, done=False, comment="Not at the bank")
@@ -149,9 +147,9 @@ def test_another_process_knows_a_running_body_from_the_journal(
 ):
     bank = slow_bank()
     run = world.approve(world.start(bank.transfer))
-    Worker.objects.create(name="host:7", slots=1, processes=[{"key": presence.key()}])
+    Worker.objects.create(name="host:7", slots=1, processes=[{"key": presence.key(), "pid": 9}])
     elsewhere()
-    assert "in the worker host:7" in unsettled_calls(run)[0].why_not_failed
+    assert "in process 9 of the worker host:7" in unsettled_calls(run)[0].why_not_failed
     if ended_by:
         bank.answer(ended_by)
     else:
@@ -305,25 +303,3 @@ if connection.vendor == "postgresql":
         assert presence.is_alive(key)
         clock.shift(16)
         assert not presence.is_alive(key)
-
-
-def test_a_cancelled_async_body_is_running_for_as_long_as_its_thread_is(world, monkeypatch):
-    cancelled, may_land, ended = threading.Event(), threading.Event(), threading.Event()
-    report = bodies.CallBody._ended_late
-    monkeypatch.setattr(bodies.CallBody, "_ended_late", lambda *it: report(*it) or ended.set())
-
-    @connector("send", timeout=0.5)
-    async def send():
-        try:
-            await asyncio.to_thread(may_land.wait, 60)
-        finally:
-            cancelled.set()
-
-    run = world.approve(world.start(gated(send)))
-    try:
-        assert cancelled.wait(60) and not ended.wait(0.5)
-        assert "may still be running" in unsettled_calls(run)[0].why_not_failed
-    finally:
-        may_land.set()
-        assert ended.wait(60)
-    assert unsettled_calls(run)[0].why_not_failed == ""

@@ -171,7 +171,7 @@ def test_a_late_timer_is_blamed_on_beat_alone_while_a_worker_is_alive(world, clo
     ("kind", "named", "advice"),
     [
         ("step", "the step fetch", "have the step given a timeout="),
-        ("call", "the call fetch", "does not undo the call"),
+        ("call", "the call fetch", "not stop or undo the call"),
     ],
 )
 def test_work_is_stuck_after_ten_minutes(world, clock, kind, named, advice):
@@ -209,6 +209,20 @@ def test_health_tells_a_full_worker_from_a_dead_one(world, clock, full):
     clock.shift(20)
     told = words(console.get("/admin/"))
     assert "No worker is alive" in told and "host-a:41 Dead" in told and "fetch" not in told
+
+
+@pytest.mark.parametrize("state", ["blocked", "frozen", "retiring"])
+def test_health_names_a_troubled_runner_s_process_and_its_runs(world, state):
+    run, elsewhere = running(world), running(world)
+    worker(body(run), body(elsewhere, "other") | {"pid": 1}, states=[state, "working"])
+    told = words(as_staff(world.operator).get("/admin/"))
+    assert f"is {state}. Runs under way in it: {run.run_id}" in told
+    assert re.findall(r"Its runner, process (\d+)", told) == ["0"]
+    assert "in process 1 of host-a:41" in told and told.count(elsewhere.run_id) == 1
+
+
+def test_having_no_worker_is_not_logged_at_every_probe(db, client, caplog):
+    assert (client.get("/readyz?workers").status_code, caplog.records) == (503, [])
 
 
 def test_people_see_the_names_only_of_workflows_that_they_may_view(world, full):

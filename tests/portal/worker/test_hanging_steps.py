@@ -113,7 +113,8 @@ def test_an_endless_loop_stalls_its_run_until_it_is_fixed(site):
         site.start("looping", name, name=name, swallows=swallows)
     for name in ("plain", "stubborn"):
         site.reach("looping", name, "stalled")
-        assert "endless loop" in site.read(f"/workflows/looping/runs/{name}")["error"]
+        error = site.read(f"/workflows/looping/runs/{name}")["error"]
+        assert " s with no durable call" in error and "endless loop at hanging_flows.py:" in error
     wait_for(lambda: not is_running(site.pids("stubborn")[0]), "its process to be replaced")
     site.release("plain")
     site.call("reviewer", "/workflows/looping/runs/plain/resume", {}).raise_for_status()

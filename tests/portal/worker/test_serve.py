@@ -21,7 +21,7 @@ def served(tmp_path_factory):
     """Two `serve` processes that started together on one new data folder."""
     with Installation(tmp_path_factory.mktemp("served")) as site:
         ports = free_port(), free_port()
-        command = sys.executable, str(ROOT / "manage.py"), "serve", "--port"
+        command = sys.executable, str(ROOT / "manage.py"), "serve", "--concurrency=40", "--port"
         servers = [site.spawn(*command, str(port)) for port in ports]
         site.urls = []
         for server, port in zip(servers, ports, strict=True):
@@ -51,6 +51,13 @@ def test_a_busy_port_is_named(served):
     done = served.manage("serve", "--port", str(port), check=False)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert f"Port {port} on 127.0.0.1 cannot be used" in done.stderr
+
+
+def test_concurrency_sets_the_slots_and_must_be_at_least_one(served):
+    wait_for(lambda: "slots=80 " in served.http.get(f"{served.url}/readyz").text, "both workers")
+    done = served.manage("serve", "--concurrency", "0", check=False)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "--concurrency must be at least 1, not 0." in done.stderr
 
 
 def test_a_huge_body_is_refused_before_any_of_it_is_sent(served):

@@ -53,6 +53,10 @@ class Fault(NamedTuple):
     end: float
 
 
+def _is_unknown(event):
+    return event.type == "call_unknown" or event.data.get("outcome") == "unknown"
+
+
 class WorkChecker:
     """Make it once every run should have ended. `counts` has what was allowed, and why."""
 
@@ -154,8 +158,8 @@ class WorkChecker:
                     yield f"{first} had been made, or might yet be"
                 elif dispute and dispute.seq < self._first(repeat, "call_started").seq:
                     yield f"{first} was disputed, and its repeat was not held"
-                else:  # `_lost_outcomes` requires the dispute, if the worker knew and lived on.
-                    how = "disputed" if dispute else "its reply was lost or its process killed"
+                else:  # Other checks require the dispute, if the worker lived on.
+                    how = "disputed" if dispute else "its process was killed"
                     self.counts[f"paid twice by a worker that was cut off: {how}"] += 1
 
     def _false_failures(self):
@@ -177,7 +181,7 @@ class WorkChecker:
             (key, "done" if "result" in event.data else "failed")
             for key, events in self.events.items()
             for event in events
-            if "body" in event.data and "process" not in event.data and event.type != "call_unknown"
+            if "body" in event.data and "process" not in event.data and not _is_unknown(event)
         )
         known = [b for b in self._of_kind("call", "idempotent call") if b.outcome in _KNOWN]
         # The bodies of an idempotent call share a key. Those that must be there are matched first.
@@ -198,6 +202,12 @@ class WorkChecker:
             events = self.events[body.key]
             said = {"result" in e.data for e in events if "settledBy" in e.data}
             reported = {"result" in e.data for e in events if e.type in _LATE}
+            failure = self._first(body, "call_failed")
+            ran_on = failure and self._lived_on(body) and body.ended > failure.at.timestamp()
+            if any(e.data.get("outcome") == "unknown" for e in events) or (
+                ran_on and body.outcome == "lost"
+            ):
+                reported.add(True)  # It may have landed after the operator looked.
             if said and reported - said and body.key not in flagged:
                 yield f"{body} did not end as it was settled"
 

@@ -127,6 +127,11 @@ def test_a_concurrency_given_by_position_is_refused(world):
     )
 
 
+@pytest.mark.parametrize("given", [([int],), (int,), (int, int)])
+def test_branches_without_names_are_refused(world, given):
+    assert "needs named branches" in world.start(lambda: parallel(*given)).error
+
+
 def test_a_branch_may_still_be_named_concurrency(world):
     run = world.start(lambda: parallel(concurrency=lambda: 1, other=lambda: 2))
     assert list(run.result.items()) == [("concurrency", 1), ("other", 2)]

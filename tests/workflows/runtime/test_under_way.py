@@ -31,7 +31,7 @@ def test_a_body_is_given_up_only_when_its_outcome_is_unwanted_or_long_overdue(
 ):
     body = Body(7, kind, "zahlung-ü", timeout)
     if is_abandoned:
-        body.abandon(stop=False)
+        body.abandon()
     clock.shift(seconds)
     (entry,) = board.entries()
     assert (entry.run_pk, entry.name) == (7, "zahlung-ü")

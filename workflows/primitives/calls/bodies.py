@@ -153,12 +153,13 @@ class CallBody:
 
 
 def stall_unknown(branch: Branch, position: str, why: str) -> NoReturn:
-    reason = f"Outcome unknown: {why} Find out whether the call took effect, then settle the run."
+    advice = "Once the call has ended, find out whether it took effect, and settle it."
+    reason = f"Outcome unknown: {why} {advice}"
     branch.context.interrupt(Stall(Run.Cause.OUTCOME_UNKNOWN, reason, position))
 
 
 def running_on(call: Event) -> str:
-    """A worker that is known to be alive and may still be running this open call, if any is."""
+    """A process that is known to be alive and may still be running this open call, if any is."""
     events = Event.objects.filter(run=call.run_id, position=call.position, seq__gte=call.seq)
     processes: dict[str, str] = {}
     for event in events.order_by("seq"):
@@ -174,6 +175,7 @@ def running_on(call: Event) -> str:
 
 def _name_of(process: str) -> str:
     for name, processes in Worker.objects.values_list("name", "processes"):
-        if any(found["key"] == process for found in processes):
-            return f"the worker {name}"
-    return "a worker"
+        for found in processes:
+            if found["key"] == process:
+                return f"process {found['pid']} of the worker {name}"
+    return "a worker's process"

@@ -69,14 +69,25 @@ class LateReport:
             raise Run.DoesNotExist  # The commit that was to begin it failed, or a restore undid it.
         if len(own) > 1:
             return  # An earlier try committed.
-        if self.type == Type.CALL_UNKNOWN:
+        first = outcomes.outcome_at(run, self.position)
+        if first and "settledBy" in first.data and self._belies(first):
+            self._keep(change, branch, self.data | {"outcome": self._outcome}, True)
+        elif self.type == Type.CALL_UNKNOWN:
             change.record(self.type, self.data, self.position, step_path)
-        elif first := outcomes.outcome_at(run, self.position):
-            self._keep(
-                change, branch, self.data, "settledBy" in first.data and first.type != self.type
-            )
+        elif first:
+            self._keep(change, branch, self.data, False)
         else:
             self._settle(change)
+
+    @property
+    def _outcome(self) -> str:
+        return {Type.CALL_COMPLETED: "done", Type.CALL_FAILED: "failed"}.get(self.type, "unknown")
+
+    def _belies(self, settlement: Event) -> bool:
+        """A body that ran, and does not know how it ended, may have landed after anyone looked."""
+        if self.type == Type.CALL_UNKNOWN:
+            return self.step is not None and settlement.type == Type.CALL_FAILED
+        return settlement.type != self.type
 
     def _settle(self, change: RunChange) -> None:
         assert self.step
@@ -95,10 +106,10 @@ class LateReport:
 
     def _write_after_purge(self, change: RunChange, branch: Branch) -> None:
         """Only that it ended, and how. Any outcome of a call that is made once is an operator's."""
-        if self.type != Type.CALL_UNKNOWN:
-            first = outcomes.outcome_at(change.run, self.position)
-            differs = bool(first and first.type != self.type)
-            self._keep(change, branch, {}, differs and not self.call.idempotent)
+        first = outcomes.outcome_at(change.run, self.position)
+        differs = bool(first and not self.call.idempotent and self._belies(first))
+        if differs or self.type != Type.CALL_UNKNOWN:
+            self._keep(change, branch, {}, differs)
 
     def _keep(
         self, change: RunChange, branch: Branch, data: dict[str, Json], was_settled_otherwise: bool
@@ -111,7 +122,7 @@ class LateReport:
         self._audit(change, contradicts)
 
     def _audit(self, change: RunChange, contradicts: bool) -> None:
-        outcome = "done" if self.type == Type.CALL_COMPLETED else "failed"
+        outcome = self._outcome
         if contradicts:
             self.call.guard.contradict(change, self.key, outcome)
         else:

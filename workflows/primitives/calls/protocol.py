@@ -34,7 +34,7 @@ class Guard(Protocol):
         """Whether `allow_retry` was called, and no attempt under the key has begun since."""
 
     def contradict(self, change: RunChange, key: str, outcome: str) -> None:
-        """The call ended as `outcome`, "done" or "failed", and the run was told otherwise."""
+        """The call ended as "done", "failed" or "unknown", and the run was told otherwise."""
 
 
 @dataclass(slots=True)

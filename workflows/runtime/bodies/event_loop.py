@@ -52,7 +52,7 @@ def run(awaitable: Awaitable[Any], on_stop: Callable[[Callable[[], object]], Non
         return ended.result()
     finally:
         del started
-        if stopped.is_set():  # A cancel does not reach `asyncio.to_thread`, whose call may land.
+        if stopped.is_set():  # A cancel does not reach `asyncio.to_thread`, whose work goes on.
             wait(on_threads.copy())
 
 

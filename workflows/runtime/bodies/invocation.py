@@ -97,7 +97,7 @@ def _run_within(
         step_context.timed_out = True
     if not step_context.is_call:
         step_context.ended = True
-    body.abandon(stop=True)
+    body.abandon()
     message = f"{name} did not end within its timeout of {timeout:g} s."
     return {"error": {"type": "TimeoutError", "message": error_text(message), "where": ""}}
 

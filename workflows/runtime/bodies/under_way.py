@@ -98,8 +98,9 @@ class Body:
                 return self._stops.append(stop)
         stop()
 
-    def abandon(self, *, stop: bool) -> None:
-        """Nothing waits for it any more."""
+    def abandon(self) -> None:
+        """Nothing waits for it any more. A call is left to finish, so that its outcome is known."""
+        stop = self.kind == STEP
         with self._lock:
             if board and self._place is not None and not self._entry.abandoned:
                 self._entry = self._entry._replace(abandoned=True)

@@ -102,6 +102,8 @@ def _call_outcome(node: Node, last: Row) -> str:
     if last["type"] == Event.Type.CALL_HELD:
         return "Held as a repeat" if last.get("contradictions") else "Held after a restore"
     if last["type"] == Event.Type.CALL_CONTRADICTED:
+        if last.get("outcome") == "unknown":
+            return "Settled as failed, but may have been made"
         return f"{'Failed' if 'error' in last else 'Made'}, but the run was told otherwise"
     if last["type"] == Event.Type.CALL_RELEASED:
         return f"Released by {last['releasedBy']}, not yet made"

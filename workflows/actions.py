@@ -56,7 +56,6 @@ def start(
         # As `set_status` will leave them, so that saving the run again touches no index.
         created_at=now,
         updated_at=now,
-        due_at=now,
         started_by=actor,
         on_behalf_of=on_behalf_of,
     )

@@ -53,15 +53,19 @@ class Supervisor:
                 self._drop_finished(self._runners)
             else:
                 self._fill_slots()
-            self._read(min(next_tick - time.monotonic(), 0.2))
+            self._read(min(max(next_tick - time.monotonic(), 0), 0.2))
         self._heartbeat.leave()
 
     def _read(self, seconds: float) -> None:
         pipes = {runner.reports.reader: runner for runner in self._runners if not runner.has_ended}
         poll = select.poll()
-        for reader in (self._hints.reader, *pipes):
+        poll.register(self._hints.reader, select.POLLIN)
+        if not self._backlog:  # No run waits for a slot, so reports are not worth waking for.
+            poll.poll(1000 * seconds)
+            seconds = 0
+        for reader in pipes:
             poll.register(reader, select.POLLIN)
-        for reader, _ in poll.poll(1000 * max(seconds, 0)):
+        for reader, _ in poll.poll(1000 * seconds):
             if reader in pipes:
                 pipes[reader].read_reports()
             else:

@@ -86,9 +86,7 @@ class RunChange:
         run.updated_at, run.is_urgent = self.now, False
         run.lease_token, run.due_at, run.needs_replay = "", None, False
         run.checkpoint_seq, run.checkpoint = 0, None
-        if status == Run.Status.PENDING and not run.is_outside:
-            run.due_at = self.now
-            self._became_due = True
+        self._became_due |= status == Run.Status.PENDING and not run.is_outside
 
     def _finish(self, commits: bool) -> None:
         if self._gates_changed:

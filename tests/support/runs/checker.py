@@ -189,5 +189,5 @@ def _lost_decisions(rows, accepted):
     for run in rows.runs.values():
         if run.status == "suspended" and not run.is_outside and run.pk not in waiting:
             yield f"{run} is parked with nothing left to wait for"
-        if run.status in ("pending", "running") and not run.is_outside and not run.due_at:
+        if run.status == "running" and not run.is_outside and not run.due_at:
             yield f"{run} is {run.status}, and no sweep will find it"

@@ -62,6 +62,18 @@ GUARDS = {
         "if True:",
         "workflows/replay/test_partial_passes.py::test_a_nested_join_does_not_have_its_branch_change_an_item_twice",
     ),
+    "no descent past an earlier sibling": (
+        "workflows/primitives/parallel.py",
+        "descent.lacks_variables = True",
+        "pass",
+        "workflows/primitives/test_overlapping_branches.py::test_a_branch_that_runs_again_sees_what_was_set_before_its_parent_began",
+    ),
+    "a call that has returned keeps its process": (
+        "workflows/runtime/bodies/under_way.py",
+        "_replace(give_up_at=0, abandoned=False)",
+        "_replace()",
+        "approvals/grants/test_late_outcomes.py::test_a_call_that_ended_in_time_is_not_given_up_while_the_database_is_away",
+    ),
     "a held repeat stays held": (
         "workflows/primitives/calls/guarded.py",
         "if position in branch.context.journal.held_repeats:",

@@ -47,8 +47,8 @@ def parallel(
     context, journal = parent.context, parent.context.journal
     fork = parent.position
     if parent.descent and parent.descent.prefix.startswith(positions.any_branch(fork)):
-        _descend(parent, parent.descent, functions)
-    is_partial = fork in journal.forks
+        _descend(parent, parent.descent, functions, concurrency)
+    is_partial, is_wide = fork in journal.forks, _is_wide(parent, fork, functions)
     if not is_partial:
         _require_branches(parent, functions)
     _start(parent, parent.next_position(), list(functions))
@@ -62,7 +62,7 @@ def parallel(
     def run(name: str) -> Branch:
         if name not in ran:
             ran[name] = _run_branch(parent, fork, name, functions[name], bool(joined))
-        elif concurrency == 1 and not is_partial and len(functions) < WIDE:
+        elif concurrency == 1 and not is_wide:
             parent.start_again()  # Here a branch may read what an earlier sibling has set.
         else:
             ran[name] = _run_afresh(context, positions.branch(fork, name))
@@ -136,10 +136,20 @@ def _run_afresh(context: RunContext, prefix: str) -> Ran:
     return descent.found or context.interrupt(JournalStale())
 
 
-def _descend(parent: Branch, descent: Descent, functions: Functions) -> NoReturn:
+def _is_wide(parent: Branch, fork: str, functions: Functions) -> bool:
+    return fork in parent.context.journal.forks or len(functions) >= WIDE
+
+
+def _descend(parent: Branch, descent: Descent, functions: Functions, concurrency: int) -> NoReturn:
     fork = parent.next_position()
     _start(parent, fork, list(functions))
     name = dict(positions.forks(descent.prefix))[fork]
+    if _is_wide(parent, fork, functions):  # Then so is each that encloses it.
+        descent.lacks_variables = False
+    elif concurrency == 1 and name != next(iter(functions)):
+        descent.lacks_variables = True
+    if descent.lacks_variables and positions.branch(fork, name) == descent.prefix:
+        parent.suspend()  # It takes a new pass.
     found = _run_branch(parent, fork, name, functions[name])
     if found[0].prefix == descent.prefix:
         descent.found = found

@@ -37,6 +37,8 @@ class Descent:
     """A replay of the workflow function that goes straight down to one branch, and runs only it."""
 
     prefix: str
+    # It has skipped an earlier sibling, whose variables the branches beneath may read.
+    lacks_variables: bool = False
     found: "tuple[Branch, Any, BaseException | None] | None" = None
 
 

@@ -80,6 +80,16 @@ def test_a_process_is_worth_keeping_while_it_has_an_outcome_to_record(
     assert board.entries() == []
 
 
+def test_a_call_that_ended_in_time_is_not_given_up_while_the_database_is_away(world, monkeypatch):
+    board, seen, wait = under_way.Board(), [], outcomes.outwait_outage
+    monkeypatch.setattr(under_way, "board", board)
+    monkeypatch.setattr(
+        outcomes, "outwait_outage", lambda *it: seen.extend(board.entries()) or wait(*it)
+    )
+    run = world.approve(world.start(gated(connector("send", timeout=60)(lambda: "sent"))))
+    assert (run.result, [entry.give_up_at for entry in seen], board.entries()) == ("sent", [0], [])
+
+
 def test_an_executor_does_not_stall_at_a_call_that_has_just_ended(world, slow_bank, monkeypatch):
     bank, stall = slow_bank(), bodies.stall_unknown
     monkeypatch.setattr(bodies, "stall_unknown", lambda *at: bank.answer() or stall(*at))

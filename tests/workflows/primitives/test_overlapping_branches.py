@@ -362,3 +362,22 @@ def test_a_branch_does_not_change_its_item_twice_around_an_overlap(world, log, c
 
     run = world.start(lambda: parallel(a=partial(settle, {"amount": 100}), concurrency=concurrency))
     assert (log, run.result) == ([105], {"a": 105})
+
+
+def test_a_branch_that_runs_again_sees_what_was_set_before_its_parent_began(world, log):
+    meet = meeting(2)
+
+    def flow():
+        fees = []
+
+        def charge(amount):
+            parallel(each(meet, 2), concurrency=2)
+            note(amount)
+
+        def invoice():
+            parallel(charge=partial(charge, 100 + sum(fees)), concurrency=2)
+
+        parallel(fee=partial(fees.append, 5), invoice=invoice)
+
+    run = world.start(flow)
+    assert (log, run.status) == ([105], "completed")

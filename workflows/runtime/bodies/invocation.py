@@ -56,9 +56,8 @@ def invoke(
             return _run_within(timeout, step_context, name, function, on_late)
     finally:
         context.bodies.discard(body)
-        # A call stays under way until its outcome is recorded, so that nothing ends its process.
-        if not (step_context.timed_out or step_context.is_call):
-            body.end()
+        if not step_context.timed_out:
+            (body.await_record if step_context.is_call else body.end)()
 
 
 def _run_within(

@@ -114,6 +114,13 @@ class Body:
         for each in stops:
             each()
 
+    def await_record(self) -> None:
+        """The call has returned. Nothing may end its process until its outcome is recorded."""
+        with self._lock:
+            if board and self._place is not None:
+                self._entry = self._entry._replace(give_up_at=0, abandoned=False)
+                board.post(self._entry, self._place)
+
     def end(self) -> None:
         with self._lock:
             if board and self._place is not None:

@@ -17,7 +17,7 @@ from workflows.runtime import registry
 from workflows.store.locking import RunChange, locked
 from workflows.validation.values import Json, digest, validate_for_storage
 
-from . import spending
+from . import contradictions, spending
 from .connectors import check_result
 
 _UNFINISHED = [status for status in Run.Status.values if status not in Run.FINAL]
@@ -124,6 +124,8 @@ def settle(
             outcome=outcome,
             reason=comment,
         )
+        if not done:
+            contradictions.record_if_made(change, call.key)
     return run
 
 

@@ -74,6 +74,18 @@ GUARDS = {
         "_replace()",
         "approvals/grants/test_late_outcomes.py::test_a_call_that_ended_in_time_is_not_given_up_while_the_database_is_away",
     ),
+    "a success after its retry was settled": (
+        "workflows/primitives/calls/late_outcomes.py",
+        "self._belies_a_later_attempt(run, first)",
+        "False",
+        "approvals/grants/test_contradictions.py::test_a_late_success_contradicts_a_retry_that_was_settled_as_failed[False]",
+    ),
+    "a success before its retry is settled": (
+        "approvals/grants/settling.py",
+        "contradictions.record_if_made(change, call.key)",
+        "pass",
+        "approvals/grants/test_contradictions.py::test_a_late_success_contradicts_a_retry_that_was_settled_as_failed[True]",
+    ),
     "a held repeat stays held": (
         "workflows/primitives/calls/guarded.py",
         "if position in branch.context.journal.held_repeats:",

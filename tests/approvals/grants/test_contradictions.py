@@ -6,6 +6,7 @@ import re
 import threading
 from contextlib import suppress
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 from django.core.management import call_command
@@ -21,6 +22,7 @@ from approvals.runs import acknowledge_run, cancel_run, offered, release_run, re
 from approvals.sdk import connector
 from approvals.stuck.detection import find_stuck
 from portal.web.links import run_path
+from tests.support.effects import WorkerDied
 from tests.support.runs.outside_engine import Engine, suspended
 from tests.support.web.api import Caller
 from workflows.errors import CallHeld, InvalidInput, RunConflict
@@ -249,6 +251,26 @@ def test_a_late_success_contradicts_only_if_every_attempt_is_taken_for_failed(
     bank.answer()
     assert (len(bank.keys), reasons(run)) == (2, [("contradicted", "")] * retry_fails)
     assert list(Verifier().check_all()) == []
+
+
+@pytest.mark.parametrize("lands_first", [True, False])
+def test_a_late_success_contradicts_a_retry_that_was_settled_as_failed(
+    world, clock, slow_bank, monkeypatch, lands_first
+):
+    bank = slow_bank(idempotent=True, retries=1)
+    run = world.approve(world.start(bank.transfer))
+    clock.shift(1)
+    monkeypatch.setattr("workflows.runtime.bodies.invocation.invoke", Mock(side_effect=WorkerDied))
+    with pytest.raises(WorkerDied):
+        world.sweep()
+    cancel_run(run, actor=world.operator)
+    clock.shift(31)
+    world.sweep()
+    if lands_first:
+        bank.answer()
+    settle_run(run, actor=world.operator, done=False, comment="Not at the bank")
+    bank.answer()
+    assert (reasons(run), list(Verifier().check_all())) == ([("contradicted", "")], [])
 
 
 def test_a_late_failure_of_an_idempotent_call_contradicts_nothing(world, slow_bank):

@@ -75,7 +75,7 @@ class LateReport:
         elif self.type == Type.CALL_UNKNOWN:
             change.record(self.type, self.data, self.position, step_path)
         elif first:
-            self._keep(change, branch, self.data, False)
+            self._keep(change, branch, self.data, self._belies_a_later_attempt(run, first))
         else:
             self._settle(change)
 
@@ -88,6 +88,15 @@ class LateReport:
         if self.type == Type.CALL_UNKNOWN:
             return self.step is not None and settlement.type == Type.CALL_FAILED
         return settlement.type != self.type
+
+    def _belies_a_later_attempt(self, run: Run, own_end: Event) -> bool:
+        """Whether it succeeded, and an operator has settled a retry under its key as failed."""
+        if self.type != Type.CALL_COMPLETED:
+            return False
+        later = run.events.filter(seq__gt=own_end.seq)
+        settled = [e.position for e in later.filter(type=Type.CALL_FAILED) if "settledBy" in e.data]
+        starts = later.filter(type=Type.CALL_STARTED, position__in=settled)
+        return any(start.data["idempotencyKey"] == self.key for start in starts)
 
     def _settle(self, change: RunChange) -> None:
         assert self.step

@@ -266,8 +266,12 @@ def test_a_late_success_contradicts_a_retry_that_was_settled_as_failed(
     cancel_run(run, actor=world.operator)
     clock.shift(31)
     world.sweep()
+    with pytest.raises(RunConflict, match="may still be running"):
+        settle_run(run, actor=world.operator, done=False, comment="Not at the bank")
     if lands_first:
         bank.answer()
+    else:  # Its worker is cut off, and so not known to be alive.
+        monkeypatch.setattr("workflows.primitives.calls.bodies._ours", set())
     settle_run(run, actor=world.operator, done=False, comment="Not at the bank")
     bank.answer()
     assert (reasons(run), list(Verifier().check_all())) == ([("contradicted", "")], [])

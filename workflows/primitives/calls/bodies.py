@@ -160,7 +160,11 @@ def stall_unknown(branch: Branch, position: str, why: str) -> NoReturn:
 
 def running_on(call: Event) -> str:
     """A process that is known to be alive and may still be running this open call, if any is."""
-    events = Event.objects.filter(run=call.run_id, position=call.position, seq__gte=call.seq)
+    journal, attempts = Event.objects.filter(run=call.run_id), [call.position]
+    if call.data["idempotent"]:  # An earlier attempt that timed out may be running too.
+        key, starts = call.data["idempotencyKey"], journal.filter(type=Type.CALL_STARTED)
+        attempts = [start.position for start in starts if start.data["idempotencyKey"] == key]
+    events = journal.filter(position__in=attempts)
     processes: dict[str, str] = {}
     for event in events.order_by("seq"):
         if "process" in event.data:

@@ -92,6 +92,9 @@ def test_a_runner_that_gathers_hung_bodies_is_replaced_once_its_healthy_call_has
         site.start("hanging", f"hung-{n}", name=f"hung-{n}", how="time out")
     wait_for(lambda: pid in site.pids("hung") and site.states()[pid] == "retiring", "it to retire")
     site.works("after-retiring")
+    for _ in range(2):  # The supervisor has looked at it again since.
+        seen = site.reported("seen_at")
+        wait_for(lambda seen=seen: site.reported("seen_at") != seen)
     assert is_running(pid)
     site.finish("healthy", "calling")
     wait_for(lambda: not any(map(is_running, site.pids("hung"))), "the hung bodies to be gone")

@@ -114,7 +114,9 @@ def test_a_step_that_outlasts_an_outage_keeps_its_lease(site):
 
 
 def test_a_full_worker_holds_no_message_for_rabbitmq_to_time_out(site):
+    ((before,),) = site.query("SELECT now()")
     worker = site.worker("--concurrency=1")
+    wait_for_a_sweep(site, before)  # So it has declared its queues, and takes from them.
     site.hang("full")
     for n in range(8):
         site.start("hanging", f"full-{n}", name=f"full-{n}")
@@ -150,9 +152,11 @@ def test_no_process_of_a_worker_outlives_its_main_one_or_its_supervisor(site, vi
     runner = site.hang(victim, "hold the GIL")
     (supervisor,) = children(worker.pid)
     os.kill(worker.pid if victim == "main" else supervisor, signal.SIGKILL)
-    assert worker.wait(90) == (-signal.SIGKILL if victim == "main" else 1)
-    wait_for(lambda: not (is_running(supervisor) or is_running(runner)), "the others to end")
-    site.release(victim)
+    try:
+        assert worker.wait(90) == (-signal.SIGKILL if victim == "main" else 1)
+        wait_for(lambda: not (is_running(supervisor) or is_running(runner)), "the others to end")
+    finally:
+        site.release(victim)
 
 
 def test_a_hangup_is_for_the_main_process_alone(site):

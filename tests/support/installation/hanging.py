@@ -30,7 +30,7 @@ class Hanging(Installation):
 
     def reported(self, column):
         ((value,),) = self.query(f"SELECT {column} FROM workflows_worker")
-        return json.loads(value) if isinstance(value, str) else value
+        return json.loads(value) if column in ("work", "processes") else value
 
     def connections(self):
         """How many the worker has to PostgreSQL."""

@@ -48,7 +48,7 @@ DAMAGE = {
     "two outcomes": lambda w, effects: Event.objects.filter(type="run_started").update(
         type="call_failed", position=Event.objects.get(type="call_completed").position
     ),
-    "no sweep will find it": lambda w, effects: Run.objects.update(status="pending"),
+    "no sweep will find it": lambda w, effects: Run.objects.update(status="running"),
 }
 
 

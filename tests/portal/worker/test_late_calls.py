@@ -95,6 +95,11 @@ def test_a_worker_that_was_cut_off_contradicts_the_operator_and_the_repeat_is_he
 
 
 def test_a_call_keeps_its_lease_while_the_database_refuses_new_connections(site):
+    with psycopg.connect(site.database.url, autocommit=True) as database:
+        # Its supervisor has connected again since the last test's crash.
+        reported = "SELECT FROM workflows_worker WHERE seen_at > %s"
+        now = database.execute("SELECT now()").fetchone()
+        wait_for(lambda: database.execute(reported, now).rowcount, "the worker's report")
     site.begin("refusing", "refusing")
     wait_for(lambda: site.calls("refusing"), "the call to begin")
     server = site.database.url.removesuffix("/postgres")

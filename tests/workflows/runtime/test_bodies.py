@@ -66,9 +66,10 @@ def test_a_step_that_outlives_its_timeout_can_do_nothing_more_in_the_run(world, 
     @step(timeout=0.02)
     def late():
         may_go.wait()
-        with pytest.raises(NotInWorkflow) as raised:
-            note("late")
-        refusal.set_result(raised.value)
+        try:
+            refusal.set_result(note("late"))
+        except NotInWorkflow as error:
+            refusal.set_result(error)
 
     run = world.start(lambda: late())
     may_go.set()

@@ -19,6 +19,8 @@ from workflows.models import Run
 from workflows.store.locking import RunChange, locked
 from workflows.validation.values import Json
 
+from .spending import spent_under
+
 _WORDS = {
     "done": "The call to {} was settled as not having taken effect, but its worker has since "
     "reported that it did.",
@@ -43,7 +45,7 @@ def of_run(run: Run) -> QuerySet[Grant]:
 
 def record(change: RunChange, key: str, outcome: str) -> None:
     """The call under `key` really ended as `outcome`, which is "done", "failed" or "unknown"."""
-    grant = Grant.objects.get(approval__run=change.run, idempotency_key=key)
+    grant = spent_under(change.run, key).get()
     settled = not grant.retryable  # Only an idempotent call's own failure allows a retry.
     _mark(change, grant, AuditKind.CALL_CONTRADICTED, actor="", outcome=outcome, settled=settled)
 

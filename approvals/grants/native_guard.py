@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from approvals.models import Grant
 from workflows.store.locking import RunChange
 
 from . import contradictions
-from .spending import Arguments, Bind, GrantRequest, RetryRequest
+from .spending import Arguments, Bind, GrantRequest, RetryRequest, spent_under
 
 
 @dataclass
@@ -21,12 +20,11 @@ class NativeGuard:
         return RetryRequest(key)
 
     def allow_retry(self, change: RunChange, key: str) -> None:
-        Grant.objects.filter(approval__run=change.run, idempotency_key=key).update(retryable=True)
+        spent_under(change.run, key).update(retryable=True)
         contradictions.record_if_made(change, key)
 
     def stands_failed(self, change: RunChange, key: str) -> bool:
-        grants = Grant.objects.filter(approval__run=change.run, idempotency_key=key)
-        return grants.filter(retryable=True).exists()
+        return spent_under(change.run, key).filter(retryable=True).exists()
 
     def contradict(self, change: RunChange, key: str, outcome: str) -> None:
         contradictions.record(change, key, outcome)

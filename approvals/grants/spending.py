@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from django.db.models import QuerySet
+
 from approvals import queries
 from approvals.audit import trail
 from approvals.audit.kinds import AuditKind
@@ -39,6 +41,11 @@ def spend(
     return grant.idempotency_key
 
 
+def spent_under(run: Run, key: str) -> QuerySet[Grant]:
+    """The grant of the run's call that has this idempotency key."""
+    return Grant.objects.filter(approval__run=run, idempotency_key=key)
+
+
 def released(run: Run, key: str = "") -> set[int]:
     """The grants that an operator has released from the run's hold. A later restore voids that.
 
@@ -63,7 +70,7 @@ class RetryRequest:
         self.key = key
 
     def spend(self, change: RunChange, key: str) -> str:
-        grant = Grant.objects.get(approval__run=change.run, idempotency_key=self.key)
+        grant = spent_under(change.run, self.key).get()
         return spend(change, grant.approval, grant, grant.digest, self.key, actor="")
 
 

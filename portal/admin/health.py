@@ -14,6 +14,7 @@ from approvals.stuck.detection import StuckRuns, grace_period
 from approvals.stuck.waiting import what_holds_the_slots
 from portal.notifications.maintenance import backlog
 from workflows.models import Run
+from workflows.runtime.bodies.under_way import CALL
 from workflows.workers import Report, Workers, work_of
 
 LATEST_GATES = 1_000
@@ -99,7 +100,7 @@ def _troubled_runners(report: Report, access: Access) -> list[Runner]:
     found = []
     for pid, state in report.troubled.items():
         bodies = [body for body in report.bodies if body.pid == pid]
-        pks = {body.run_pk for body in bodies if body.kind == "call" or not body.is_abandoned}
+        pks = {body.run_pk for body in bodies if body.kind == CALL or not body.is_abandoned}
         viewable = Run.objects.filter(access.where("view"), pk__in=pks)
         runs = list(viewable.only("run_id").order_by("pk")[:_WORK_SHOWN])
         found.append(Runner(pid, state, runs, len(pks) - len(runs)))

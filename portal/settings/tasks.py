@@ -1,4 +1,4 @@
-"""Celery. The sweep makes up for a lost message, so nothing here tries hard to deliver one."""
+"""Celery. Workers also find their work from rows, so nothing here tries hard to deliver."""
 
 from . import environment
 from .engine import COUNTERSIGN_RECONCILE_SECONDS
@@ -19,7 +19,6 @@ CELERY_TASK_ROUTES = {
     "countersign.outbox.*": {"queue": f"{_prefix}.outbox"},
 }
 
-CELERY_WORKER_POOL = "portal.worker.housekeeping:Pool"
 CELERY_WORKER_CONCURRENCY = 256  # How many runs it executes at once.
 CELERY_WORKER_DISABLE_RATE_LIMITS = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False

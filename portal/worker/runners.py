@@ -81,7 +81,7 @@ class RunnerProcess:
         return (
             self.silent_ticks >= _REPLACED_TICKS
             or self._abandoned >= _MANY_ABANDONED
-            or any(0 < body.give_up_at < time.time() for body in self.bodies)
+            or any(body.is_overdue for body in self.bodies)
         )
 
     def has_work_worth_finishing(self, *, needs_room: bool = False) -> bool:

@@ -15,8 +15,7 @@ _REQUEST_LASTS_SECONDS = 0.25
 class Places:
     """Each is a lock on one byte of a file. Make this before the processes are forked."""
 
-    def __init__(self, count: int) -> None:
-        self.count = count
+    def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._request = mmap.mmap(-1, _REQUEST.size)
         self._own: set[int] = set()

@@ -83,7 +83,7 @@ class StepPool:
     """
 
     def __init__(self, size: int) -> None:
-        self._places = Places(size)
+        self._places = Places()
         self._ordinary, self._for_calls = range(size - 2), range(size - 2, size - 1)
         self._reserved = range(size - 1, size)
         self._reset()

@@ -43,7 +43,7 @@ def sql(statement):
 
 
 def test_places_are_shared_with_a_fork_and_freed_when_it_dies():
-    places, (reading, writing) = Places(2), os.pipe()
+    places, (reading, writing) = Places(), os.pipe()
     if not (child := os.fork()):
         places.take(range(2))
         os.write(writing, b"!")
@@ -59,7 +59,7 @@ def test_places_are_shared_with_a_fork_and_freed_when_it_dies():
 
 def test_a_process_with_every_place_is_asked_to_give_one_up(monkeypatch):
     monkeypatch.setattr("workflows.connections.places._REQUEST_LASTS_SECONDS", 60)
-    places = Places(1)
+    places = Places()
     places.take(range(1))
     places.ask_for_more()
     assert not places.should_give_one_up()

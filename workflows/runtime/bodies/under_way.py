@@ -36,6 +36,10 @@ class Entry(NamedTuple):
         """
         if self.abandoned and (self.kind != CALL or (needs_room and self._is_old)):
             return True
+        return self.is_overdue
+
+    @property
+    def is_overdue(self) -> bool:
         return 0 < self.give_up_at < time.time()
 
     @property

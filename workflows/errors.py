@@ -97,5 +97,25 @@ class Rejected(CountersignError):
         self.comment = comment
 
 
+class ChangesRequested(Rejected):
+    """A reviewer sent a revisable gate back, and says in `comment` what to change."""
+
+    def __str__(self) -> str:
+        return f"Changes requested by {self.decided_by}: {self.comment}"
+
+
 class Expired(CountersignError):
-    """Nobody decided the gate before its timeout."""
+    """A gate, question or callback had no answer before its timeout."""
+
+
+class ChildFailed(CountersignError):
+    """A child run ended with no result. `status` is failed, rejected, expired or cancelled."""
+
+    def __init__(self, workflow: str, run_id: str, status: str, message: str) -> None:
+        super().__init__(
+            f"The child run {run_id} of {workflow} ended as {status}. {message}".strip()
+        )
+        self.workflow = workflow
+        self.run_id = run_id
+        self.status = status
+        self.message = message

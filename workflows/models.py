@@ -1,6 +1,7 @@
 """The engine's rows. Principals are plain names here; `approvals` knows who they are."""
 
 import secrets
+from collections.abc import Mapping
 from typing import Any
 
 from django.db import models
@@ -15,6 +16,18 @@ EMPTY_WORKSPACE = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b
 
 def new_key() -> str:
     return secrets.token_hex(32)
+
+
+def _family_link(to: str, related_name: str) -> "models.ForeignKey[Any, Any]":
+    """Most runs have none, and would each pay for a constraint and a whole index."""
+    return models.ForeignKey(
+        to,
+        models.PROTECT,
+        null=True,
+        related_name=related_name,
+        db_index=False,
+        db_constraint=False,
+    )
 
 
 class Installation(models.Model):
@@ -38,6 +51,7 @@ class Workflow(models.Model):
             ("review_workflow", "Can decide gates"),
             ("manage_workflow", "Can cancel, resume and settle runs"),
             ("report_workflow", "Can report summaries and redeem grants"),
+            ("callback_workflow", "Can send callbacks to runs"),
         ]
 
     def __str__(self) -> str:
@@ -71,6 +85,13 @@ class Run(models.Model):
         REPEAT_HELD = "repeat_held"
         RETRYABLE = "retryable"
 
+    class Barred(models.TextChoices):
+        """Why a name is in `barred`."""
+
+        ANSWERER = "answerer"
+        SENDER = "sender"
+        INHERITED = "inherited"
+
     FINAL = frozenset({"completed", "failed", "rejected", "expired", "cancelled"})
     LARGE_FIELDS = ("input", "result")  # Up to a megabyte each, so lists defer them.
 
@@ -87,6 +108,13 @@ class Run(models.Model):
     starters = JSONText(
         default=list, help_text="Everyone an outside run was ever reported as started by or for."
     )
+    barred = JSONText(
+        default=dict, help_text="Who cannot decide any gate that opens from now on, and why."
+    )
+    # These three are set for a child run. `root` is the ancestor that has no parent.
+    parent = _family_link("self", "children")
+    root = _family_link("self", "descendants")
+    parent_wait = _family_link("Suspension", "child_runs")
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now, help_text="When its status changed.")
     reported_at = models.DateTimeField(null=True, help_text="An outside run's own `updatedAt`.")
@@ -124,6 +152,12 @@ class Run(models.Model):
         constraints = [
             # Makes starting with a caller's own ID safe to repeat.
             models.UniqueConstraint(fields=["workflow", "run_id"], name="run_id_once_a_workflow"),
+            # A wait cannot start two children.
+            models.UniqueConstraint(
+                fields=["parent_wait"],
+                condition=Q(parent_wait__isnull=False),
+                name="one_child_a_wait",
+            ),
         ]
         indexes = [
             # Partial, so that parked runs add nothing to an idle sweep.
@@ -137,6 +171,8 @@ class Run(models.Model):
             models.Index(fields=["status", "-id"], name="run_by_status"),
             models.Index(fields=["cause"], condition=~Q(cause=""), name="run_by_cause"),
             models.Index(fields=["status"], condition=Q(held_since__isnull=False), name="run_held"),
+            models.Index(fields=["parent"], condition=Q(parent__isnull=False), name="run_children"),
+            models.Index(fields=["root"], condition=Q(root__isnull=False), name="run_descendants"),
         ]
 
     def __str__(self) -> str:
@@ -155,6 +191,10 @@ class Run(models.Model):
     def outside(via: str = "") -> Q:
         """`is_outside` as a filter. From another model, `via` is a path such as "run__"."""
         return Q(**{f"{via}version": None})
+
+    def bar(self, names: Mapping[str, str]) -> None:
+        """A name that is barred already keeps its reason."""
+        self.barred = {name: str(reason) for name, reason in names.items()} | self.barred
 
     @property
     def has_worker(self) -> bool:
@@ -196,6 +236,7 @@ class Event(models.Model):
         STEP_COMPLETED = "step_completed"
         STEP_FAILED = "step_failed"
         CLOCK_READ = "clock_read"
+        PATCH_APPLIED = "patch_applied"
         SUSPENSION_REQUEST = "suspension_request"
         SUSPENSION_REFUSED = "suspension_refused"
         SUSPENSION_ENDED = "suspension_ended"
@@ -243,16 +284,23 @@ class Suspension(models.Model):
     class Kind(models.TextChoices):
         GATE = "gate"
         TIMER = "timer"
+        QUESTION = "question"
+        CALLBACK = "callback"
+        CHILD = "child"
 
     class State(models.TextChoices):
         OPEN = "open"
         ANSWERED = "answered"
         REJECTED = "rejected"
+        SENT_BACK = "sent_back"
+        FAILED = "failed"
         FIRED = "fired"
         EXPIRED = "expired"
         WITHDRAWN = "withdrawn"
 
-    LARGE_FIELDS = ("request", "response_schema", "connectors", "review")
+    # The kinds that no person answers. A summary lists them as `suspensionTimers`.
+    UNATTENDED = frozenset({"timer", "callback", "child"})
+    LARGE_FIELDS = ("request", "response_schema", "connectors", "review", "terms")
 
     id = models.CharField(primary_key=True, max_length=64)
     run = models.ForeignKey(Run, models.PROTECT, related_name="suspensions")
@@ -263,15 +311,19 @@ class Suspension(models.Model):
     state = models.CharField(max_length=16, choices=State, default=State.OPEN)
     suspended_at = models.BigIntegerField(null=True, help_text="Epoch milliseconds.")
     resume_count = models.IntegerField(default=0)
+    # For a child: when it ended, after which its parent is due to be told.
     due_at = models.DateTimeField(null=True, help_text="When a timer fires or a gate times out.")
     created_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
 
-    title = models.TextField(default="")
+    title = models.TextField(default="")  # Or a callback's name, or a child's workflow.
     request = JSONText(default=None)
     response_schema = JSONText(default=dict)
     connectors = JSONText(default=list)
     review = JSONText(default=dict)
+    # Those that apply: a gate's `revisable`, `files` and `stillBarred`, or a question's `to` and
+    # `initial`.
+    terms = JSONText(default=dict)
     refusal = models.TextField(default="", help_text="Why reported content could not be kept.")
     workspace_root = models.CharField(max_length=64, default=EMPTY_WORKSPACE)
     workspace_version = models.IntegerField(default=0)
@@ -302,6 +354,49 @@ class Suspension(models.Model):
     def is_outside(self) -> bool:
         """Its run's `is_outside`, without loading the run."""
         return not self.position
+
+    @staticmethod
+    def kind_of(published: Mapping[str, Any]) -> str:
+        """From the data of a `suspension_request`, where gates and timers have no `kind`."""
+        return str(published.get("kind") or ("timer" if published["timer"] else "gate"))
+
+
+class Callback(models.Model):
+    """Data that another system sent to a run. Change it only while its run is locked."""
+
+    class State(models.TextChoices):
+        EARLY = "early"
+        TAKEN = "taken"
+        SET_ASIDE = "set_aside"
+
+    LARGE_FIELDS = ("data",)
+
+    run = models.ForeignKey(Run, models.PROTECT, related_name="callbacks", db_index=False)
+    name = models.CharField(max_length=limits.NAME_CHARACTERS)
+    key = models.CharField(max_length=limits.NAME_CHARACTERS, default="")
+    data = JSONText(default=None)
+    sent_by = models.TextField()
+    received_at = models.DateTimeField(default=timezone.now)
+    state = models.CharField(max_length=16, choices=State, default=State.EARLY)
+    # The wait that took it, or that set it aside.
+    suspension = models.ForeignKey(
+        Suspension, models.PROTECT, null=True, related_name="callbacks", db_index=False
+    )
+    problem = models.TextField(default="", help_text="Why it was set aside.")
+
+    class Meta:
+        constraints = [
+            # A repeat is dropped. One that was set aside can be corrected under the same key.
+            models.UniqueConstraint(
+                fields=["run", "name", "key"],
+                condition=~Q(key="") & ~Q(state="set_aside"),
+                name="callback_once_a_key",
+            ),
+        ]
+        indexes = [models.Index(fields=["run", "state", "id"], name="callback_in_order")]
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Blob(models.Model):

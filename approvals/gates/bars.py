@@ -28,6 +28,10 @@ _WHY = {
     Reason.STARTER: "You started this run",
     Reason.ON_BEHALF_OF: "This run was started for you",
     Reason.ADVANCER: "Your decision brought the run to this gate",
+    Reason.ANSWERER: "You answered a question of this run",
+    Reason.SENDER: "You sent this run a callback",
+    Reason.STILL_BARRED: "You were barred from the gate that this one revises",
+    Reason.INHERITED: "You are barred in a parent or child of this run",
     Reason.REPORTED: "The engine named you as one of the people behind this run",
     Reason.FORMER_ALIAS: "An alias that you once had is barred from this gate",
     Reason.UNKNOWN: "You are barred from this gate for a reason that was not recorded",
@@ -40,7 +44,10 @@ def called_for(run: Run, gate: Suspension, excluded: Iterable[str]) -> Bars:
         Reason.REQUESTER: [gate.requested_by],
         Reason.EXCLUDED: excluded,
         Reason.ADVANCER: gate.advanced_by,
+        Reason.STILL_BARRED: gate.terms.get("stillBarred", ()),
     }
+    for reason in set(run.barred.values()):
+        names[Reason(reason)] = [name for name, why in run.barred.items() if why == reason]
     return _first_reasons(names | _people_behind(run))
 
 

@@ -182,6 +182,10 @@ class Bar(models.Model):
         STARTER = "starter", "started the run"
         ON_BEHALF_OF = "on_behalf_of", "had the run started for them"
         ADVANCER = "advancer", "brought the run to this gate"
+        ANSWERER = "answerer", "answered a question of the run"
+        SENDER = "sender", "sent the run a callback"
+        STILL_BARRED = "still_barred", "was barred from the gate that was sent back"
+        INHERITED = "inherited", "barred in a parent or child run"
         REPORTED = "reported", "named by the engine as behind the run"
         FORMER_ALIAS = "former_alias", "once had an alias that is barred"
         # Stored before bars had reasons, and no other record explains it.

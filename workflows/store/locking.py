@@ -69,7 +69,9 @@ class RunChange:
         )
         rows.insert(event)
 
-    def announce(self, event: Event.Type, actor: str = "", **detail: Json) -> None:
+    def announce(
+        self, event: Event.Type | signals.WaitEvent, actor: str = "", **detail: Json
+    ) -> None:
         signals.run_changed.send(Run, change=self, event=event, actor=actor, detail=detail)
 
     def note_gates_changed(self, *, opened: Suspension | None = None) -> None:

@@ -96,6 +96,7 @@ _MEANINGS = {
     "review": "decide gates",
     "manage": "cancel, resume, retry, settle, release and dismiss runs",
     "report": "report an outside engine's runs and redeem grants",
+    "callback": "send callbacks to its runs",
 }
 
 

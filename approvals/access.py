@@ -16,13 +16,15 @@ from .errors import Forbidden, UnknownName
 from .models import Account, Approval, Name, WorkflowGroupPermission, WorkflowUserPermission
 from .names import fold
 
-Permission = Literal["view", "start", "review", "manage", "report"]
+Permission = Literal["view", "start", "review", "manage", "report", "callback"]
 PERMISSIONS: tuple[Permission, ...] = get_args(Permission)
+# Another company's system may send callbacks, and must learn nothing of runs.
+IMPLY_VIEW = frozenset(PERMISSIONS) - {"callback"}
 
 
 @dataclass
 class Access:
-    """Each permission implies `view`. A superuser holds all of them except `review`."""
+    """Each permission but `callback` implies `view`. A superuser holds all but `review`."""
 
     account: Account
     is_active: bool = False
@@ -57,9 +59,11 @@ class Access:
     def approvals(self) -> QuerySet[Approval]:
         return Approval.objects.filter(self.where("view"))
 
-    def find_run(self, workflow: Workflow, run_id: str) -> Run | None:
+    def find_run(
+        self, workflow: Workflow, run_id: str, permission: Permission = "view"
+    ) -> Run | None:
         # The database would refuse a NUL.
-        if not (self.may("view", workflow.pk) and run_id.isprintable()):
+        if not (self.may(permission, workflow.pk) and run_id.isprintable()):
             return None
         if run := queries.run_named(workflow.pk, run_id):
             run.workflow = workflow
@@ -105,7 +109,8 @@ def _assemble(accounts: list[Account], facts: list[tuple[int, str, str, int]]) -
             access.groups.add(fold(text))
         elif (permission := text.removesuffix("_workflow")) in PERMISSIONS:
             access.held[permission].add(number)
-            access.held["view"].add(number)
+            if permission in IMPLY_VIEW:
+                access.held["view"].add(number)
     return list(found.values())
 
 

@@ -1,4 +1,4 @@
-"""Why an action on a gate or an account was refused. Each `code` is the one the API reports."""
+"""Why an action on a gate, question or account was refused. The API reports each `code`."""
 
 from workflows.errors import CountersignError
 
@@ -45,6 +45,10 @@ class AnswerDiffers(GateConflict):
 
 class AlreadyClaimed(GateConflict):
     code = "already_claimed"
+
+
+class NotRevisable(GateConflict):
+    code = "not_revisable"
 
 
 class InvalidTerms(CountersignError, ValueError):

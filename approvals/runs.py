@@ -7,7 +7,7 @@ from approvals.audit.kinds import AuditKind
 from approvals.stuck.failures import is_dismissible
 from workflows import actions
 from workflows.errors import RunConflict
-from workflows.models import Run, Workflow
+from workflows.models import Callback, Run, Workflow
 from workflows.store.locking import locked
 from workflows.validation.values import Json
 
@@ -54,6 +54,16 @@ def start_run(
 def _is_same(recorded: str, username: str) -> bool:
     """The account may have been renamed since."""
     return recorded == username or find_account(recorded) == find_account(username)
+
+
+def send_callback(
+    run: Run, name: str, data: Json, *, actor: Account, key: str = ""
+) -> tuple[Callback, bool]:
+    """Returns the callback, and whether this call made it. A repeat under `key` is dropped."""
+    from workflows import callbacks
+
+    access_of(actor).require("callback", run.workflow)
+    return callbacks.send(run.pk, name, data, actor=actor.username, key=key)
 
 
 def is_allowed(access: Access, run: Run, action: Action) -> bool:

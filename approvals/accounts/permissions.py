@@ -7,7 +7,7 @@ from typing import Literal
 from django.contrib.auth.models import Group
 from guardian.shortcuts import assign_perm, remove_perm
 
-from approvals.access import PERMISSIONS, Permission, access_of_each, find_account
+from approvals.access import IMPLY_VIEW, PERMISSIONS, Permission, access_of_each, find_account
 from approvals.audit.kinds import AuditKind
 from approvals.errors import UnknownName
 from approvals.models import Account, WorkflowGroupPermission, WorkflowUserPermission
@@ -63,7 +63,8 @@ def still_held(
 
 def _ways_held(holder: Holder, permission: Permission, workflow: Workflow) -> list[str]:
     def giving(giver: Holder) -> list[str]:
-        return [name for name in _given(giver, workflow) if permission in (name, "view")]
+        enough = IMPLY_VIEW if permission == "view" else {permission}
+        return [name for name in _given(giver, workflow) if name in enough]
 
     ways = [f"through its {name} permission" for name in giving(holder)]
     if isinstance(holder, Account):

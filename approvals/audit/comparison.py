@@ -21,7 +21,11 @@ from .redaction import grants_digest, is_redacted
 
 Status, State = Approval.Status, Suspension.State
 
-_JOURNALED_AS: dict[str, str] = {Status.APPROVED: State.ANSWERED, Status.REJECTED: State.REJECTED}
+_JOURNALED_AS: dict[str, str] = {
+    Status.APPROVED: State.ANSWERED,
+    Status.REJECTED: State.REJECTED,
+    Status.CHANGES_REQUESTED: State.SENT_BACK,
+}
 _WORDS = {
     "responseSchema": "response schema",
     "review": "review terms",
@@ -52,8 +56,8 @@ class RunRecords:
     files: list[WorkspaceFile] = field(default_factory=list)
     has_content: bool = False
     _seen: set[UUID] = field(default_factory=set)
-    # By branch, then version.
-    _roots: dict[str | None, dict[int, str]] = field(default_factory=dict)
+    # By branch and named files, then version.
+    _roots: dict[tuple[object, ...], dict[int, str]] = field(default_factory=dict)
 
     def add_vote(self, vote: Vote) -> None:
         comment, change = digest(vote.comment), digest(vote.change)
@@ -202,10 +206,10 @@ class RunRecords:
         if wait.is_outside:
             own = [file for file in self.files if file.attached_to_id == wait.pk]
             return {wait.workspace_root, branch_files.root_at(branch_files.roots(own, None), 0)}
-        version, branch = branch_files.view_of(wait)
-        if branch not in self._roots:
-            self._roots[branch] = branch_files.roots(self.files, branch)
-        return {wait.workspace_root, branch_files.root_at(self._roots[branch], version)}
+        view = branch_files.view_of(wait)
+        if (scope := view[1:]) not in self._roots:
+            self._roots[scope] = branch_files.roots(self.files, *scope)
+        return {wait.workspace_root, branch_files.root_at(self._roots[scope], view.version)}
 
 
 def _disagreement(what: str, agrees: dict[str, bool]) -> Iterator[str]:

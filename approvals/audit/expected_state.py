@@ -10,7 +10,7 @@ from approvals.models import Approval, AuditEntry
 from workflows.models import Run
 from workflows.validation.values import Json, digest
 
-from .kinds import VOTES, AuditKind
+from .kinds import APPROVING_VOTES, VOTES, AuditKind
 
 Status = Approval.Status
 # The account that has, or once had, a username.
@@ -64,7 +64,7 @@ class AuditedGate:
             self.filing = detail
         elif kind in VOTES:
             voter = account_named(entry.actor)
-            approves = kind != AuditKind.REJECTED
+            approves = kind in APPROVING_VOTES
             change = detail.get("answerChange", NO_ANSWER)
             vote = VoteOrComment(voter, entry.at, detail["comment"], approves, change=change)
             vote.under_name = entry.actor

@@ -5,10 +5,11 @@ from typing import Self
 
 
 class Subject(Enum):
-    """What an entry is about. The first three are in a run's chain, the rest in the accounts'."""
+    """What an entry is about. The first four are in a run's chain, the rest in the accounts'."""
 
     RUN = auto()
     GATE = auto()
+    QUESTION = auto()
     GRANT = auto()
     ACCOUNT = auto()
     GROUP = auto()
@@ -17,15 +18,15 @@ class Subject(Enum):
     DATABASE = auto()
 
 
-RUN, GATE, GRANT, ACCOUNT, GROUP, WORKFLOW, DESTINATION, DATABASE = Subject
+RUN, GATE, QUESTION, GRANT, ACCOUNT, GROUP, WORKFLOW, DESTINATION, DATABASE = Subject
 
 
 class AuditKind(StrEnum):
     """A stored value, its subject, and its words in a run's history.
 
     `by_person` follows the actor's name, and `by_system` stands where nobody acted. Both take
-    fields from the entry's detail, and are followed by the title of its gate. Stored entries may
-    be of a kind that is no longer here, so a reader uses `==` or `lookup`.
+    fields from the entry's detail, and are followed by the title of its gate or question. Stored
+    entries may be of a kind that is no longer here, so readers use `==` or `lookup`.
     """
 
     subject: Subject
@@ -91,6 +92,7 @@ class AuditKind(StrEnum):
     VOTED = "voted", GATE, "voted to approve"
     APPROVED = "approved", GATE, "approved"
     REJECTED = "rejected", GATE, "rejected"
+    CHANGES_REQUESTED = "changes_requested", GATE, "requested changes to"
     VOTE_VOIDED = (
         "vote_voided",
         GATE,
@@ -98,6 +100,12 @@ class AuditKind(StrEnum):
         "{voter}'s vote stopped counting on",
     )
     BAR_KEPT = "bar_kept", GATE, "removed an alias of {on}, who still cannot decide"
+
+    # Each has the question's ID in its detail, as `questionId`.
+    QUESTION_FILED = "question_filed", QUESTION, "", "Asked the question"
+    QUESTION_ANSWERED = "question_answered", QUESTION, "answered the question"
+    QUESTION_EXPIRED = "question_expired", QUESTION, "", "Nobody answered the question"
+    QUESTION_WITHDRAWN = "question_withdrawn", QUESTION, "", "Withdrew the question"
 
     GRANT_SPENT = (
         "grant_spent",
@@ -170,4 +178,5 @@ class AuditKind(StrEnum):
         return [kind for kind in cls if kind.subject in subjects]
 
 
-VOTES = (AuditKind.VOTED, AuditKind.APPROVED, AuditKind.REJECTED)
+APPROVING_VOTES = (AuditKind.VOTED, AuditKind.APPROVED)
+VOTES = (*APPROVING_VOTES, AuditKind.REJECTED, AuditKind.CHANGES_REQUESTED)

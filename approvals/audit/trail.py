@@ -13,7 +13,7 @@ from typing import NamedTuple
 from django.conf import settings
 from django.utils import timezone
 
-from approvals.models import AccountsChain, Approval, AuditEntry
+from approvals.models import AccountsChain, Approval, AuditEntry, Question
 from approvals.restores import detection
 from workflows.models import Run
 from workflows.store import rows
@@ -85,6 +85,16 @@ def shown(approval: Approval) -> dict[str, str]:
         "connectors": digest(approval.connectors),
         "review": digest(approval.review),
         "workspaceRoot": approval.workspace_root,
+    }
+
+
+def asked(question: Question) -> dict[str, str]:
+    """Digests of all that someone who is asked is shown."""
+    return {
+        "title": digest(question.title),
+        "request": digest(question.request),
+        "responseSchema": digest(question.response_schema),
+        "initial": digest(question.initial),
     }
 
 

@@ -210,7 +210,11 @@ def _gather(records: dict[int, RunRecords]) -> None:
 
     ended = Event.objects.filter(run__in=set(pks) - set(purged), type=Event.Type.SUSPENSION_ENDED)
     for pk, data in ended.values_list("run_id", "data").iterator(_LARGE):
-        if data["outcome"] in (Suspension.State.ANSWERED, Suspension.State.REJECTED):
+        if data["outcome"] in (
+            Suspension.State.ANSWERED,
+            Suspension.State.REJECTED,
+            Suspension.State.SENT_BACK,
+        ):
             journaled = JournaledDecision(data["outcome"], digest(data.get("answer")))
             records[pk].journaled[data["suspensionId"]].append(journaled)
 

@@ -1,25 +1,29 @@
-"""Deciding a gate. Pages, the API and batches all come through `decide`."""
+"""Deciding a gate. Pages, the API and batches all come through here."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from approvals.access import reading_access
 from approvals.audit import trail
-from approvals.audit.kinds import AuditKind
-from approvals.errors import AlreadyVoted, AnswerDiffers
+from approvals.audit.kinds import APPROVING_VOTES, AuditKind
+from approvals.errors import AlreadyVoted, AnswerDiffers, NotRevisable
 from approvals.grants.minting import mint
-from approvals.models import Account, Approval, Notice, Vote
+from approvals.models import Account, Approval, Name, Notice, Vote
+from approvals.names import fold_all
 from approvals.notices import notify
-from workflows import limits
+from workflows.actions import validate_evidence, validate_reason
 from workflows.errors import InvalidAnswer
 from workflows.models import Suspension
 from workflows.schemas import answers, validation
 from workflows.store import rows
 from workflows.store.locking import RunChange
 from workflows.store.transitions import end_suspension
-from workflows.validation.values import Json, digest, validate_for_storage, validate_text
+from workflows.validation.values import Json, digest, validate_for_storage
 
 from . import bars, declining_answers, eligibility
 from .locking import locked_gate
+from .reconciliation import forget_calls
 from .terms import calls_of
 
 State = Suspension.State
@@ -42,24 +46,43 @@ def decide(
     The vote, its audit entry, any grants and the delivery of the answer commit together, or
     nothing does. The checks come in a fixed order: closed, blocked, the person, the answer.
     """
+    with _deciding(approval, actor) as decision:
+        approval = decision.approval
+        if approve and not amend and decision.own_votes:
+            raise AlreadyVoted("You have already approved this. It needs someone else as well.")
+
+        decision.comment = validate_reason(comment)
+        given = {} if answer is ABSENT else validate_for_storage(answer, "The answer")
+        if approve:
+            decision.approve(_approving(approval, given, decision.change.run.is_outside), amend)
+        else:
+            decision.reject(_rejecting(approval, given))
+    return approval
+
+
+def request_changes(approval: Approval, *, actor: Account, comment: str) -> Approval:
+    """Send a revisable gate back. One reviewer closes it so, whatever its quorum."""
+    with _deciding(approval, actor) as decision:
+        if not decision.approval.revisable:
+            raise NotRevisable("This gate cannot be sent back. Approve it or reject it.")
+        decision.comment = validate_evidence(comment, "what has to change")
+        decision.send_back()
+    return decision.approval
+
+
+@contextmanager
+def _deciding(approval: Approval, actor: Account) -> Iterator["_Decision"]:
+    """Lock the gate. Raises unless it is open and `actor` may decide it."""
     access, barred = reading_access(actor), bars.read(approval)
     with locked_gate(approval, access, barred) as (change, approval, suspension):
+        if approval.is_distinct:
+            # A parent and its child have a lock each, so this orders one person's votes on both.
+            Account.objects.select_for_update(no_key=True).only("pk").get(pk=actor.pk)
         voters = eligibility.voters_elsewhere([approval])[approval]
         ruled_out = eligibility.RuledOut(barred.get(), voters)
         eligibility.require_decider(access.get(), approval, ruled_out)
         votes = _standing_votes(change, approval) if approval.quorum > 1 else []
-        if approve and not amend and any(vote.voter_id == actor.pk for vote in votes):
-            raise AlreadyVoted("You have already approved this. It needs someone else as well.")
-
-        comment = validate_text(comment, "The comment", limits.COMMENT_CHARACTERS).strip()
-        given = {} if answer is ABSENT else validate_for_storage(answer, "The answer")
-        decision = _Decision(change, approval, suspension, actor, comment)
-        if approve:
-            decision.approve(_approving(approval, given, change.run.is_outside), votes, amend)
-        else:
-            void_votes(change, approval, [v for v in votes if v.voter_id == actor.pk], "replaced")
-            decision.reject(_rejecting(approval, given))
-    return approval
+        yield _Decision(change, approval, suspension, actor, votes, ruled_out.barred)
 
 
 def void_votes(
@@ -133,10 +156,16 @@ class _Decision:
     approval: Approval
     suspension: Suspension
     actor: Account
-    comment: str
+    votes: list[Vote]  # Those that still count.
+    barred: bars.Bars
+    comment: str = ""
 
-    def approve(self, answer: Json, votes: list[Vote], amend: bool) -> None:
-        approval, actor = self.approval, self.actor
+    @property
+    def own_votes(self) -> list[Vote]:
+        return [vote for vote in self.votes if vote.voter_id == self.actor.pk]
+
+    def approve(self, answer: Json, amend: bool) -> None:
+        approval, actor, votes = self.approval, self.actor, self.votes
         had_answer = votes or approval.answer is not None
         differs = had_answer and digest(answer) != digest(approval.answer)
         changed = {"from": approval.answer, "to": answer} if differs else None
@@ -148,7 +177,7 @@ class _Decision:
                 )
             void_votes(self.change, approval, votes, "amended", actor.username)
             votes = []
-        elif any(vote.voter_id == actor.pk for vote in votes):
+        elif self.own_votes:
             raise AlreadyVoted("You have already approved this very answer.")
         if not votes:
             approval.answer = answer
@@ -165,9 +194,21 @@ class _Decision:
             rows.update(approval, "answer", "claimed_by_id")
 
     def reject(self, answer: Json) -> None:
-        self.approval.answer = None if answer is ABSENT else answer
-        self._vote(AuditKind.REJECTED)
+        self._vote_against(AuditKind.REJECTED, None if answer is ABSENT else answer)
         self._close(Approval.Status.REJECTED, State.REJECTED, [self.actor.username], answer)
+
+    def send_back(self) -> None:
+        self._vote_against(AuditKind.CHANGES_REQUESTED, None)
+        # An alias can be taken away before the revision is filed, and a username cannot.
+        holders = Name.objects.filter(folded__in=self.barred).values_list("account__username")
+        barred = sorted(self.barred.keys() | fold_all(name for (name,) in holders))
+        by = [self.actor.username]
+        self._close(Approval.Status.CHANGES_REQUESTED, State.SENT_BACK, by, ABSENT, barred=barred)
+
+    def _vote_against(self, kind: AuditKind, answer: Json) -> None:
+        void_votes(self.change, self.approval, self.own_votes, "replaced")
+        self.approval.answer = answer
+        self._vote(kind)
 
     def _vote(self, kind: AuditKind, changed: Json = None) -> None:
         approval = self.approval
@@ -175,7 +216,7 @@ class _Decision:
             Vote,
             approval_id=approval.pk,
             voter_id=self.actor.pk,
-            approves=kind != AuditKind.REJECTED,
+            approves=kind in APPROVING_VOTES,
             comment=self.comment,
             change=changed,
             at=self.change.now,
@@ -193,7 +234,9 @@ class _Decision:
             **({"answerChange": digest(changed)} if changed else {}),
         )
 
-    def _close(self, status: Approval.Status, state: State, by: list[str], answer: Json) -> None:
+    def _close(
+        self, status: Approval.Status, state: State, by: list[str], answer: Json, **outcome: Json
+    ) -> None:
         """Close the approval, and deliver the outcome to the run."""
         change, approval, comment = self.change, self.approval, self.comment
         approval.status, approval.comment, approval.closed_at = status.value, comment, change.now
@@ -201,7 +244,8 @@ class _Decision:
         rows.update(
             approval, "status", "answer", "comment", "closed_at", "decided_by_id", "claimed_by_id"
         )
+        forget_calls(approval)
         notify(change, Notice.Kind.DECIDED, approval)
-        outcome = {} if answer is ABSENT else {"answer": answer}
+        outcome |= {} if answer is ABSENT else {"answer": answer}
         outcome |= {"decidedBy": self.actor.username, "advancedBy": by, "comment": comment}
-        end_suspension(change, self.suspension, state, **outcome)
+        end_suspension(change, self.suspension, state, approvalId=str(approval.pk), **outcome)

@@ -21,12 +21,20 @@ from approvals.names import fold, pack, unpack
 
 from . import bars
 
+# From a vote on a distinct gate: its own run, the runs above that, and the runs below it.
+_RUNS_BOUND_BY_A_VOTE = (
+    "approval__run",
+    "approval__ancestors",
+    "approval__run__distinct_gates_below__run",
+)
+
 
 class RuledOut(NamedTuple):
     """Those whom one gate refuses, whatever their permissions and groups."""
 
     barred: bars.Bars
-    # The accounts that approved another `distinct` gate of its run, if it is `distinct` itself.
+    # The accounts that approved another `distinct` gate of its run, or of a run above or below
+    # that one, if it is `distinct` itself.
     voters: Collection[int]
 
 
@@ -54,7 +62,8 @@ def refusal(
         return NotEligible(f"Only members of {groups} can decide this.", f"not in {groups}")
     if account.pk in voters:
         return NotEligible(
-            "You approved another gate of this run, and this one needs a different person.",
+            "You approved another gate of this run, or of a parent or child of it, and this one "
+            "needs a different person.",
             "approved another gate of the run that needs different people",
         )
     return None
@@ -66,7 +75,6 @@ def awaiting(access: Access) -> Q:
         return Q(pk__in=[])
     own = Q(voter=access.account)
     voted = Vote.objects.filter(own, approval=OuterRef("pk"), void=False)
-    voted_elsewhere = _distinct_votes().filter(own, approval__run=OuterRef("run"))
     in_groups = (Q(groups__contains=pack([name])) for name in sorted(access.groups) if fold(name))
     return (
         Q(status=Approval.Status.PENDING, blocked="")
@@ -77,7 +85,7 @@ def awaiting(access: Access) -> Q:
         & ~bars.against(access.names)
         & reduce(or_, in_groups, Q(groups=""))
         & ~Q(Exists(voted))
-        & (Q(is_distinct=False) | ~Q(Exists(voted_elsewhere)))
+        & (Q(is_distinct=False) | ~has_votes_elsewhere(own))
     )
 
 
@@ -100,13 +108,23 @@ def voters_elsewhere(approvals: Iterable[Approval]) -> dict[Approval, set[int]]:
     approvals = list(approvals)
     votes: dict[int, list[tuple[object, int]]] = defaultdict(list)
     if runs := {approval.run_id for approval in approvals if approval.is_distinct}:
-        cast = _distinct_votes().filter(approval__run_id__in=runs)
-        for run, gate, voter in cast.values_list("approval__run_id", "approval_id", "voter_id"):
+        first, *others = (
+            _distinct_votes().filter(**{f"{run}__in": runs}).values_list(run, "approval", "voter")
+            for run in _RUNS_BOUND_BY_A_VOTE
+        )
+        for run, gate, voter in first.union(*others):
             votes[run].append((gate, voter))
     return {
         a: {voter for gate, voter in votes[a.run_id] if a.is_distinct and gate != a.pk}
         for a in approvals
     }
+
+
+def has_votes_elsewhere(*which: Q) -> Q:
+    """The approvals that would have `RuledOut.voters` among these votes, were they distinct."""
+    votes = _distinct_votes().filter(*which)
+    found = (Q(Exists(votes.filter(**{run: OuterRef("run")}))) for run in _RUNS_BOUND_BY_A_VOTE)
+    return reduce(or_, found)
 
 
 def eligible_people(approvals: Iterable[Approval]) -> dict[Approval, list[Account]]:
@@ -137,4 +155,6 @@ def standing_votes(approvals: Collection[Approval]) -> dict[UUID, list[Vote]]:
 
 
 def _distinct_votes() -> QuerySet[Vote]:
-    return Vote.objects.filter(approves=True, void=False, approval__is_distinct=True)
+    """A vote for what was then sent back does not keep its voter from the revision."""
+    votes = Vote.objects.filter(approves=True, void=False, approval__is_distinct=True)
+    return votes.exclude(approval__status=Approval.Status.CHANGES_REQUESTED).order_by()

@@ -40,7 +40,9 @@ def locked_gate(
 
 def how_it_closed(approval: Approval) -> str:
     if deciders := approval.deciders:
-        return f"This gate was already {approval.status} by {get_text_list([*deciders], 'and')}."
+        was_sent_back = approval.status == Approval.Status.CHANGES_REQUESTED
+        how = "sent back" if was_sent_back else approval.status
+        return f"This gate was already {how} by {get_text_list([*deciders], 'and')}."
     if approval.status == Approval.Status.EXPIRED:
         return "This gate expired before it was decided."
     return f"This gate was withdrawn. {approval.withdrawn_because}"

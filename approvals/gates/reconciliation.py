@@ -1,6 +1,6 @@
-"""Bringing a run's approvals in line with its open suspensions, native or reported."""
+"""Bringing a run's approvals and questions in line with its open suspensions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from functools import cache
 
@@ -10,16 +10,17 @@ from approvals import queries
 from approvals.audit import trail
 from approvals.audit.kinds import AuditKind
 from approvals.errors import InvalidTerms
-from approvals.models import Approval, Notice
+from approvals.models import Approval, FurtherCall, Notice
 from approvals.names import fold, is_system, pack
 from approvals.notices import notify
+from approvals.questions import filing
 from workflows.models import Run, Suspension
 from workflows.store import rows
 from workflows.store.locking import Prefetch, RunChange, locked
 from workflows.store.queries import suspension
-from workflows.validation.values import Json
+from workflows.validation.values import digest
 
-from . import bars
+from . import bars, call_keys
 from .terms import PRIORITIES, Review, calls_of
 
 Status = Approval.Status
@@ -27,18 +28,22 @@ FindAccount = Callable[[str], int | None]
 
 
 def reconcile(change: RunChange, *, only: list[Suspension] | None = None) -> None:
-    """File each open gate once, and close what no longer waits. Safe to repeat.
+    """File each open gate and question once, and close what no longer waits. Safe to repeat.
 
-    Given `only` the gates that are new, it does not look through the run's others.
+    Given `only` the suspensions that are new, it does not look through the run's others.
     """
     run = change.run
     named = cache(lambda name: change.prefetched(reading_account_id(name)))
     if only:
-        to_file, to_revisit = sorted(only, key=lambda gate: gate.position), list[Approval]()
+        to_file, to_revisit = sorted(only, key=lambda wait: wait.position), list[Approval]()
     else:
         likeliest_requester = named(run.started_by)
         to_file, to_revisit = queries.to_reconcile(run.pk, also=likeliest_requester)
-    gates = {gate.pk: gate for gate in to_file}
+        unfiled, ended = filing.to_reconcile(run)
+        to_file += unfiled
+        for question in ended:
+            filing.close(change, question)
+    gates = {wait.pk: wait for wait in to_file if wait.kind == Suspension.Kind.GATE}
     blocked = {}
     for approval in to_revisit:
         if approval.suspension_id in gates:
@@ -48,6 +53,9 @@ def reconcile(change: RunChange, *, only: list[Suspension] | None = None) -> Non
     for gate in gates.values():
         approval = _capture(run, gate, lambda name: named(name).get())
         _file(change, gate, approval, blocked.get(gate.pk))
+    for wait in to_file:
+        if wait.kind == Suspension.Kind.QUESTION:
+            filing.file(change, wait, _title(run, wait))
     run.unreconciled = False
 
 
@@ -63,17 +71,21 @@ def reconcile_run(run_pk: int, *, actor: str = "", reason: str = "") -> None:
         reconcile(change)
 
 
+def forget_calls(approval: Approval) -> None:
+    """For a gate that closes. If it allowed its calls, its grants now stand for them."""
+    if len(approval.connectors) > 1:
+        FurtherCall.objects.filter(approval=approval).delete()
+
+
 def _close(change: RunChange, approval: Approval) -> None:
-    run = change.run
     if suspension(approval.suspension_id).get().state == Suspension.State.EXPIRED:
         approval.status = Status.EXPIRED.value
     else:
         approval.status = Status.WITHDRAWN.value
-        approval.withdrawn_because = (
-            f"The run is {run.status}." if run.is_final else "The run no longer waits for it."
-        )
+        approval.withdrawn_because = filing.why_withdrawn(change.run)
     approval.closed_at, approval.claimed_by = change.now, None
     rows.update(approval, "status", "withdrawn_because", "closed_at", "claimed_by_id")
+    forget_calls(approval)
     trail.record(change, AuditKind(approval.status), actor="", approval=approval)
     notify(change, Notice.Kind(approval.status), approval)
 
@@ -93,7 +105,15 @@ def _file(
     else:
         approval.pk, approval.created_at = earlier.pk, earlier.created_at
         approval.save(force_update=True)
+        forget_calls(earlier)
+    if len(approval.connectors) > 1:
+        keys = call_keys.exact_keys(approval.workflow_id, calls_of(approval.connectors))
+        FurtherCall.objects.bulk_create(
+            FurtherCall(approval=approval, call_key=k) for k in keys[1:]
+        )
     bars.add(approval.pk, bars.called_for(change.run, gate, approval.review["exclude"]))
+    if approval.is_distinct and change.run.parent_id:
+        approval.ancestors.set(_ancestors(change.run))
 
     refiled = AuditKind.BLOCKED if approval.blocked else AuditKind.UNBLOCKED
     trail.record(
@@ -104,6 +124,8 @@ def _file(
         **trail.identity(approval),
         shown=trail.shown(approval),
         blocked=bool(approval.blocked),
+        **({"terms": digest(gate.terms)} if gate.terms else {}),
+        **({"revisable": True} if approval.revisable else {}),
     )
     notify(change, Notice.Kind.BLOCKED if approval.blocked else Notice.Kind.FILED, approval)
 
@@ -113,9 +135,9 @@ def _capture(run: Run, gate: Suspension, account_id: FindAccount) -> Approval:
     blocked = gate.refusal
     try:
         review = Review.from_terms(gate.review)
-        connectors = [call.as_terms() for call in calls_of(gate.connectors)]
+        calls = calls_of(gate.connectors)
     except InvalidTerms as error:
-        review, connectors = Review(), []
+        review, calls = Review(), []
         blocked = blocked or f"Its terms cannot be understood: {error}"
 
     requester_id = account_id(gate.requested_by) if gate.requested_by else None
@@ -134,11 +156,13 @@ def _capture(run: Run, gate: Suspension, account_id: FindAccount) -> Approval:
         step_key=gate.step_key,
         suspended_at=gate.suspended_at,
         resume_count=gate.resume_count,
-        title=gate.title.strip() or _default_title(run, gate.step_path),
+        title=_title(run, gate),
         request=gate.request,
         response_schema=gate.response_schema,
-        connectors=connectors,
+        connectors=[call.as_terms() for call in calls],
+        call_key=next(iter(call_keys.exact_keys(run.workflow_id, calls)), None),
         review=review.as_terms(),
+        revisable=gate.terms.get("revisable", False),
         workspace_root=gate.workspace_root,
         deadline=gate.due_at,
         requested_by=gate.requested_by,
@@ -173,6 +197,15 @@ def _unknown_person(gate: Suspension, review: Review, account_id: FindAccount) -
     return "", ""
 
 
-def _default_title(run: Run, step_path: list[Json]) -> str:
+def _title(run: Run, wait: Suspension) -> str:
+    if title := wait.title.strip():
+        return title
     name = run.workflow.name
-    return name if step_path == ["main"] else f"{name}: {' > '.join(step_path)}"
+    return name if wait.step_path == ["main"] else f"{name}: {' > '.join(wait.step_path)}"
+
+
+def _ancestors(run: Run) -> Iterator[int]:
+    pk = run.parent_id
+    while pk:
+        yield pk
+        pk = Run.objects.values_list("parent", flat=True).get(pk=pk)

@@ -13,15 +13,15 @@ from itertools import islice
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, QuerySet, TextField
+from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 
 from approvals.access import Access, access_of, holders
-from approvals.models import Account, Approval, Vote
+from approvals.models import Account, Approval
 from approvals.names import listed
 
 from . import bars
-from .eligibility import RuledOut, refusal, ruled_out_of, voters_elsewhere
+from .eligibility import RuledOut, has_votes_elsewhere, refusal, ruled_out_of, voters_elsewhere
 
 # Past this it is quicker to read a workflow's open gates than to name the kinds wanted.
 _KINDS_IN_A_FILTER = 200
@@ -65,8 +65,7 @@ def shortages(gates: QuerySet[Approval]) -> dict[UUID, Shortage]:
                 found[pk] = Shortage(run_pk, few)
 
     if any(kind.is_distinct for kind in kinds):
-        voted_in_run = Exists(Vote.objects.filter(approval__run=OuterRef("run")))
-        rows = gates.filter(voted_in_run, is_distinct=True)
+        rows = gates.filter(has_votes_elsewhere(), is_distinct=True)
         narrowed = {
             Approval(id=pk, run_id=run_pk, is_distinct=True): _Kind(*kind)
             for pk, run_pk, *kind in rows.values_list("pk", "run_id", *_Kind._fields)

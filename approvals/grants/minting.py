@@ -1,5 +1,6 @@
 """An approval mints one grant for each entry of its gate's `connectors`."""
 
+from approvals.gates import call_keys
 from approvals.gates.terms import calls_of
 from approvals.models import Approval, Grant
 from workflows.store import rows
@@ -18,5 +19,6 @@ def mint(approval: Approval) -> None:
             arguments=arguments,
             from_whole_answer=whole,
             digest="" if arguments is None or whole else digest(arguments),
+            call_key=call_keys.key_given(approval.workflow_id, call, arguments),
         )
         rows.insert(grant)

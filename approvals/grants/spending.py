@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 from approvals import queries
 from approvals.audit import trail
 from approvals.audit.kinds import AuditKind
+from approvals.gates import call_keys
 from approvals.models import Approval, Grant
 from workflows.errors import CallHeld, GrantDenied
 from workflows.models import Run, Suspension
@@ -27,8 +28,10 @@ def spend(
     repeated = grant.spent_at is not None
     if not repeated:
         grant.spent_at, grant.digest, grant.idempotency_key = change.now, arguments, key
+    if grant.call_key is None:
+        grant.call_key = call_keys.key_of(approval.workflow_id, grant.connector, arguments)
     grant.retryable = False
-    rows.update(grant, "spent_at", "digest", "idempotency_key", "retryable")
+    rows.update(grant, "spent_at", "digest", "idempotency_key", "call_key", "retryable")
     trail.record(
         change,
         AuditKind.GRANT_RETRIED if repeated else AuditKind.GRANT_SPENT,

@@ -26,6 +26,7 @@ class Approval(models.Model):
         PENDING = "pending"
         APPROVED = "approved"
         REJECTED = "rejected"
+        CHANGES_REQUESTED = "changes_requested", "Changes requested"
         EXPIRED = "expired"
         WITHDRAWN = "withdrawn"
 
@@ -44,7 +45,7 @@ class Approval(models.Model):
     run = models.ForeignKey(Run, models.PROTECT, related_name="approvals")
     # One-to-one, so a decided gate cannot be filed again.
     suspension = models.OneToOneField(Suspension, models.PROTECT, related_name="approval")
-    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
+    status = models.CharField(max_length=24, choices=Status, default=Status.PENDING)
     created_by = models.TextField()
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -58,6 +59,7 @@ class Approval(models.Model):
     response_schema = JSONText(default=dict)
     connectors = JSONText(default=list)
     review = JSONText(default=dict)
+    revisable = models.BooleanField(default=False, help_text="A reviewer may send it back.")
     workspace_root = models.CharField(max_length=64)
     deadline = models.DateTimeField(null=True)
     requested_by = models.TextField(default="")
@@ -70,8 +72,12 @@ class Approval(models.Model):
     beneficiary = models.TextField(default="", help_text="For whom, if not for the requester.")
     groups = models.TextField(default="", help_text="Groups that may decide: see names.pack.")
     is_distinct = models.BooleanField(default=False)
+    # Only if it is distinct: its run's parent, that one's parent, and so on.
+    ancestors = models.ManyToManyField(Run, related_name="distinct_gates_below")
     priority = models.SmallIntegerField(choices=Priority, default=Priority.NORMAL)
     blocked = models.TextField(default="", help_text="Why nobody can decide it.")
+    # Of its first exact call. See `gates.call_keys`.
+    call_key = models.BigIntegerField(null=True)
     awaited_name = models.TextField(default="", help_text="The unknown name that blocks it.")
 
     # Claims, comments and escalation. None of this changes who may decide.
@@ -104,11 +110,16 @@ class Approval(models.Model):
                 condition=Q(decided_by=None) | Q(requester=None) | ~Q(decided_by=F("requester")),
                 name="requester_never_decides",
             ),
-            # Nothing is approved or rejected by nobody, or while blocked.
+            # Nothing is decided by nobody, or while blocked.
             models.CheckConstraint(
-                condition=~Q(status__in=["approved", "rejected"])
+                condition=~Q(status__in=["approved", "rejected", "changes_requested"])
                 | Q(decided_by__isnull=False, blocked=""),
                 name="decision_has_a_decider",
+            ),
+            # Code that does not expect a gate back never gets it back.
+            models.CheckConstraint(
+                condition=~Q(status="changes_requested") | Q(revisable=True),
+                name="only_revisable_is_sent_back",
             ),
         ]
         indexes = [
@@ -148,6 +159,16 @@ class Approval(models.Model):
                 condition=_PENDING & ~Q(blocked=""),
                 name="approval_blocked",
             ),
+            models.Index(
+                fields=["call_key", "id"],
+                condition=_PENDING & Q(call_key__isnull=False),
+                name="approval_by_call",
+            ),
+            models.Index(
+                fields=["decided_by", "id"],
+                condition=Q(status="changes_requested"),
+                name="approval_sent_back_by",
+            ),
         ]
 
     def __str__(self) -> str:
@@ -169,6 +190,16 @@ class Approval(models.Model):
         approved = self.status == self.Status.APPROVED
         votes = self.votes.all()
         return [v.voter.username for v in votes if not v.void and v.approves == approved]
+
+
+class FurtherCall(models.Model):
+    """An open gate's exact call after its first, so that a repeat of it can be found."""
+
+    approval = models.ForeignKey(Approval, models.PROTECT, related_name="further_calls")
+    call_key = models.BigIntegerField()
+
+    class Meta:
+        indexes = [models.Index(fields=["call_key", "id"], name="further_call_by_key")]
 
 
 class Bar(models.Model):
@@ -205,7 +236,7 @@ class Bar(models.Model):
 
 
 class Vote(models.Model):
-    """One person's approval or rejection. It is `void` once amended away or no longer eligible."""
+    """One person's decision on a gate. It is `void` once amended away or no longer eligible."""
 
     approval = models.ForeignKey(Approval, models.PROTECT, related_name="votes")
     voter = models.ForeignKey(Account, models.PROTECT, related_name="votes", db_index=False)
@@ -226,7 +257,10 @@ class Vote(models.Model):
 
     @property
     def decision(self) -> str:
-        return "approve" if self.approves else "reject"
+        if self.approves:
+            return "approve"
+        was_sent_back = self.approval.status == Approval.Status.CHANGES_REQUESTED
+        return "request_changes" if was_sent_back else "reject"
 
     @classmethod
     def with_voters(cls, lookup: str = "votes") -> "models.Prefetch[str]":
@@ -245,66 +279,3 @@ class Comment(models.Model):
 
     class Meta:
         ordering = ["id"]
-
-
-class Grant(models.Model):
-    """Permission for one connector call, from one entry of an approved gate's `connectors`."""
-
-    approval = models.ForeignKey(Approval, models.PROTECT, related_name="grants", db_index=False)
-    entry = models.IntegerField()
-    connector = models.TextField()
-    arguments = JSONText(default=None, help_text="Null allows any arguments.")
-    from_whole_answer = models.BooleanField(default=False)
-    # Of the exact arguments allowed or, once spent, of those used. Empty until either is known.
-    digest = models.CharField(max_length=64, default="")
-    spent_at = models.DateTimeField(null=True)
-    idempotency_key = models.TextField(default="")
-    # Its idempotent call raised, so the same call may be made again under the same key.
-    retryable = models.BooleanField(default=False)
-    contradicted_at = models.DateTimeField(null=True)  # See `approvals.grants.contradictions`.
-
-    class Meta:
-        constraints = [
-            # An approval cannot mint twice.
-            models.UniqueConstraint(fields=["approval", "entry"], name="one_grant_an_entry")
-        ]
-        indexes = [
-            models.Index(
-                fields=["digest"],
-                condition=Q(contradicted_at__isnull=False),
-                name="grant_contradicted",
-            )
-        ]
-
-    def __str__(self) -> str:
-        return self.connector
-
-
-class Notice(models.Model):
-    """The outbox: something to tell people and webhooks, written with the change that caused it."""
-
-    class Kind(models.TextChoices):
-        FILED = "filed"
-        BLOCKED = "blocked"
-        DECIDED = "decided"
-        EXPIRED = "expired"
-        WITHDRAWN = "withdrawn"
-        DELEGATED = "delegated"
-        COMMENTED = "commented"
-        ESCALATED = "escalated"
-        STALLED = "stalled"
-        STUCK = "stuck"  # No change causes it, so it is written straight as deliveries.
-
-    kind = models.CharField(max_length=16, choices=Kind)
-    run = models.ForeignKey(Run, models.PROTECT, related_name="+", db_index=False)
-    approval = models.ForeignKey(
-        Approval, models.PROTECT, null=True, related_name="+", db_index=False
-    )
-    author = models.TextField(default="", help_text="Who commented.")
-    at = models.DateTimeField(default=timezone.now)
-
-
-class Sweep(models.Model):
-    """One row, which says when the reconcile task last finished."""
-
-    finished_at = models.DateTimeField()

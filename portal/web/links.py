@@ -3,6 +3,7 @@
 from urllib.parse import quote
 
 from django.conf import settings
+from django.db.models import Model
 
 from approvals.models import Approval
 from workflows.models import Run
@@ -16,6 +17,10 @@ def absolute(path: str) -> str:
 
 def gate_path(approval: Approval) -> str:
     return f"/approvals/{approval.pk}"
+
+
+def question_path(question: Model) -> str:
+    return f"/questions/{question.pk}"
 
 
 def run_path(run: Run) -> str:

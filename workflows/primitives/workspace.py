@@ -2,6 +2,7 @@
 
 import os
 
+from workflows.inputs.uploads import File
 from workflows.runtime.bodies import event_loop
 from workflows.runtime.current import current_step
 from workflows.store import files
@@ -15,10 +16,13 @@ def write(path: str | os.PathLike[str], data: str | bytes) -> None:
     current_step("workspace.write()").written[name] = content
 
 
-def read(path: str | os.PathLike[str]) -> str | bytes:
-    """A file as it was written: text or bytes. A connector sees the files that the reviewer saw."""
+def read(path: str | os.PathLike[str] | File) -> str | bytes:
+    """A file as it was written: text, or bytes, as an upload is.
+
+    A connector sees only the files that the reviewer saw.
+    """
     step_context = current_step("workspace.read()")
-    name = files.validate_path(os.fspath(path))
+    name = files.path_of(path)
     if name in step_context.written:
         return step_context.written[name]
     context = step_context.branch.context
@@ -27,7 +31,8 @@ def read(path: str | os.PathLike[str]) -> str | bytes:
         with context.connections.for_engine():
             file = files.as_of(context.run.pk, name, step_context.view)
             if file is None:
-                raise FileNotFoundError(f"The workspace has no file {name}.")
+                holder = "workspace" if step_context.view.only is None else "gate of this call"
+                raise FileNotFoundError(f"The {holder} has no file {name}.")
             return files.read(file)
 
     content: str | bytes = event_loop.off_the_loop(load)

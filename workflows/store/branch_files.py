@@ -1,13 +1,15 @@
 """Which of a run's files a branch sees: all but those of the branches that run beside it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from workflows.models import EMPTY_WORKSPACE, Suspension, WorkspaceFile
 from workflows.positions import branch_of, levels
 from workflows.validation.values import digest
+
+from .file_patterns import matcher
 
 
 class View(NamedTuple):
@@ -16,12 +18,21 @@ class View(NamedTuple):
     version: int
     # None for a gate that the first release opened, which showed the latest file of any branch.
     branch: str | None
+    # The patterns of a gate that names its files.
+    only: Sequence[str] | None = None
 
 
 def view_of(gate: Suspension) -> View:
-    return View(
-        gate.workspace_version, branch_of(gate.position) if gate.branch_files_only else None
-    )
+    branch = branch_of(gate.position) if gate.branch_files_only else None
+    only = gate.terms.get("files")
+    return View(gate.workspace_version, branch, None if only is None else tuple(only))
+
+
+def named(files: Iterable[WorkspaceFile], only: Sequence[str] | None) -> Iterable[WorkspaceFile]:
+    if only is None:
+        return files
+    matches = matcher(only)
+    return [file for file in files if matches(file.path)]
 
 
 def latest(files: Iterable[WorkspaceFile], branch: str | None) -> dict[str, list[WorkspaceFile]]:
@@ -37,10 +48,12 @@ def latest(files: Iterable[WorkspaceFile], branch: str | None) -> dict[str, list
     return found
 
 
-def roots(files: Iterable[WorkspaceFile], branch: str | None) -> dict[int, str]:
+def roots(
+    files: Iterable[WorkspaceFile], branch: str | None, only: Sequence[str] | None = None
+) -> dict[int, str]:
     """By version, a digest of every write that the branch sees, and of which branch made it."""
     found, root = {0: EMPTY_WORKSPACE}, EMPTY_WORKSPACE
-    for version, group in groupby(_visible(files, branch), lambda file: file.version):
+    for version, group in groupby(_visible(named(files, only), branch), lambda file: file.version):
         written = list(group)
         by_path = {file.path: file.digest for file in written}
         writers = [] if branch is None else sorted({file.branch for file in written})

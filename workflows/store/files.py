@@ -1,8 +1,9 @@
 """Content-addressed files: a run's workspace, and what a report attaches to a gate."""
 
 import hashlib
+import os
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import PurePosixPath, PureWindowsPath
 
 from django.db.models import Max, QuerySet
@@ -10,12 +11,17 @@ from django.db.models import Max, QuerySet
 from workflows import limits, positions
 from workflows.errors import FileConflict, Unretainable
 from workflows.fields import begins
+from workflows.inputs.uploads import File, is_stored
 from workflows.models import EMPTY_WORKSPACE, Blob, Run, Suspension, WorkspaceFile
 from workflows.secret_scanning.archives import Allowance
 from workflows.validation.values import digest, validate_bytes, validate_text
 
 from . import branch_files
 from .branch_files import View
+from .file_patterns import is_glob, matcher
+
+# SQLite takes a limited number of parameters.
+_MOST_PATHS_IN_A_QUERY = 500
 
 
 def validate_path(path: object) -> str:
@@ -26,6 +32,22 @@ def validate_path(path: object) -> str:
     if not text.isprintable():
         raise Unretainable("A file's path cannot hold an unprintable character.")
     return str(clean)
+
+
+def path_of(file: object) -> str:
+    """The valid path of a `File`, of its JSON, or of a path."""
+    if isinstance(file, File):
+        return file.path
+    if isinstance(file, dict) and is_stored(file):
+        return str(file["path"])
+    return validate_path(os.fspath(file) if isinstance(file, os.PathLike) else file)
+
+
+def validate_patterns(files: object) -> list[str]:
+    """A gate's `files`, sorted. A None among them is an optional file that was not given."""
+    is_one = isinstance(files, str | bytes | dict | File) or not isinstance(files, Iterable)
+    listed = files if isinstance(files, Iterable) and not is_one else [files]
+    return sorted({path_of(file) for file in listed if file is not None})
 
 
 def validate_content(data: object, path: str, allowance: Allowance | None = None) -> str | bytes:
@@ -59,6 +81,8 @@ def root_of(written: Mapping[str, str | bytes]) -> str:
 
 
 def as_of(run_pk: int, path: str, view: View) -> WorkspaceFile | None:
+    if view.only is not None and not matcher(view.only)(path):
+        return None
     of_path = _writes(run_pk, view).filter(path=path)
     latest_of_each_branch = of_path.values("branch").annotate(last=Max("version")).values("last")
     writes = of_path.filter(version__in=latest_of_each_branch)
@@ -73,9 +97,20 @@ def as_of(run_pk: int, path: str, view: View) -> WorkspaceFile | None:
 
 
 def root_in(run_pk: int, view: View) -> str:
-    return branch_files.root_at(
-        branch_files.roots(_writes(run_pk, view), view.branch), view.version
-    )
+    roots = branch_files.roots(_writes(run_pk, view), view.branch, view.only)
+    return branch_files.root_at(roots, view.version)
+
+
+def why_unmatched(run_pk: int, view: View) -> str:
+    """Empty if each path that a gate names has a file. A glob may have none, if another has."""
+    paths = {file.path for file in branch_files.named(_writes(run_pk, view), view.only)}
+    for pattern in view.only or ():
+        if pattern not in paths and not (is_glob(pattern) and paths):
+            return (
+                f"The gate's files name {pattern}, which matches no file in the workspace. "
+                "Write it in a step before the gate."
+            )
+    return ""
 
 
 def shown_at(gate: Suspension) -> list[WorkspaceFile]:
@@ -84,8 +119,11 @@ def shown_at(gate: Suspension) -> list[WorkspaceFile]:
         return []
     if gate.is_outside:
         return sorted(gate.attachments.all(), key=lambda file: file.path)
-    view = branch_files.view_of(gate)
-    by_path = branch_files.latest(_writes(gate.run_id, view), view.branch)
+    return shown_in(gate.run_id, branch_files.view_of(gate))
+
+
+def shown_in(run_pk: int, view: View) -> list[WorkspaceFile]:
+    by_path = branch_files.latest(branch_files.named(_writes(run_pk, view), view.only), view.branch)
     shown = {path: sides[0] for path, sides in by_path.items() if len(sides) == 1}
     for path in sorted(by_path.keys() - shown.keys()):
         for file in by_path[path]:
@@ -99,6 +137,9 @@ def _writes(run_pk: int, view: View) -> QuerySet[WorkspaceFile]:
     writes = WorkspaceFile.objects.filter(run_id=run_pk, version__lte=view.version)
     for fork, own in positions.levels(view.branch or ""):
         writes = writes.filter(~begins("branch", fork) | begins("branch", own))
+    only = view.only
+    if only is not None and len(only) <= _MOST_PATHS_IN_A_QUERY and not any(map(is_glob, only)):
+        return writes.filter(path__in=only)
     return writes
 
 

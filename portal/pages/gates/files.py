@@ -40,7 +40,8 @@ def files_of(approval: Approval) -> list[WorkspaceFile]:
     if approval.workspace_root == EMPTY_WORKSPACE:
         return []
     needed = ("run_id", "position", "workspace_root", "workspace_version", "branch_files_only")
-    return files.shown_at(Suspension.objects.only(*needed).get(pk=approval.suspension_id))
+    gate = Suspension.objects.only(*needed, "terms").get(pk=approval.suspension_id)
+    return files.shown_at(gate)
 
 
 def with_previews(listed: list[WorkspaceFile]) -> list[ShownFile]:

@@ -26,6 +26,7 @@ from workflows.errors import InvalidInput
 from workflows.primitives.attempts import check_retries
 from workflows.primitives.calls.guarded import guarded_call
 from workflows.primitives.calls.protocol import GuardedCall
+from workflows.primitives.steps import Implementation
 from workflows.runtime.registry import require_no_generator
 from workflows.validation.durations import Duration, to_timeout
 from workflows.validation.names import check_name
@@ -65,12 +66,12 @@ class Connector(Generic[P, R]):
         # No `__wrapped__`: tools that unwrap decorators would call the body past its guard.
         self.__name__, self.__doc__ = function.__name__, function.__doc__
         self.__signature__ = inspect.signature(function)
-        self._function = function
+        self.implementation = Implementation(function)
         self._guard = NativeGuard(self._bind_answer, idempotent)
         _defined[name][function.__module__, function.__qualname__] = function
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        body = partial(self._function, *args, **kwargs)
+        body = partial(self.implementation.function, *args, **kwargs)
         options = self.idempotent, self.retries, self.timeout
         call = GuardedCall(self._guard, self.name, self._bind(args, kwargs), body, *options)
         result: R = guarded_call(call)

@@ -14,7 +14,7 @@ SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 def complete(parsed: Any, order: Order = ascending, *, convert_defaults: bool = True) -> None:
-    """Change a parsed model in place."""
+    """Change a parsed model, or a list, in place."""
     seen = set()  # A validator may have linked the parts in a circle.
 
     def completed(value: Any) -> Any:

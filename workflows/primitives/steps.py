@@ -32,6 +32,13 @@ Type = Event.Type
 _OUTCOMES = Type.STEP_COMPLETED, Type.STEP_FAILED
 
 
+@dataclass(slots=True)
+class Implementation:
+    """What a step or connector runs. The pytest fixture's `stub` replaces it."""
+
+    function: Callable[..., Any]
+
+
 class _Decorator(Protocol):
     """A workflow calls an async step plainly, and gets its result."""
 
@@ -75,13 +82,15 @@ def step(
 
     @wraps(function)
     def durable(*args: Any, **kwargs: Any) -> Any:
+        body = implementation.function
         if isinstance(branch := scopes.executing(), Branch):
-            call = _Call(identity, function, args, kwargs, sys._getframe(1).f_globals, seconds)
+            call = _Call(identity, body, args, kwargs, sys._getframe(1).f_globals, seconds)
             return _run_step(branch, call, retries)
         require_plain_call(f"The step {identity.name}")
-        return function(*args, **kwargs)
+        return body(*args, **kwargs)
 
     identity = StepIdentity(function, name, durable)
+    implementation = vars(durable)["implementation"] = Implementation(function)
     return durable
 
 

@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from workflows.errors import InvalidInput, UnknownWorkflow
+from workflows.inputs.annotations import Annotation
 from workflows.inputs.parameters import Parameters
 from workflows.models import Workflow
 from workflows.store import queries
 from workflows.validation.names import check_name
+from workflows.validation.values import Json, validate_for_storage
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,6 +27,20 @@ class Definition:
     def parameters(self) -> Parameters:
         """Built on first use, by when the names in the type hints are all defined."""
         return Parameters(self.name, self.function)
+
+    @cached_property
+    def _returns(self) -> Annotation:
+        return Annotation(self.function)
+
+    def write_result(self, value: object) -> Json:
+        """As it will be stored, or `Unretainable`."""
+        what = "The workflow's result"
+        return validate_for_storage(self._returns.write(value, what), what)
+
+    def read_result(self, stored: Json) -> Any:
+        """As the function's annotation says, or `Misfit`."""
+        what = f"The result of {self.name}"
+        return self._returns.read(stored, what) if self._returns.is_typed else stored
 
 
 definitions: dict[str, dict[int, Definition]] = {}

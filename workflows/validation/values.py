@@ -21,7 +21,8 @@ Path = tuple[str | int, ...]
 Problems = list[tuple[Path, str]]
 
 _TOO_MANY_DIGITS = 10**limits.NUMBER_DIGITS
-_TOO_LARGE = f"is larger than the limit of {limits.VALUE_BYTES >> 20} MiB"
+TOO_LARGE = f"is larger than the limit of {limits.VALUE_BYTES >> 20} MiB"
+TOO_DEEP = f"is nested deeper than the limit of {limits.VALUE_DEPTH} levels, or contains itself"
 # The most bytes that one counted unit can encode to: a float such as -2.2250738585072014e-308.
 _WIDEST = 24
 # Well past what is kept of an error, since a cut could leave most of a secret but not its pattern.
@@ -115,6 +116,11 @@ def pointer(path: Path) -> str:
     return "".join(parts).removeprefix(".")[:200]
 
 
+def refusal(what: str, problem: str, path: Path) -> Unretainable:
+    where = f" (at {pointer(path)})" if path else ""
+    return Unretainable(f"{what} {problem}{where}.")
+
+
 def safe_path(path: Path) -> Path:
     """`path` with every key that is itself a secret withheld."""
     return tuple(part if isinstance(part, int) else error_text(part) for part in path)
@@ -170,7 +176,7 @@ class _Walk:
         copy = self._copy(value)
         may_be_over = self.size * _WIDEST > limits.VALUE_BYTES
         if may_be_over and len(encode(copy).encode()) > limits.VALUE_BYTES:
-            raise Unretainable(f"{self.what} {_TOO_LARGE}.")
+            raise Unretainable(f"{self.what} {TOO_LARGE}.")
         return copy
 
     def screen(self, copy: Json) -> None:
@@ -192,8 +198,8 @@ class _Walk:
             if not math.isfinite(value):
                 raise self._refusal("holds a number that is not finite")
             if isinstance(value, Rounded):
-                refusal = self._refusal("holds a number that cannot be kept without rounding")
-                raise Unretainable(f"{refusal} Send it as text, or with at most 15 digits.")
+                rounded = self._refusal("holds a number that cannot be kept without rounding")
+                raise Unretainable(f"{rounded} Send it as text, or with at most 15 digits.")
             return float.__float__(value)
         if isinstance(value, list | tuple):
             return self._array(value)
@@ -243,16 +249,12 @@ class _Walk:
 
     def _check_depth(self) -> None:
         if len(self.path) >= limits.VALUE_DEPTH:
-            raise Unretainable(
-                f"{self.what} is nested deeper than the limit of {limits.VALUE_DEPTH} levels, "
-                "or contains itself."
-            )
+            raise Unretainable(f"{self.what} {TOO_DEEP}.")
 
     def _count(self, size: int) -> None:
         self.size += size
         if self.size > limits.VALUE_BYTES:
-            raise Unretainable(f"{self.what} {_TOO_LARGE}.")
+            raise Unretainable(f"{self.what} {TOO_LARGE}.")
 
     def _refusal(self, problem: str) -> Unretainable:
-        where = f" (at {pointer(tuple(self.path))})" if self.path else ""
-        return Unretainable(f"{self.what} {problem}{where}.")
+        return refusal(self.what, problem, tuple(self.path))

@@ -127,12 +127,17 @@ def parse(compiled: hints.Compiled, stored: Json, what: str, shown: str, **optio
         held = [compiled.adapter.validate_json(encode(stored), **options)]
         complete(held)
         return held[0]
-    except pydantic.ValidationError as error:
-        problems = [_problem(found, stored) for found in error.errors()[:MOST_PROBLEMS]]
-    except Exception as error:  # From a validator of the author's own.
-        problems = [((), f"Checking it raised {type(error).__name__}: {error_text(error)}")]
+    except Exception as error:
+        problems = problems_in(error, stored)
     summary = summarize(problems).removesuffix(".")
     raise Misfit(error_text(f"{what} does not fit {shown}: {summary}."), problems)
+
+
+def problems_in(error: Exception, value: Json) -> Problems:
+    if isinstance(error, pydantic.ValidationError):
+        return [_problem(found, value) for found in error.errors()[:MOST_PROBLEMS]]
+    # From a validator of the author's own.
+    return [((), f"Checking it raised {type(error).__name__}: {error_text(error)}")]
 
 
 def _problem(error: Any, value: Json) -> tuple[Path, str]:

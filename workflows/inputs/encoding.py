@@ -44,6 +44,40 @@ def fields_of(value: Any) -> dict[str, FieldInfo | None]:
     return {}
 
 
+def without_added_fields(value: Any, written: Json, stored: Json) -> Json:
+    """`written`, which is `value` as JSON, less the fields at their default that `stored` lacks."""
+    if isinstance(value, pydantic.RootModel):
+        value = value.root
+    if isinstance(value, list | tuple) and isinstance(written, list) and isinstance(stored, list):
+        is_aligned = len(value) == len(written) == len(stored)
+        return list(map(without_added_fields, value, written, stored)) if is_aligned else written
+    if not (isinstance(written, dict) and isinstance(stored, dict)):
+        return written
+    names = {_read_as(field) or name: name for name, field in fields_of(value).items()}
+    parts = {key: getattr(value, name, None) for key, name in names.items()}
+    if isinstance(value, dict):
+        parts = dict(zip(written, value.values(), strict=False))
+    return {
+        key: without_added_fields(parts.get(key), item, stored.get(key))
+        for key, item in written.items()
+        if key in stored or key not in names or not _holds_default(value, names[key])
+    }
+
+
+def _holds_default(record: Any, name: str) -> bool:
+    if isinstance(record, pydantic.BaseModel) and name not in record.model_fields_set:
+        return True
+    if field := fields_of(record)[name]:
+        default = field.get_default(
+            call_default_factory=True, validated_data=getattr(record, "__dict__", {})
+        )
+    else:
+        declared = record.__dataclass_fields__[name]
+        has_factory = declared.default_factory is not dataclasses.MISSING
+        default = declared.default_factory() if has_factory else declared.default
+    return bool(default == getattr(record, name, None))
+
+
 class _Writer:
     def __init__(self, what: str) -> None:
         self.what = what

@@ -26,13 +26,13 @@ _TYPED = frozenset(
 
 
 class SchemaGenerator(GenerateJsonSchema):
-    """Says that a `Decimal`'s text is one, so that forms keep its digits as they were typed."""
+    """Tells a `Decimal` from `float | str`, so that forms keep its digits as they were typed."""
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> dict[str, Json]:
         described = super().decimal_schema(schema)
         match described:
-            case {"anyOf": [number, text]}:
-                text["format"] = "decimal"
+            case {"anyOf": [number, _]}:
+                number["format"] = "decimal"
                 if (places := schema.get("decimal_places")) is not None:
                     number.setdefault("multipleOf", float(Decimal(1).scaleb(-places)))
         return described

@@ -11,10 +11,13 @@ from pydantic.fields import FieldInfo
 
 from workflows.errors import InvalidInput
 from workflows.schemas import read_only
+from workflows.schemas.validation import summarize
 from workflows.validation.numbers import as_integers
-from workflows.validation.values import Json, encode, error_text, pointer, validate_for_storage
+from workflows.validation.values import Json, Problems, encode, error_text, validate_for_storage
 
+from .annotations import problems_in
 from .defaults import SCALARS, complete
+from .hints import SchemaGenerator
 from .lossy_values import lossy_conversions
 from .set_ordering import Order, ascending
 
@@ -34,7 +37,8 @@ class Parameters:
         self._model = pydantic.create_model(name, **fields)
 
     def schema(self) -> dict[str, Json]:
-        schema = self._model.model_json_schema() | {"additionalProperties": self._open}
+        schema = self._model.model_json_schema(schema_generator=SchemaGenerator)
+        schema["additionalProperties"] = self._open
         for model in (schema, *schema.get("$defs", {}).values()):
             for name in model.get("required", ()):  # With no default, only the starter can give it.
                 model.get("properties", {}).get(name, {}).pop("readOnly", None)
@@ -71,7 +75,7 @@ class Parameters:
         # Not in `_parse`: a run that has started must go on reading its input as it did.
         _, changed = read_only.restore(self._schema_if_read_only, input)
         changed += lossy_conversions(input, parsed)
-        _refuse([f"{pointer(at)}: {why}" for at, why in changed])
+        _refuse(changed)
         if not self._is_as_given(parsed, input):
             complete(parsed)
             for field in self._names:
@@ -112,16 +116,16 @@ class Parameters:
         if not isinstance(input, dict):
             raise InvalidInput("The input must be a JSON object of the workflow's arguments.")
         extra = {key: value for key, value in input.items() if key not in self._names.values()}
-        problems = [] if self._open else [f"{pointer((key,))}: no such parameter" for key in extra]
+        problems: Problems = [] if self._open else [((key,), "no such parameter") for key in extra]
         known = {key: value for key, value in input.items() if key not in extra}
         try:
             parsed = self._model.model_validate_json(encode(known), strict=True)
         except pydantic.ValidationError as error:
             if encode(whole := as_integers(known)) != encode(known):
                 return self._parse(whole | extra)
-            problems += [f"{pointer(e['loc'])}: {e['msg']}" for e in error.errors()[:10]]
-        except Exception as error:  # From a validator of the author's own.
-            problems.append(f"Checking it raised {type(error).__name__}: {error_text(error)}")
+            problems += problems_in(error, known)
+        except Exception as error:
+            problems += problems_in(error, known)
         _refuse(problems)
         return parsed, extra
 
@@ -142,7 +146,15 @@ def _fill(given: Json, written: Json) -> Json:
     return given
 
 
-def _refuse(problems: list[str]) -> None:
+class UnfitInput(InvalidInput):
+    """`problems` pairs the path to each faulty part with what is wrong there."""
+
+    def __init__(self, message: str, problems: Problems) -> None:
+        super().__init__(message)
+        self.problems = problems
+
+
+def _refuse(problems: Problems) -> None:
     if problems:
-        summary = error_text("; ".join(problems[:10]))
-        raise InvalidInput(f"The input does not fit the workflow. {summary}.")
+        summary = error_text(summarize(problems, most=10)).removesuffix(".")
+        raise UnfitInput(f"The input does not fit the workflow. {summary}.", problems)

@@ -13,16 +13,21 @@ from workflows.validation.values import Json, Problems, error_text, validate_for
 
 from . import hints
 from .annotations import Misfit, parse
-from .encoding import to_json
+from .encoding import to_json, without_added_fields
 
-__all__ = ["Misfit", "Shape", "conform", "is_same", "to_json"]
+__all__ = ["Misfit", "Shape", "conform", "matches", "to_json"]
 
 
-def is_same(presented: object, stored: Json) -> bool:
-    """Whether `presented`, typed or not, would be kept as an equal of `stored`."""
-    with suppress(Unretainable):
-        return values.is_same(presented, stored) or values.is_same(to_json(presented, ""), stored)
-    return False
+def matches(presented: object, stored: Json) -> bool:
+    """Whether `presented` would be kept as an equal of `stored`, but for fields that its models
+    have gained since, and that hold their defaults."""
+    if values.is_same(presented, stored):
+        return True
+    try:
+        written = to_json(presented, "The value")
+    except Unretainable:
+        return False
+    return values.is_same(without_added_fields(presented, written, stored), stored)
 
 
 class Shape:

@@ -1,7 +1,7 @@
 """Pydantic describes a `Decimal` as a number or else any text, and puts its rules on the number.
 
 The text is held to them here, so that "9000" in quotes does not get past a maximum of 900.
-In a schema that Countersign makes from a type, the text has the format "decimal".
+In a schema that Countersign makes from a type, the number has the format "decimal".
 """
 
 import re
@@ -19,7 +19,6 @@ from .subschemas import BOUNDS, Subschemas, TooManySteps
 from .validator import MOST_PROBLEMS
 
 _FORMATTED = re.compile(r"[-+$€£¥\s]*\d[\d.,'$€£¥\s]*")
-_NOTHING_MORE: tuple[list[Node], ...] = ([], [{"type": "null"}])
 _FAULTS = {
     "minimum": "less than the minimum",
     "exclusiveMinimum": "less than or equal to the minimum",
@@ -42,7 +41,7 @@ def faults(rules: Node, text: str) -> list[str]:
     try:
         number = Decimal(text)
     except InvalidOperation:  # "25%" may be meant as text, but "9,000" is an amount.
-        is_amount = rules.get("format") == "decimal" or _FORMATTED.fullmatch(text)
+        is_amount = _is_decimal(rules) or _FORMATTED.fullmatch(text)
         return ["the value is not a plain number, such as 1234.50"] if is_amount else []
     most = limits.NUMBER_DIGITS
     if not number.is_finite() or len(text) > 2 * most or abs(number.adjusted()) >= most:
@@ -86,9 +85,11 @@ def _problems(
 def _number_option(node: Node) -> Node | None:
     match node.get("anyOf"):
         case [{"type": "number"} as rules, {"type": "string"} as text, *rest]:
-            if text.get("format") == "decimal" and rest in _NOTHING_MORE:
-                return rules | {"format": "decimal"}
             is_any_text = text.keys().isdisjoint({"const", "enum", "format"})
-            has_rules = not rules.keys().isdisjoint({*BOUNDS, "multipleOf"})
-            return rules if has_rules and is_any_text and rest in _NOTHING_MORE else None
+            has_rules = _is_decimal(rules) or not rules.keys().isdisjoint({*BOUNDS, "multipleOf"})
+            return rules if has_rules and is_any_text and rest in ([], [{"type": "null"}]) else None
     return None
+
+
+def _is_decimal(rules: Node) -> bool:
+    return rules.get("format") == "decimal"

@@ -88,8 +88,8 @@ def _safe(found: validator.Report) -> Problems:
     ]
 
 
-def summarize(found: Problems) -> str:
-    return "; ".join(f"{values.pointer(at)}: {text}" if at else text for at, text in found[:5])
+def summarize(found: Problems, most: int = 5) -> str:
+    return "; ".join(f"{values.pointer(at)}: {text}" if at else text for at, text in found[:most])
 
 
 def _check_new(schema: Node, checker: Checker) -> None:

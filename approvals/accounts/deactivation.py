@@ -7,7 +7,7 @@ from django.db.models import Q
 from approvals.audit.kinds import AuditKind
 from approvals.gates.assignment import free_claim
 from approvals.gates.decisions import void_votes
-from approvals.gates.too_few_reviewers import stranded_without
+from approvals.gates.too_few_reviewers import Stranded, stranded_without
 from approvals.models import Account, Approval, Invitation, Token, Vote
 from workflows.store.locking import Busy, locked
 
@@ -15,11 +15,11 @@ from .changes import clean_reason, locked_accounts, record
 from .tokens import revoke_token
 
 
-def deactivate_account(account: Account, *, actor: str, reason: str = "") -> list[Approval]:
+def deactivate_account(account: Account, *, actor: str, reason: str = "") -> Stranded:
     """End its sessions, tokens and invitation, free its claims and void its votes on open gates.
 
-    Returns the open gates that it could have decided and that now have too few people to decide
-    them. The account is shut out first, and repeating this finishes what an interruption left.
+    Returns the open gates and questions that needed it and now have too few people. The account
+    is shut out first, and repeating this finishes what an interruption left.
     """
     reason = clean_reason(reason)
     with locked_accounts(account):

@@ -1,14 +1,14 @@
-"""Groups and their members. Gates and single sign-on know a group only by its name."""
+"""Groups and their members. Gates, questions and single sign-on know a group only by name."""
 
 from collections.abc import Iterable
 
 from django.conf import settings
 from django.contrib.auth.models import Group
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from approvals.audit.kinds import AuditKind
 from approvals.errors import NameTaken
-from approvals.models import Account, Approval, WorkflowGroupPermission
+from approvals.models import Account, Approval, Question, WorkflowGroupPermission
 from approvals.names import fold, pack
 from workflows.errors import InvalidInput
 
@@ -45,10 +45,10 @@ def rename_group(group: Group, name: str, *, actor: str) -> None:
         if fold(name) != fold(before):
             _require_free(name)
             _require_unused(group, "renamed")
-            if _gates_naming(name).exists() or _is_mapped(name):
+            if any(rows.exists() for rows in _naming(name).values()) or _is_mapped(name):
                 raise InvalidInput(
-                    f"Gates or single sign-on already use the name {name}, so this would change "
-                    "who may decide. Create that group and choose its members instead."
+                    f"Gates, questions or single sign-on already use the name {name}, so this "
+                    "would change who may decide. Create that group and choose its members instead."
                 )
         group.name = name
         group.save()
@@ -102,14 +102,16 @@ def _require_free(name: str) -> None:
 
 
 def _require_unused(group: Group, done: str) -> None:
-    if count := _gates_naming(group.name).filter(status=Approval.Status.PENDING).count():
-        raise InvalidInput(f"{group} cannot be {done} while open gates name it ({count} now).")
+    for what, rows in _naming(group.name).items():
+        if count := rows.filter(status="pending").count():
+            raise InvalidInput(f"{group} cannot be {done} while open {what} name it ({count} now).")
     if _is_mapped(group.name):
         raise InvalidInput(f"{group} cannot be {done} while COUNTERSIGN_OIDC_GROUPS names it.")
 
 
-def _gates_naming(name: str) -> QuerySet[Approval]:
-    return Approval.objects.filter(groups__contains=pack([name]))
+def _naming(name: str) -> dict[str, QuerySet[Approval] | QuerySet[Question]]:
+    named = Q(groups__contains=pack([name]))
+    return {"gates": Approval.objects.filter(named), "questions": Question.objects.filter(named)}
 
 
 def _is_mapped(name: str) -> bool:

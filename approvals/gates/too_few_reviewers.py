@@ -10,21 +10,27 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from functools import cache
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from uuid import UUID
 
 from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 
 from approvals.access import Access, access_of, holders
-from approvals.models import Account, Approval
+from approvals.models import Account, Approval, Question
 from approvals.names import listed
+from approvals.questions import asked_of
+from approvals.questions.unanswerable import unanswerable
 
 from . import bars
 from .eligibility import RuledOut, has_votes_elsewhere, refusal, ruled_out_of, voters_elsewhere
 
 # Past this it is quicker to read a workflow's open gates than to name the kinds wanted.
 _KINDS_IN_A_FILTER = 200
+
+# What a change to accounts has left with too few people.
+Stranded = list[Approval | Question]
+_Row = TypeVar("_Row", Approval, Question)
 
 
 class Shortage(NamedTuple):
@@ -77,22 +83,27 @@ def shortages(gates: QuerySet[Approval]) -> dict[UUID, Shortage]:
 
 
 @contextmanager
-def stranding() -> Iterator[list[Approval]]:
-    """Afterwards the list holds the open gates that had enough people before, and have not now."""
+def stranding() -> Iterator[Stranded]:
+    """Afterwards the list holds the gates and questions that no longer have enough people."""
     gates = Approval.objects.filter(status=Approval.Status.PENDING, blocked="")
-    before = shortages(gates)
-    stranded: list[Approval] = []
+    before = {*shortages(gates), *unanswerable(Question.objects.all())}
+    stranded: Stranded = []
     yield stranded
-    stranded += _load(pk for pk in shortages(gates) if pk not in before)
+    stranded += _load(Approval, shortages(gates).keys() - before)
+    stranded += _load(Question, unanswerable(Question.objects.all()).keys() - before)
 
 
-def stranded_without(account: Account) -> list[Approval]:
-    """The open gates with too few people that this account could decide, were it active."""
+def stranded_without(account: Account) -> Stranded:
+    """Those with too few people that this account could decide or answer, were it active."""
     access = access_of(account)
     access.is_active, access.is_person = True, not account.is_service
     unbarred = Approval.objects.filter(access.where("review"), ~bars.against(access.names))
-    short = voters_elsewhere(_load(shortages(unbarred.filter(status=Approval.Status.PENDING))))
-    return [g for g, voters in short.items() if not refusal(access, g, RuledOut({}, voters))]
+    short = _load(Approval, shortages(unbarred.filter(status=Approval.Status.PENDING)))
+    voters = voters_elsewhere(short)
+    return [
+        *(gate for gate in short if not refusal(access, gate, RuledOut({}, voters[gate]))),
+        *_load(Question, unanswerable(Question.objects.filter(asked_of(access)))),
+    ]
 
 
 def why_too_few(gate: Approval, voted: int, left: int) -> str:
@@ -141,7 +152,7 @@ def _checker(reviewers: list[Access]) -> Callable[[_Kind, Collection[int]], list
     return the_few
 
 
-def _load(pks: Iterable[UUID]) -> list[Approval]:
-    gates = Approval.objects.select_related("run__workflow", "workflow")
-    found = gates.defer(*Approval.LARGE_FIELDS_WITH_RUN).in_bulk(list(pks))
+def _load(model: type[_Row], pks: Iterable[UUID]) -> list[_Row]:
+    rows = model.objects.select_related("run__workflow", "workflow")
+    found = rows.defer(*model.LARGE_FIELDS_WITH_RUN).in_bulk(list(pks))
     return [found[pk] for pk in sorted(found)]

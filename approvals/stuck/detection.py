@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -15,14 +16,16 @@ from approvals.access import Access
 from approvals.gates.too_few_reviewers import shortages, why_not_the_others, why_too_few
 from approvals.grants import contradictions
 from approvals.grants.settling import held_runs
-from approvals.models import Approval, Vote
+from approvals.models import Approval, Question, Vote
+from approvals.questions.unanswerable import unanswerable, why_unanswerable
 from workflows.models import Run, Suspension
 
+from .children import StuckChildren, families_of
 from .failures import ended_for, latest_denials
 from .reasons import Reason, Stuck
 from .waiting import WaitingRuns
 
-Status = Run.Status
+Status, Kind = Run.Status, Suspension.Kind
 
 
 def grace_period() -> timedelta:
@@ -42,8 +45,12 @@ class StuckRuns:
         now = timezone.now()
         late = now - grace_period()
         scope = access.where("view") if access else Q()
-        runs = Run.objects.filter(scope, Q() if among is None else Q(pk__in=[r.pk for r in among]))
-        of_run = Q() if among is None else Q(run__in=among)
+        wanted = {run.pk for run in among or ()}
+        chosen, of_run = (Q(), Q()) if among is None else (Q(pk__in=wanted), Q(run__in=wanted))
+        if roots := families_of(among or []):
+            chosen |= Q(root__in=roots)
+            of_run = Q(run__in=Run.objects.filter(chosen))
+        runs = Run.objects.filter(scope, chosen)
         via_run = of_run & (access.where("view", "run__workflow_id") if access else Q())
 
         gates = Approval.objects.filter(scope, of_run, status=Approval.Status.PENDING)
@@ -54,7 +61,9 @@ class StuckRuns:
         self._waiting = WaitingRuns(runs, waits, late, access)
         self.workers = self._waiting.workers
         unreconciled = runs.filter(unreconciled=True)
-        self._unfiled = waits.filter(run__in=unreconciled, kind=Suspension.Kind.GATE, approval=None)
+        self._unfiled = waits.filter(run__in=unreconciled, approval=None, question=None)
+        unfiled = set(self._unfiled.values_list("run_id", "kind"))
+        self._unanswerable = unanswerable(Question.objects.filter(scope, of_run))
 
         self._contradicted = contradictions.contradicted().filter(approval__run__in=runs)
         self._denials = latest_denials().filter(via_run)
@@ -68,12 +77,19 @@ class StuckRuns:
             Reason.STALLED: _pks(stalled),
             Reason.UNKNOWN_CALL: _pks(runs & ended_for(Run.Cause.OUTCOME_UNKNOWN)),
             Reason.FAILED: _pks(runs & ended_for(Run.Cause.RETRYABLE)),
-            Reason.UNFILED: _pks(self._unfiled, "run_id"),
+            Reason.UNFILED: {pk for pk, kind in unfiled if kind == Kind.GATE},
+            Reason.UNFILED_QUESTION: {pk for pk, kind in unfiled if kind == Kind.QUESTION},
             Reason.BLOCKED: _pks(self._blocked, "run_id"),
             Reason.TOO_FEW_PEOPLE: {short.run_pk for short in self._shortages.values()},
+            Reason.NOBODY_TO_ANSWER: set(self._unanswerable.values()),
             Reason.GRANT_DENIED: _pks(denied) | _pks(self._denials, "run_id"),
             Reason.OVERDUE: _pks(self._overdue, "run_id"),
         }
+        of_parents = access.where("view", "parent__workflow_id") if access else Q()
+        self._children = StuckChildren(self.runs if roots or among is None else {}, of_parents)
+        self.runs = self.runs | {Reason.STUCK_CHILD: set(self._children.of)}
+        if roots:
+            self.runs = {reason: pks & wanted for reason, pks in self.runs.items()}
 
     @property
     def counts(self) -> dict[Reason, int]:
@@ -105,9 +121,14 @@ class StuckRuns:
             Reason.STALLED: self._stalled,
             Reason.UNKNOWN_CALL: self._unknown_calls,
             Reason.FAILED: self._failed,
-            Reason.UNFILED: self._not_filed,
+            Reason.UNFILED: partial(self._not_filed, Reason.UNFILED, Kind.GATE),
+            Reason.UNFILED_QUESTION: partial(
+                self._not_filed, Reason.UNFILED_QUESTION, Kind.QUESTION
+            ),
             Reason.BLOCKED: self._blocked_gates,
             Reason.TOO_FEW_PEOPLE: self._too_few_people,
+            Reason.NOBODY_TO_ANSWER: self._nobody_to_answer,
+            Reason.STUCK_CHILD: self._children.explain,
             Reason.GRANT_DENIED: self._grant_denied,
             Reason.OVERDUE: self._overdue_gates,
         }
@@ -147,11 +168,12 @@ class StuckRuns:
             if run.status == Status.FAILED:
                 yield Stuck(run, Reason.FAILED, run.error, run.updated_at)
 
-    def _not_filed(self, runs: dict[int, Run]) -> Iterator[Stuck]:
-        waits = self._unfiled.filter(run__in=runs).values_list("run_id")
+    def _not_filed(self, reason: Reason, kind: str, runs: dict[int, Run]) -> Iterator[Stuck]:
+        waits = self._unfiled.filter(run__in=runs, kind=kind).values_list("run_id")
+        nobody = "no reviewer" if kind == Kind.GATE else "nobody"
         for pk, since, gates in waits.annotate(Min("created_at"), Count("pk")):
-            why = "It waits at a gate that could not be filed, so no reviewer has seen it."
-            yield Stuck(runs[pk], Reason.UNFILED, why, since, gates=gates)
+            why = f"It waits at a {kind} that could not be filed, so {nobody} has seen it."
+            yield Stuck(runs[pk], reason, why, since, gates=gates)
 
     def _blocked_gates(self, runs: dict[int, Run]) -> Iterator[Stuck]:
         for gate, gates in _oldest_of_each_run(self._blocked, runs):
@@ -189,6 +211,16 @@ class StuckRuns:
                 len(by_run[gate.run_id]),
                 detail,
             )
+
+    def _nobody_to_answer(self, runs: dict[int, Run]) -> Iterator[Stuck]:
+        by_run = defaultdict(list)
+        for pk, run_pk in self._unanswerable.items():
+            by_run[run_pk].append(pk)
+        oldest = Question.objects.filter(pk__in=[by_run[run_pk][0] for run_pk in runs])
+        for question, why in why_unanswerable(oldest.defer(*Question.LARGE_FIELDS)).items():
+            run, alike = runs[question.run_id], len(by_run[question.run_id])
+            reason, since = Reason.NOBODY_TO_ANSWER, question.created_at
+            yield Stuck(run, reason, why, since, gates=alike, question=question)
 
     def _grant_denied(self, runs: dict[int, Run]) -> Iterator[Stuck]:
         denials = {entry.run_id: entry for entry in self._denials.filter(run__in=runs)}

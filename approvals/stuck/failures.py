@@ -18,6 +18,7 @@ _NO_PROGRESS = (
     *(AuditKind.ESCALATED, AuditKind.DELIVERY_RESENT, AuditKind.RUN_RECONCILED),
     *(AuditKind.RUN_RESUMED, AuditKind.RUN_RELEASED, AuditKind.RUN_FAILED),
     *(AuditKind.CALL_ENDED_LATE, AuditKind.CALL_CONTRADICTED, AuditKind.CALL_ACKNOWLEDGED),
+    AuditKind.CALLBACK_RECEIVED,
 )
 
 
@@ -27,6 +28,8 @@ def ended_for(cause: Run.Cause) -> QuerySet[Run]:
     runs = runs.exclude(status=Run.Status.STALLED)
     if cause == Run.Cause.GRANT_DENIED:
         return runs.filter(updated_at__gt=timezone.now() - DENIAL_SHOWN_FOR)
+    if cause == Run.Cause.RETRYABLE:
+        return runs.filter(parent=None)  # A child's failure is its parent's to handle, or to share.
     return runs
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.db import models
 
 from approvals.access import Permission
-from approvals.models import Approval
+from approvals.models import Approval, Question
 from workflows.models import Run
 from workflows.runtime.bodies import under_way
 
@@ -24,9 +24,12 @@ class Reason(models.TextChoices):
     UNKNOWN_CALL = "unknown_call", "Ended with a call unsettled"
     FAILED = "failed", "Failed"
     UNFILED = "unfiled", "Gate not filed"
+    UNFILED_QUESTION = "unfiled_question", "Question not filed"
     BLOCKED = "blocked", "Blocked"
     TOO_FEW_PEOPLE = "too_few_people", "Too few eligible people"
+    NOBODY_TO_ANSWER = "nobody_to_answer", "Nobody can answer"
     GRANT_DENIED = "grant_denied", "Grant denied"
+    STUCK_CHILD = "stuck_child", "Child run stuck"
     OVERDUE = "overdue", "Overdue"
 
     @property
@@ -59,6 +62,9 @@ class Stuck:
     gates: int = 0
     # Follows `why`, where there is room.
     detail: str = ""
+    # In place of `approval`, where it lies with questions or children. `gates` then counts those.
+    question: Question | None = None
+    child: Run | None = None
 
     @property
     def remedy(self) -> Remedy:
@@ -158,6 +164,9 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
     (Reason.UNFILED, ""): Remedy(
         _HOST, "Read the worker's log for the error. Each sweep tries to file the gate again."
     ),
+    (Reason.UNFILED_QUESTION, ""): Remedy(
+        _HOST, "Read the worker's log for the error. Each sweep tries to file the question again."
+    ),
     (Reason.BLOCKED, ""): Remedy(
         _ENGINE, "Report the gate again with what was wrong put right, or cancel the run."
     ),
@@ -172,6 +181,15 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
     ),
     (Reason.TOO_FEW_PEOPLE, "groups"): Remedy(
         _ADMINISTRATOR, "Add people who may review this workflow to one of the gate's groups."
+    ),
+    (Reason.NOBODY_TO_ANSWER, ""): Remedy(
+        _ADMINISTRATOR,
+        "Reactivate or create an account that it is for, or add a person to a group that it is "
+        "for. Otherwise have the run cancelled.",
+    ),
+    (Reason.STUCK_CHILD, ""): Remedy(
+        "Whoever can fix the child run",
+        "Fix the child run, or cancel it. This run then goes on by itself.",
     ),
     (Reason.GRANT_DENIED, ""): Remedy(
         _MANAGER,

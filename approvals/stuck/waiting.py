@@ -71,7 +71,9 @@ class WaitingRuns:
             if run.status == Status.PENDING and not run.is_outside and not self._is_queued(run):
                 since, (why, cause) = run.updated_at, self._why_untaken(run)
             elif run.pk in due:
-                why = "A timer or timeout is due, and the sweep has not acted on it."
+                why = (
+                    "A timer, timeout or child's result is due, and the sweep has not acted on it."
+                )
                 since, cause = due[run.pk], stopped
             elif run.status == Status.RUNNING and run.due_at:
                 why = "The worker that had it has stopped, and no other has taken over."

@@ -7,7 +7,7 @@ from portal.management import base
 
 
 class Command(base.Command):
-    help = "Shut an account out, and list the open gates left with too few people to decide them."
+    help = "Shut an account out, and list the open gates and questions left with too few people."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name")

@@ -1,21 +1,23 @@
 """What people and integrations do to a run. Whether they may is decided in `approvals.runs`."""
 
 import uuid
+from collections.abc import Mapping
 
+from django.conf import settings
 from django.db import IntegrityError
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from workflows.store.locking import Prefetch, RunChange, creating, locked
-from workflows.store.transitions import end_run, flag_unknown_outcomes, open_calls, open_suspensions
+from workflows.store.transitions import cancel_run, flag_unknown_outcomes, open_calls
 from workflows.validation.names import check_name
 from workflows.validation.values import Json, digest, encode, validate_for_storage, validate_text
 
 from . import limits
 from .errors import AlreadyFinal, InvalidInput, RunConflict
-from .models import Event, Run, Workflow
+from .models import Event, Run, Suspension, Workflow
 from .runtime import registry
-from .store import queries, rows
+from .store import children, files, queries, rows
 
 Status = Run.Status
 Type = Event.Type
@@ -36,40 +38,21 @@ def start(
     if workflow.outside:
         raise RunConflict(f"{workflow} runs on another engine, which reports its own runs.")
     definition = registry.latest(workflow.name)
-    kept = validate_for_storage(input, "The input")
-    started = {"input": kept, "by": actor}
-    if (completed := definition.parameters.with_defaults(kept)) != kept:
-        started["withDefaults"] = completed
+    input, uploaded = definition.parameters.separate_uploads(input)
+    started = checked_input(definition, input) | {"by": actor}
     run_id = str(uuid.uuid4()) if run_id is None else validate_run_id(run_id)
-    # A run that a restore lost, and that its caller starts again, keeps its idempotency keys.
-    input_digest = digest(kept)
-    identity = encode([workflow.name, run_id, input_digest])
-    now = timezone.now()
-    run = rows.new(
-        Run,
-        id=pk,
-        workflow_id=workflow.pk,
-        run_id=run_id,
-        key=salted_hmac("countersign run", identity, algorithm="sha256").hexdigest(),
-        version=definition.version,
-        input=kept,
-        # As `set_status` will leave them, so that saving the run again touches no index.
-        created_at=now,
-        updated_at=now,
-        started_by=actor,
-        on_behalf_of=on_behalf_of,
+    input_digest = digest(started["input"])
+    run = _new_run(workflow, run_id, started["input"], input_digest)
+    run.id, run.version, run.started_by, run.on_behalf_of = (
+        pk,
+        definition.version,
+        actor,
+        on_behalf_of,
     )
-    Run.workflow.field.set_cached_value(run, workflow)
     same = None
     try:
-        with creating(run) as change:
-            if change:
-                change.now = now
-                change.set_status(Status.PENDING)
-                change.record(Type.RUN_STARTED, started)
-                detail = {"input": input_digest, "onBehalfOf": on_behalf_of}
-                change.announce(Type.RUN_STARTED, actor, **detail)
-                return run, True
+        if _insert(run, started, uploaded, input=input_digest):
+            return run, True
     except IntegrityError:  # Another start may have taken the ID since `pk` was reserved.
         if not (same := Run.objects.filter(workflow=workflow, run_id=run_id).first()):
             raise
@@ -78,6 +61,71 @@ def start(
     if digest(earlier.input) != input_digest:
         raise RunConflict(f"Run {run.run_id} exists with other input.")
     return earlier, False
+
+
+def checked_input(definition: registry.Definition, input: Json) -> dict[str, Json]:
+    """What `run_started` holds of it."""
+    kept = validate_for_storage(input, "The input")
+    completed = definition.parameters.with_defaults(kept)
+    return {"input": kept} if completed == kept else {"input": kept, "withDefaults": completed}
+
+
+def start_child(
+    parent: Run,
+    wait: Suspension,
+    workflow: Workflow,
+    run_id: str,
+    started: dict[str, Json],
+    written: Mapping[str, bytes],
+) -> Run:
+    """Start a run in the transaction that opens its locked parent's wait for it."""
+    input_digest = digest(started["input"])
+    run = _new_run(workflow, run_id, started["input"], input_digest)
+    run.parent_id, run.parent_wait_id, run.root_id = parent.pk, wait.pk, parent.root_id or parent.pk
+    run.version, run.held_since = started["version"], parent.held_since
+    run.started_by, run.on_behalf_of = parent.started_by, parent.on_behalf_of
+    run.bar(dict.fromkeys(parent.barred, Run.Barred.INHERITED))
+    detail = {
+        "input": input_digest,
+        "parent": {"workflow": parent.workflow.name, "runId": parent.run_id},
+        "barred": sorted(run.barred),
+    }
+    if not _insert(run, started | {"by": run.started_by}, written, **detail):
+        raise RunConflict(f"Run {run_id} exists, and is not this run's child.")
+    return run
+
+
+def _new_run(workflow: Workflow, run_id: str, input: Json, input_digest: str) -> Run:
+    # A run that a restore lost, and that its caller starts again, keeps its idempotency keys.
+    identity = encode([workflow.name, run_id, input_digest])
+    now = timezone.now()
+    run = rows.new(
+        Run,
+        workflow_id=workflow.pk,
+        run_id=run_id,
+        key=salted_hmac("countersign run", identity, algorithm="sha256").hexdigest(),
+        input=input,
+        # As `set_status` will leave them, so that saving the run again touches no index.
+        created_at=now,
+        updated_at=now,
+    )
+    Run.workflow.field.set_cached_value(run, workflow)
+    return run
+
+
+def _insert(
+    run: Run, started: dict[str, Json], written: Mapping[str, bytes], **detail: Json
+) -> bool:
+    """False if its workflow has that run ID already."""
+    with creating(run) as change:
+        if change:
+            change.now = run.created_at
+            change.set_status(Status.PENDING)
+            if written:
+                files.commit(run, written, "")
+            change.record(Type.RUN_STARTED, started | {"baseUrl": settings.COUNTERSIGN_BASE_URL})
+            change.announce(Type.RUN_STARTED, run.started_by, **detail, onBehalfOf=run.on_behalf_of)
+    return bool(change)
 
 
 def reserving(workflow: Workflow, run_id: object) -> Prefetch:
@@ -91,17 +139,12 @@ def validate_run_id(run_id: object) -> str:
 
 
 def cancel(run_pk: int, *, actor: str, reason: str = "") -> Run:
-    """End the run and withdraw its gates. No call starts after this returns."""
+    """End the run and its children, and withdraw their gates. No call starts after this returns."""
     reason = validate_reason(reason)
     with locked(run_pk) as change:
         run = _unfinished(change)
-        token, until, had_worker = run.lease_token, run.due_at, run.has_worker
-        end_run(change, Status.CANCELLED, open_suspensions(run), actor=actor, reason=reason)
-        run.lease_token = token  # See `store.lease_fence`.
-        if had_worker and open_calls(run):
-            run.due_at = until
-        else:
-            flag_unknown_outcomes(change)
+        cancel_run(change, actor=actor, reason=reason)
+    children.tell_parent(run)
     return run
 
 
@@ -176,20 +219,36 @@ def retry(run_pk: int, *, actor: str, reason: str = "") -> Run:
             raise RunConflict("The run is stalled, not failed. Settle that call instead.")
         if not _failed_with_journal(run):
             raise RunConflict("Only a failed native run that still has its journal can be retried.")
+        if run.parent_id:
+            raise RunConflict("Its parent has been told that it failed. Retry the parent instead.")
         reopened = retry_from(run)
         if reopened is None:
             raise RunConflict(
                 "This run failed at a connector call that cannot be repeated, a gate or a limit, "
                 "or went on after its step failed. A retry cannot undo that. Start a new run."
             )
-        change.record(Type.RUN_RETRIED, {"by": actor, "reason": reason, "reopened": reopened})
-        requeue(change)
-        change.announce(Type.RUN_RETRIED, actor, reason=reason)
+        _reopen(change, reopened, actor, reason)
     return run
+
+
+def retry_child(change: RunChange) -> None:
+    """Its parent has been retried. A child whose journal has been purged stays failed."""
+    if (reopened := _failed_at(change.run)) is not None:
+        _reopen(change, reopened, "", "Its parent was retried.")
+
+
+def _reopen(change: RunChange, reopened: list[str], actor: str, reason: str) -> None:
+    change.record(Type.RUN_RETRIED, {"by": actor, "reason": reason, "reopened": reopened})
+    requeue(change)
+    change.announce(Type.RUN_RETRIED, actor, reason=reason)
 
 
 def retry_from(run: Run) -> list[str] | None:
     """The positions that `retry` would set aside, or None if the run cannot be retried."""
+    return None if run.parent_id else _failed_at(run)
+
+
+def _failed_at(run: Run) -> list[str] | None:
     if not _failed_with_journal(run):
         return None
     ending: dict[str, list[str]] = run.events.filter(type=Type.RUN_ENDED).latest("seq").data

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 from django.db import models
 from django.db.models import Q
@@ -10,6 +11,7 @@ from django.utils import timezone
 
 from . import limits
 from .fields import JSONText
+from .validation.names import in_path
 
 EMPTY_WORKSPACE = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
@@ -179,6 +181,12 @@ class Run(models.Model):
         return self.run_id
 
     @property
+    def path(self) -> str:
+        """Of its page."""
+        workflow = quote(self.workflow.name, safe="")
+        return f"/workflows/{workflow}/runs/{quote(in_path(self.run_id))}"
+
+    @property
     def is_final(self) -> bool:
         return self.status in self.FINAL
 
@@ -321,8 +329,8 @@ class Suspension(models.Model):
     response_schema = JSONText(default=dict)
     connectors = JSONText(default=list)
     review = JSONText(default=dict)
-    # Those that apply: a gate's `revisable`, `files` and `stillBarred`, or a question's `to` and
-    # `initial`.
+    # Those that apply: a gate's `revisable`, `files` and `stillBarred`, a question's `to` and
+    # `initial`, and the `model` class that the schema came from.
     terms = JSONText(default=dict)
     refusal = models.TextField(default="", help_text="Why reported content could not be kept.")
     workspace_root = models.CharField(max_length=64, default=EMPTY_WORKSPACE)

@@ -1,6 +1,6 @@
 """The grammar of a position, which says where in a run a durable call was made.
 
-    position = call ["#" attempt] ["/backoff" | "/join" | "/end"] {"~"}
+    position = call ["#" attempt] ["/backoff" | "/join" | "/end" | "/patch"] {"~"}
     call     = branch index
     branch   = "" | call "/" name "/"        The name is a JSON string.
 
@@ -16,7 +16,7 @@ from typing import NamedTuple
 from workflows.validation.values import encode
 
 _LEVEL = re.compile(r'\d+/("(?:[^"\\]|\\.)*")/')
-_AFTER_BRANCH = re.compile(r"(\d+)(?:#(\d+))?(?:/(backoff|join|end))?(~*)")
+_AFTER_BRANCH = re.compile(r"(\d+)(?:#(\d+))?(?:/(backoff|join|end|patch))?(~*)")
 
 
 class Position(NamedTuple):
@@ -55,6 +55,11 @@ def join(call: str) -> str:
 def end(next_call: str, join: str) -> str:
     """Where a branch's end is recorded, anew each time that its join is reopened."""
     return reopened(f"{next_call}/end", parse(join).reopenings)
+
+
+def patch(next_call: str) -> str:
+    """Where the patches are recorded that a branch applied just before that call."""
+    return f"{next_call}/patch"
 
 
 def reopened(position: str, times: int = 1) -> str:

@@ -13,6 +13,7 @@ class WaitEvent(StrEnum):
     CALLBACK_TAKEN = auto()
     CALLBACK_SET_ASIDE = auto()
     CALLBACK_EXPIRED = auto()
+    CALLBACK_WITHDRAWN = auto()
     CHILD_STARTED = auto()
     CHILD_ENDED = auto()
 

@@ -45,7 +45,12 @@ def how_it_closed(question: Question) -> str:
 def _record(change: RunChange, question: Question, actor: Account, given: Json) -> None:
     from workflows import questions
 
-    question.answer = questions.answer(change, question.suspension, given, actor=actor.username)
+    question.answer = questions.answer(
+        change,
+        question.suspension,
+        questions.prepare(question.suspension, given),
+        actor=actor.username,
+    )
     question.status, question.closed_at = Question.Status.ANSWERED.value, change.now
     question.answered_by = actor
     question.save(update_fields=["status", "answer", "answered_by", "closed_at"])

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from django.db import connection, transaction
 
 # The bookkeeping of sign-in and of forms, which any page may write to.
-NOT_RECORDS = {"django_session", "portal_cacheentry", "portal_submission"}
+NOT_RECORDS = {"django_session", "portal_cacheentry", "portal_submission", "portal_upload"}
 
 
 def records(tables=None):

@@ -15,6 +15,7 @@ from workflows.schemas.validation import summarize
 from workflows.validation.numbers import as_integers
 from workflows.validation.values import Json, Problems, encode, error_text, validate_for_storage
 
+from . import uploads
 from .annotations import problems_in
 from .defaults import SCALARS, complete
 from .hints import SchemaGenerator
@@ -56,6 +57,17 @@ class Parameters:
         with suppress(Exception):  # Some hints have no schema.
             return '"uniqueItems"' in encode(self.schema())
         return False
+
+    @cached_property
+    def _schema_if_files(self) -> dict[str, Json]:
+        with suppress(Exception):  # Some hints have no schema.
+            if uploads.has_files(schema := self.schema()):
+                return schema
+        return {}
+
+    def separate_uploads(self, input: Json) -> tuple[Json, dict[str, bytes]]:
+        schema = self._schema_if_files
+        return uploads.separate(input, schema) if schema else (input, {})
 
     def arguments(
         self, input: Json, order: Order | None = ascending, *, convert_defaults: bool = True

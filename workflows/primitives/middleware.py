@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from django.conf import settings
 from django.utils.module_loading import import_string
 
+from workflows.models import Suspension
 from workflows.runtime import scopes
 from workflows.runtime.context import RunContext
 from workflows.validation.values import Json, error_text
@@ -29,11 +30,12 @@ class Wait:
     response_schema: Json
     connectors: list[Json]
     review: Json
+    kind: str = Suspension.Kind.GATE.value
 
 
 def refusal(context: RunContext, step_path: list[str], published: dict[str, Json]) -> str | None:
     """Why the wait may not open, if any middleware raises. What they return is ignored."""
-    run = context.run
+    run, kind = context.run, Suspension.kind_of(published)
     # Middleware belongs to no branch, so it can make no durable call.
     with scopes.entering(None), context.connections.for_workflow_code():
         for path in settings.COUNTERSIGN_SUSPENSION_MIDDLEWARE:
@@ -43,7 +45,8 @@ def refusal(context: RunContext, step_path: list[str], published: dict[str, Json
                 run_id=run.run_id,
                 step_path=list(step_path),
                 suspension_id=copy["suspensionId"],
-                is_timer=copy["timer"],
+                is_timer=kind in Suspension.UNATTENDED,
+                kind=kind,
                 title=copy.get("title", ""),
                 request=copy.get("request"),
                 response_schema=copy.get("responseSchema"),

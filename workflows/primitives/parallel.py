@@ -8,13 +8,14 @@ from typing import Any, NoReturn
 from workflows import limits, positions
 from workflows.errors import Unretainable
 from workflows.models import Event, Suspension
+from workflows.runtime.advancers import Advancers
 from workflows.runtime.bodies.invocation import describe_error
-from workflows.runtime.branch import Branch, Descent
+from workflows.runtime.branch import Branch, Descent, OpenWait
 from workflows.runtime.context import RunContext
 from workflows.runtime.current import current_branch
 from workflows.runtime.interrupts import JournalStale, Suspended
 from workflows.runtime.registry import require_plain_function
-from workflows.store import checkpoints
+from workflows.store import checkpoints, children
 from workflows.store.transitions import end_suspension
 from workflows.validation.names import step_key
 from workflows.validation.values import validate_text
@@ -88,7 +89,7 @@ def parallel(
     fails = bool(raised) and not return_exceptions
 
     # Also while they wait: an enclosing join may abandon them, and it counts every branch.
-    parent.advanced_by = _latest_of(branches) or parent.advanced_by
+    _hand_back(parent, branches)
     ending = {"raised": list(raised), "abandoned": waiting}
     if is_partial and (joined or fails or not (waiting or _others_wait(parent, fork))):
         checkpoints.take_whole(journal, fork)  # A join takes every branch.
@@ -107,10 +108,22 @@ def parallel(
     if fails:
         name, first = next(iter(raised.items()))
         steps = [at for branch in raised.values() for at in branch.retry_from or ()]
-        withdrawn = [at for at, _ in _suspensions_of(branches)]
-        parent.retry_from = None if first.retry_from is None else [*steps, *withdrawn, join]
+        withdrawn = _suspensions_of(branches)
+        # A child that was abandoned has been cancelled, and it starts only once.
+        if first.retry_from is None or any(w.kind == Suspension.Kind.CHILD for w in withdrawn):
+            parent.retry_from = None
+        else:
+            parent.retry_from = [*steps, *(wait.position for wait in withdrawn), join]
         raise results[name]
     return results
+
+
+def _hand_back(parent: Branch, branches: list[Branch]) -> None:
+    if branches:
+        parent.advancers = Advancers.joined([branch.advancers for branch in branches])
+    # Where they differ, the run has taken the old code somewhere, so False comes last.
+    patches = (patch for branch in branches for patch in branch.patches.items())
+    parent.patches = parent.patches | dict(sorted(patches, key=lambda patch: not patch[1]))
 
 
 def _run_branch(
@@ -118,10 +131,11 @@ def _run_branch(
 ) -> Ran:
     branch = Branch(
         parent.context,
-        parent.advanced_by,
+        parent.advancers,
         names=(*parent.names, name),
         prefix=positions.branch(fork, name),
         last_gate=parent.last_gate,
+        patches=parent.patches,
         joined=parent.joined or joined,
         descent=parent.descent,
     )
@@ -132,7 +146,7 @@ def _run_afresh(context: RunContext, prefix: str) -> Ran:
     """A branch may have changed what its parents gave it, so they make that anew for it."""
     descent = Descent(prefix)
     with suppress(Suspended):
-        context.replay(Branch(context, {context.run.started_by: 0}, descent=descent))
+        context.replay(Branch.root(context, descent))
     return descent.found or context.interrupt(JournalStale())
 
 
@@ -229,7 +243,7 @@ def _wait(parent: Branch, fork: str, width: int, branches: list[Branch]) -> NoRe
     parent.suspend()
 
 
-def _suspensions_of(branches: list[Branch]) -> list[tuple[str, str]]:
+def _suspensions_of(branches: list[Branch]) -> list[OpenWait]:
     return [suspension for branch in branches for suspension in branch.suspensions]
 
 
@@ -245,7 +259,7 @@ def _record_end(branch: Branch, join: str, error: BaseException | None) -> None:
 
 
 def _join(
-    parent: Branch, position: str, ending: dict[str, list[str]], suspensions: list[tuple[str, str]]
+    parent: Branch, position: str, ending: dict[str, list[str]], suspensions: list[OpenWait]
 ) -> None:
     context = parent.context
     parent.recorded(position, "the end of parallel()")
@@ -253,10 +267,12 @@ def _join(
         parent.defer_event(Type.PARALLEL_JOINED, ending, position)
         return
     with context.commit() as change:
-        ids = [suspension_id for _, suspension_id in suspensions]
+        ids = [wait.suspension_id for wait in suspensions]
         found = Suspension.objects.defer(*Suspension.LARGE_FIELDS).in_bulk(ids)
         left = [found[suspension_id] for suspension_id in ids]
         # An answer that was accepted meanwhile gets its turn before the branches are abandoned.
+        for suspension in left:
+            children.collect_if_ended(change, suspension)
         overtaken = any(suspension.state != Suspension.State.OPEN for suspension in left)
         if not overtaken:
             for suspension in left:
@@ -267,13 +283,3 @@ def _join(
             parent.start_again()
         context.interrupt(JournalStale())
     context.journal.open_suspensions -= len(suspensions)
-
-
-def _latest_of(branches: list[Branch]) -> dict[str, int]:
-    """Everyone who last advanced any of the branches, in the order in which they did."""
-    entries = [entry for branch in branches for entry in branch.advanced_by.items()]
-    merged: dict[str, int] = {}
-    for name, seq in sorted(entries, key=lambda entry: entry[1]):
-        merged.pop(name, None)
-        merged[name] = seq
-    return merged

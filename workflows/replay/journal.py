@@ -33,7 +33,11 @@ class Journal:
     """A snapshot. A suspension that ends after it was read sets the run's `needs_replay`."""
 
     def __init__(self, rows: list[JournalRow]) -> None:
-        self.input: Json = None
+        self.started: dict[str, Json] = {}  # The data of `run_started`.
+        # Each patch that the pass has asked about, with whether it applies.
+        self.patches: set[tuple[str, bool]] = set()
+        # How many descendants the run's root has, once a new child has needed to know.
+        self.family_size: int | None = None
         # Positions whose failure an operator's retry set aside.
         self.reopened: set[str] = set()
         # In a partial pass, the forks at which only the woken branches are read and run.
@@ -51,11 +55,16 @@ class Journal:
         types = [row[1] for row in rows]
         self.open_suspensions = types.count(_REQUESTED) - types.count(_ENDED)
 
+    @property
+    def input(self) -> Json:
+        return self.started.get("withDefaults", self.started.get("input"))
+
     def replace(self, rows: list[JournalRow]) -> None:
         """Have replay find these rows, and no others."""
         self._at: dict[str, list[Entry]] = defaultdict(list)
         # The positions of the calls that were held as repeats, and that nobody has released.
         self.held_repeats: set[str] = set()
+        self.held_calls: set[str] = set()  # Those of all that were ever held, for any reason.
         # How many suspensions each step path (as JSON text) has had.
         self.suspensions_on = Counter(row[3] for row in rows if row[1] == _REQUESTED)
         self._index(rows)
@@ -78,13 +87,14 @@ class Journal:
         for seq, type, position, _, text in rows:
             if position and type not in _NOT_REPLAYED:
                 self._at[position].append(Entry(seq, type, text))
-            elif type == Type.CALL_HELD and "contradictions" in decode(text):
-                self.held_repeats.add(position)
+            elif type == Type.CALL_HELD:
+                self.held_calls.add(position)
+                if "contradictions" in decode(text):
+                    self.held_repeats.add(position)
             elif type == Type.CALL_RELEASED:
                 self.held_repeats.discard(position)
             elif type == Type.RUN_STARTED:
-                started = decode(text)
-                self.input = started.get("withDefaults", started["input"])
+                self.started = decode(text)
             elif type == Type.RUN_RETRIED:
                 self.reopened.update(decode(text)["reopened"])
 

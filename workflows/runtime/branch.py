@@ -12,6 +12,7 @@ from workflows.store.branch_files import View
 from workflows.validation.values import Json
 
 from . import scopes
+from .advancers import Advancers
 from .context import RunContext
 from .interrupts import Aborted, Interrupt, JournalFull, JournalStale, Stall, Suspended
 
@@ -30,6 +31,15 @@ class LastGate(NamedTuple):
 
     suspension_id: str
     shown: View
+    outcome: dict[str, Json]
+
+
+class OpenWait(NamedTuple):
+    """A suspension, open or withdrawn, that a branch stopped at."""
+
+    position: str
+    suspension_id: str
+    kind: str
 
 
 @dataclass
@@ -45,11 +55,12 @@ class Descent:
 @dataclass
 class Branch:
     context: RunContext
-    # Who last advanced this branch, with the journal sequence at which each did.
-    advanced_by: dict[str, int]
+    advancers: Advancers
     names: tuple[str, ...] = ()
     prefix: str = ""
     last_gate: LastGate | None = None
+    # What `patched` has told it, by name. Branches share one, so it is replaced and not changed.
+    patches: dict[str, bool] = field(default_factory=dict)
     # Its join is in the journal, so there is nothing new for it to do.
     joined: bool = False
     descent: Descent | None = None
@@ -62,10 +73,17 @@ class Branch:
     # Of the `parallel`s that it and those beneath wait in: how many branches, and which are wide.
     width: int = 0
     wide_forks: Sequence[str] = ()
-    # The suspensions, open or withdrawn, that it and those beneath stopped at: (position, ID).
-    suspensions: list[tuple[str, str]] = field(default_factory=list)
+    # Its own, and those of the branches beneath it.
+    suspensions: list[OpenWait] = field(default_factory=list)
     # The positions that a retry must set aside if the branch fails now. None: it cannot retry.
     retry_from: list[str] | None = field(default_factory=list)
+
+    @classmethod
+    def root(cls, context: RunContext, descent: Descent | None = None) -> "Branch":
+        """A child run begins as a branch of its parent would."""
+        if inherited := context.journal.started.get("advancers"):
+            return cls(context, Advancers.from_json(inherited, 0), descent=descent)
+        return cls(context, Advancers({context.run.started_by: 0}), descent=descent)
 
     @property
     def step_path(self) -> list[str]:
@@ -76,11 +94,15 @@ class Branch:
         """Where its next durable call will be."""
         return positions.call(self.prefix, self.index)
 
-    def next_position(self) -> str:
+    def require_running(self) -> None:
+        """Code that has swallowed an interrupt meets it again."""
         if self.context.interrupted_by:
             raise self.context.interrupted_by
         if self.suspended:
             raise Suspended
+
+    def next_position(self) -> str:
+        self.require_running()
         self.retry_from = []
         self.index += 1
         self.quiet_seconds = 0
@@ -89,6 +111,10 @@ class Branch:
     def suspend(self) -> NoReturn:
         self.suspended = True
         raise Suspended
+
+    def suspend_at(self, wait: OpenWait) -> NoReturn:
+        self.suspensions.append(wait)
+        self.suspend()
 
     def start_again(self) -> NoReturn:
         """Have it replayed at once, against all that the journal holds by now."""

@@ -6,14 +6,22 @@ from functools import partial
 from typing import Any
 
 from workflows.connections.separation import Connections
-from workflows.errors import Expired, GrantDenied, InvalidInput, Rejected, StepFailed, Unretainable
+from workflows.errors import (
+    ChildFailed,
+    Expired,
+    GrantDenied,
+    InvalidInput,
+    Rejected,
+    StepFailed,
+    Unretainable,
+)
 from workflows.inputs import set_ordering
 from workflows.models import Run
 from workflows.replay.journal import Journal
-from workflows.store import checkpoints, queries
+from workflows.store import checkpoints, children, queries
 from workflows.store.locking import RunChange
 from workflows.store.transitions import end_run, flag_unknown_outcomes, open_suspensions, stall
-from workflows.validation.values import error_text, validate_for_storage
+from workflows.validation.values import Json, error_text
 
 from . import interrupts, leases, registry
 from .bodies.invocation import describe_error
@@ -46,6 +54,9 @@ def execute(run_pk: int, token: str = "") -> Run | None:
                 context = passes[lease.token] = RunContext(run, lease, journal)
                 run = _one_pass(context)
                 if run.status != Status.RUNNING:
+                    if run.parent_id:
+                        with connections.for_engine():
+                            children.tell_parent(run)
                     return run
                 with connections.for_engine():
                     journal = checkpoints.journal_from(run, queries.journal(run_pk).get())
@@ -61,15 +72,20 @@ def execute(run_pk: int, token: str = "") -> Run | None:
             passes.pop(lease.token, None)
 
 
-def divergence(run: Run) -> str | None:
-    """Replay a run against the code now imported, running no step and writing nothing."""
+def divergence(run: Run, patches: set[tuple[str, bool]] | None = None) -> str | None:
+    """Replay a run against the code now imported, running no step and writing nothing.
+
+    Each patch that it meets is added to `patches`, with whether it applies.
+    """
     journal = Journal(checkpoints.rows_after(run.pk, 0))
+    if patches is not None:
+        journal.patches = patches
     return _divergence(run, journal, _order_of_sets(run, journal))
 
 
 def _divergence(run: Run, journal: Journal, order: set_ordering.Order | None) -> str | None:
     try:
-        _replay(Branch(RunContext(run, None, journal), {run.started_by: 0}), order)
+        _replay(Branch.root(RunContext(run, None, journal)), order)
     except interrupts.Stall as found:
         return str(found)
     except interrupts.Suspended:
@@ -111,7 +127,7 @@ def _replay(root: Branch, order: set_ordering.Order | None) -> tuple[Any, BaseEx
 
 
 def _one_pass(context: RunContext) -> Run:
-    root = Branch(context, {context.run.started_by: 0})
+    root = Branch.root(context)
     interrupt: interrupts.Interrupt | None = None
     try:
         context.replay = partial(_replay, order=_order_of_sets(context.run, context.journal))
@@ -123,13 +139,15 @@ def _one_pass(context: RunContext) -> Run:
     else:
         try:
             if error is None:
-                result = validate_for_storage(result, "The workflow's result")
+                result = _definition(context.run).write_result(result)
         except Unretainable as refusal:
             error = refusal
 
     if _may_be_mistaken(context, interrupt):
         interrupt = interrupts.JournalStale()
 
+    # What a child hands back to its parent.
+    detail = {"advancers": root.advancers.to_json()} if context.run.parent_id else {}
     with context.commit() as change:
         run = change.run
         run.crashes, run.checkpoint_seq, run.checkpoint = 0, 0, None
@@ -138,10 +156,10 @@ def _one_pass(context: RunContext) -> Run:
         elif interrupt is not None:
             _record_interrupt(change, interrupt)
         elif error is not None:
-            _record_error(change, error, root.retry_from)
+            _record_error(change, error, root.retry_from, detail)
         else:
             run.result = result
-            end_run(change, Status.COMPLETED, [])
+            end_run(change, Status.COMPLETED, [], **detail)
     return run
 
 
@@ -179,15 +197,17 @@ def _record_interrupt(change: RunChange, interrupt: interrupts.Interrupt) -> Non
         run.needs_replay = False  # The journal was stale, and the next pass reads it anew.
 
 
-def _record_error(change: RunChange, error: BaseException, retry_from: list[str] | None) -> None:
+def _record_error(
+    change: RunChange, error: BaseException, retry_from: list[str] | None, detail: dict[str, Json]
+) -> None:
     if isinstance(error, Rejected | Expired):
         status = Status.REJECTED if isinstance(error, Rejected) else Status.EXPIRED
-        end_run(change, status, [], error=error_text(error))
+        end_run(change, status, [], error=error_text(error), **detail)
         return
     denied = isinstance(error, GrantDenied) or (
         isinstance(error, StepFailed) and error.error_type == GrantDenied.__name__
     )
-    if isinstance(error, StepFailed) and not retry_from:
+    if isinstance(error, StepFailed | ChildFailed) and not retry_from:
         retry_from = None  # Later calls, such as a clean-up, were made because the step failed.
     cause = "" if retry_from is None else Run.Cause.RETRYABLE
     found = describe_error(error)
@@ -199,4 +219,5 @@ def _record_error(change: RunChange, error: BaseException, retry_from: list[str]
         cause=Run.Cause.GRANT_DENIED if denied else cause,
         where=found["where"],
         retryFrom=retry_from,
+        **detail,
     )

@@ -7,6 +7,7 @@ from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from workflows.models import Run, Suspension
+from workflows.store import children
 from workflows.store.locking import Busy, RunChange, locked
 from workflows.store.transitions import end_if_due
 
@@ -40,6 +41,7 @@ def end_due_suspensions() -> None:
 
     def end(change: RunChange) -> None:
         for suspension in due.filter(run=change.run).order_by("due_at"):
+            children.collect_if_ended(change, suspension)
             end_if_due(change, suspension)
 
     for_each_run(due.order_by("due_at").values_list("run_id", flat=True), end)

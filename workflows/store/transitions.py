@@ -1,15 +1,20 @@
 """How suspensions and runs end. Each function works on a run that the caller has locked."""
 
+from collections.abc import Mapping
+
+from workflows import positions
 from workflows.models import Event, Run, Suspension
+from workflows.signals import WaitEvent
 from workflows.validation.values import Json
 
-from . import rows
-from .locking import RunChange
+from . import files, rows
+from .locking import RunChange, locked
 
 Kind = Suspension.Kind
 State = Suspension.State
 Type = Event.Type
 
+_BY_A_PERSON = (State.ANSWERED, State.REJECTED, State.SENT_BACK)
 _OPENS_A_CALL = (Type.CALL_HELD, Type.CALL_STARTED)
 _CLOSES_A_CALL = (Type.CALL_RELEASED, Type.CALL_COMPLETED, Type.CALL_FAILED)
 
@@ -19,11 +24,18 @@ def end_suspension(
 ) -> None:
     """End an open one, and have a native run act on it. Replay reads `outcome` once, in place."""
     assert suspension.state == State.OPEN
-    run = change.run
+    run, kind = change.run, suspension.kind
+    if kind == Kind.CHILD and state == State.WITHDRAWN:
+        # First, since a child that is ending holds its own lock while it writes to this row.
+        _cancel_child(change, suspension)
     suspension.state, suspension.ended_at = state.value, change.now
     rows.update(suspension, "state", "ended_at")
-    if state in (State.EXPIRED, State.WITHDRAWN) and suspension.kind == Kind.GATE:
-        change.note_gates_changed()
+    if state in (State.EXPIRED, State.WITHDRAWN):
+        if kind not in Suspension.UNATTENDED:
+            change.note_gates_changed()
+        elif kind == Kind.CALLBACK:
+            event = WaitEvent(f"callback_{state}")
+            change.announce(event, name=suspension.title, suspensionId=suspension.pk)
     if run.is_outside:
         return
 
@@ -34,15 +46,31 @@ def end_suspension(
     if run.status == Run.Status.SUSPENDED:
         checkpoint = run.checkpoint_seq, run.checkpoint
         change.set_status(Run.Status.PENDING)
-        run.is_urgent = state in (State.ANSWERED, State.REJECTED)
+        run.is_urgent = state in _BY_A_PERSON and kind not in Suspension.UNATTENDED
         run.checkpoint_seq, run.checkpoint = checkpoint  # Any other way back replays everything.
     elif run.status == Run.Status.RUNNING:
         run.needs_replay = True
 
 
+def end_with_answer(
+    change: RunChange,
+    suspension: Suspension,
+    answer: Json,
+    written: Mapping[str, bytes],
+    **outcome: Json,
+) -> None:
+    """The files that come with the answer are written as if by the branch that waits."""
+    if written:
+        run = change.run
+        files.commit(run, written, positions.branch_of(suspension.position))
+        outcome |= {"workspaceVersion": run.workspace_version, "workspaceRoot": run.workspace_root}
+    end_suspension(change, suspension, State.ANSWERED, answer=answer, **outcome)
+
+
 def end_if_due(change: RunChange, suspension: Suspension) -> None:
-    """Fire a timer, or time a gate out, if its moment has come."""
-    if suspension.state == State.OPEN and suspension.due_at and suspension.due_at <= change.now:
+    """Fire a timer, or time a wait out, if its moment has come. A child has no deadline."""
+    is_due = suspension.due_at and suspension.due_at <= change.now
+    if is_due and suspension.state == State.OPEN and suspension.kind != Kind.CHILD:
         end_suspension(
             change, suspension, State.FIRED if suspension.kind == Kind.TIMER else State.EXPIRED
         )
@@ -88,6 +116,41 @@ def end_run(
         data = {"status": str(status), "error": error, "by": actor, **detail}
         change.record(Event.Type.RUN_ENDED, data)
     change.announce(Type.RUN_ENDED, actor, reason=detail.get("reason", ""))
+    if wait := change.run.parent_wait_id:  # See `children`.
+        Suspension.objects.filter(pk=wait, state=State.OPEN).update(due_at=change.now)
+
+
+def cancel_run(change: RunChange, *, actor: str, reason: str) -> None:
+    run = change.run
+    token, until, had_worker = run.lease_token, run.due_at, run.has_worker
+    end_run(change, Run.Status.CANCELLED, open_suspensions(run), actor=actor, reason=reason)
+    run.lease_token = token  # See `lease_fence`.
+    if had_worker and open_calls(run):
+        run.due_at = until
+    else:
+        flag_unknown_outcomes(change)
+
+
+def _cancel_child(change: RunChange, wait: Suspension) -> None:
+    with locked(wait.child_runs.values_list("pk", flat=True).get()) as its_change:
+        if not its_change.run.is_final:
+            cancel_run(its_change, actor="", reason="Its parent no longer waits for it.")
+    note_child_ended(change, wait, its_change.run)
+
+
+def note_child_ended(change: RunChange, wait: Suspension, child: Run) -> None:
+    """Its answerers and senders stay barred in its parent."""
+    run = change.run
+    barred = sorted(child.barred.keys() - run.barred.keys())
+    run.bar(dict.fromkeys(barred, Run.Barred.INHERITED))
+    change.announce(
+        WaitEvent.CHILD_ENDED,
+        workflow=child.workflow.name,
+        runId=child.run_id,
+        suspensionId=wait.pk,
+        status=child.status,
+        barred=barred,
+    )
 
 
 def stall(change: RunChange, cause: str, reason: str, position: str = "") -> None:

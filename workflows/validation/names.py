@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from workflows import limits
 from workflows.errors import InvalidInput
 
+RUN_ID_END = "/-"
+
 
 def check_name(name: object, what: str, *, slashes: bool = False) -> str:
     """A name must survive in a URL, and as one segment unless it may hold `slashes`."""
@@ -18,6 +20,15 @@ def check_name(name: object, what: str, *, slashes: bool = False) -> str:
     if "/" in name and not slashes:
         raise InvalidInput(f"{what} cannot hold a slash.")
     return name
+
+
+def in_path(run_id: str) -> str:
+    """A run's ID as `portal.web.run_ids` reads it from an address. Not yet percent-encoded."""
+    if "/" not in run_id:
+        return run_id
+    # A `~` guards each part that a browser or proxy would drop.
+    parts = (f"~{p}" if p in ("", ".", "..") or p[0] == "~" else p for p in run_id.split("/"))
+    return "/".join(parts) + RUN_ID_END
 
 
 def step_key(step_path: Sequence[str]) -> str:

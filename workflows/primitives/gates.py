@@ -1,0 +1,140 @@
+"""Gates: waits that a reviewer decides. Only they lead to grants."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar, overload
+
+from workflows.errors import ChangesRequested, Rejected, Unretainable
+from workflows.inputs.uploads import refuse_files
+from workflows.models import Suspension
+from workflows.runtime.advancers import Advancers
+from workflows.runtime.branch import Branch, LastGate
+from workflows.runtime.current import current_branch
+from workflows.store.branch_files import View
+from workflows.store.files import root_in, validate_patterns, why_unmatched
+from workflows.validation.durations import Duration
+from workflows.validation.values import Json, validate_for_storage
+
+from . import answers
+from .suspensions import Data, Ended, Request, wait
+
+T = TypeVar("T")
+
+ANY_OBJECT = {"type": "object"}
+
+
+@overload
+def suspend_for(
+    request: Any,
+    response_schema: type[T],
+    *,
+    title: str | None = None,
+    connectors: Iterable[Any] | None = (),
+    timeout: Duration | None = None,
+    review: Any = None,
+    files: Any = None,
+    revisable: bool = False,
+) -> T: ...
+@overload
+def suspend_for(
+    request: Any,
+    response_schema: answers.Schema = ...,
+    *,
+    title: str | None = None,
+    connectors: Iterable[Any] | None = (),
+    timeout: Duration | None = None,
+    review: Any = None,
+    files: Any = None,
+    revisable: bool = False,
+) -> Json: ...
+def suspend_for(
+    request: Any,
+    response_schema: Any = ANY_OBJECT,
+    *,
+    title: str | None = None,
+    connectors: Iterable[Any] | None = (),
+    timeout: Duration | None = None,
+    review: Any = None,
+    files: Any = None,
+    revisable: bool = False,
+) -> Any:
+    """Stop at a gate, and return its answer once there is one.
+
+    Until then this does not return: the run is parked and holds nothing. It raises `Rejected`,
+    `ChangesRequested` or `Expired` if the gate ends with no answer, and `Unretainable` if the
+    request cannot be kept.
+    """
+    branch = current_branch("suspend_for()")
+    entries = _connector_entries(connectors)
+
+    def content() -> Data:
+        terms = _gate_terms(branch, files, revisable)
+        published = {
+            **answers.shown(request, title),
+            **answers.content(response_schema, timeout, terms),
+            "connectors": _validate_connectors(entries),
+            "review": validate_for_storage({} if review is None else _terms(review), "The review"),
+        }
+        refuse_files(published["responseSchema"], "A gate's answer")
+        if "files" in terms:
+            run = branch.context.run
+            with branch.context.connections.for_engine():
+                view = View(run.workspace_version, branch.prefix, terms["files"])
+                if why := why_unmatched(run.pk, view):
+                    raise Unretainable(why)
+                published["workspaceRoot"] = root_in(run.pk, view)
+        return published
+
+    presented = {"request": request, **answers.presented(response_schema), "connectors": entries}
+    ended = wait(branch, branch.next_position(), Request(Suspension.Kind.GATE, content, presented))
+    _move_past(branch, ended)
+    return answers.read(branch, ended, response_schema)
+
+
+def _move_past(branch: Branch, ended: Ended) -> None:
+    """Raises unless the gate has an answer."""
+    _, published, outcome, seq = ended
+    only = published.get("terms", {}).get("files")
+    shown = View(published["workspaceVersion"], published.get("workspaceBranch"), only)
+    branch.last_gate = LastGate(published["suspensionId"], shown, outcome)
+    answers.raise_if_expired(branch, ended, "Nobody decided the gate")
+
+    if is_sent_back := outcome["outcome"] == Suspension.State.SENT_BACK:
+        branch.advancers = Advancers.of_sending_back(outcome["advancedBy"], outcome["barred"], seq)
+    else:
+        branch.advancers = Advancers.of_decision(outcome["advancedBy"], seq)
+    if "answer" not in outcome:
+        branch.retry_from = None
+        error = ChangesRequested if is_sent_back else Rejected
+        raise error(outcome["decidedBy"], outcome["comment"])
+
+
+def _gate_terms(branch: Branch, files: Any, revisable: object) -> Data:
+    if not isinstance(revisable, bool):
+        raise Unretainable("revisable must be True or False.")
+    terms: Data = {"revisable": True} if revisable else {}
+    if files is not None:
+        terms["files"] = validate_for_storage(validate_patterns(files), "The list of files")
+    if barred := branch.advancers.still_barred:
+        terms["stillBarred"] = sorted(barred)
+    return terms
+
+
+def _terms(value: Any) -> Any:
+    """Connector entries and review terms say how they read as JSON. The engine reads no further."""
+    return value.as_terms() if hasattr(value, "as_terms") else value
+
+
+def _connector_entries(connectors: Any) -> list[Any]:
+    if connectors is None:
+        return []
+    if isinstance(connectors, str | dict) or not isinstance(connectors, Iterable):
+        return [_terms(connectors)]
+    entries = [_terms(entry) for entry in connectors]
+    # A set's order differs from one process to the next.
+    return sorted(entries, key=repr) if isinstance(connectors, set | frozenset) else entries
+
+
+def _validate_connectors(entries: list[Any]) -> Json:
+    if not all(isinstance(entry, str | dict) for entry in entries):
+        raise Unretainable("Each entry of connectors must be a connector, its name, or a call.")
+    return answers.storable(entries, "The connector list")

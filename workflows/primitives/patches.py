@@ -1,0 +1,36 @@
+"""`patched`: old and new code in one function, for runs on either side of a change."""
+
+from workflows import positions
+from workflows.models import Event
+from workflows.runtime.branch import Branch
+from workflows.runtime.current import current_branch
+from workflows.validation.names import check_name
+
+Type = Event.Type
+
+
+def patched(name: str) -> bool:
+    """False for a run that had passed this point before the code asked, and otherwise true.
+
+    A branch gets the same answer each time that it asks about one name. The call takes no
+    position, so it can be removed, with the old code, once no live run gets False.
+    """
+    branch = current_branch("patched()")
+    branch.require_running()
+    if check_name(name, "A patch's name") not in branch.patches:
+        branch.patches = branch.patches | {name: _applies(branch, name)}
+    branch.context.journal.patches.add((name, branch.patches[name]))
+    return branch.patches[name]
+
+
+def _applies(branch: Branch, name: str) -> bool:
+    journal, here = branch.context.journal, branch.position
+    marker = positions.patch(here)
+    if any(entry.data()["name"] == name for entry in journal.at(marker)):
+        return True
+    has_ended = branch.joined or journal.at(positions.end(here, here))
+    if has_ended or journal.at(here) or here in journal.held_calls:
+        return False
+    branch.recorded(here, "patched()")
+    branch.defer_event(Type.PATCH_APPLIED, {"name": name}, marker)
+    return True

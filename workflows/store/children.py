@@ -1,0 +1,74 @@
+"""Telling a parent that its child run has ended.
+
+A parent's lock comes before its child's, so a child that ends cannot take it. The child marks the
+parent's wait as due instead. Whoever ended it then tells the parent, or else the sweep does.
+"""
+
+from contextlib import suppress
+
+from django.db import OperationalError
+
+from workflows.inputs.uploads import paths_in
+from workflows.models import Event, Run, Suspension
+from workflows.validation.values import Json
+
+from . import files
+from .branch_files import View
+from .locking import Busy, RunChange, locked
+from .transitions import end_suspension, end_with_answer, note_child_ended
+
+State = Suspension.State
+Type = Event.Type
+
+
+def tell_parent(child: Run) -> None:
+    """Call it with no lock held."""
+    if child.is_final and child.parent_id:
+        with suppress(Busy, OperationalError), locked(child.parent_id) as change:
+            waits = Suspension.objects.defer(*Suspension.LARGE_FIELDS)
+            if wait := waits.filter(pk=child.parent_wait_id, state=State.OPEN).first():
+                collect(change, wait)
+
+
+def collect_if_ended(change: RunChange, wait: Suspension) -> None:
+    if wait.kind == Suspension.Kind.CHILD and wait.state == State.OPEN and wait.due_at:
+        collect(change, wait)
+
+
+def collect(change: RunChange, wait: Suspension) -> None:
+    """End the parent's open wait as its child ended."""
+    child = Run.objects.select_related("workflow").defer("input").get(parent_wait=wait)
+    ending = child.events.filter(type=Type.RUN_ENDED).order_by("seq").last()
+    ended = ending.data if ending else {}  # Retention may have removed it.
+    outcome = {
+        "runId": child.run_id,
+        "status": child.status,
+        "version": child.version,
+        "advancers": ended.get("advancers") or _possible_advancers(child, wait),
+    }
+    if child.status == Run.Status.COMPLETED:
+        copied = files_in(child.result, child.pk, View(child.workspace_version, None))
+        end_with_answer(change, wait, child.result, copied, **outcome)
+    else:
+        error = child.error or ended.get("reason", "")
+        retryable = ended.get("retryFrom") is not None
+        end_suspension(change, wait, State.FAILED, error=error, retryable=retryable, **outcome)
+    note_child_ended(change, wait, child)
+
+
+def files_in(value: Json, run_pk: int, view: View) -> dict[str, bytes]:
+    """The contents of each `File` in a value that passes from this run to another."""
+    found = (files.as_of(run_pk, path, view) for path in paths_in(value))
+    return {file.path: files.content(file) for file in found if file}
+
+
+def _possible_advancers(child: Run, wait: Suspension) -> dict[str, Json]:
+    """A cancel stops a child at no known place, so everyone who ever advanced it counts."""
+    names, barred = list(wait.advanced_by), set[str]()
+    events = child.events.filter(type__in=(Type.RUN_STARTED, Type.SUSPENSION_ENDED))
+    for data in events.order_by("seq").values_list("data", flat=True).iterator():
+        handed_on = data.get("advancers", {})
+        barred.update(data.get("barred", ()), handed_on.get("stillBarred", ()))
+        names += handed_on.get("by") or data.get("advancedBy", [])
+        names += [data["answeredBy"]] if "answeredBy" in data else []
+    return {"by": list(dict.fromkeys(names[::-1]))[::-1], "stillBarred": sorted(barred)}

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import date, datetime, time, tzinfo
 
 from portal.web.timezones import in_full
+from workflows.inputs.uploads import is_stored
 from workflows.schemas.subschemas import Subschemas, TooManySteps
 from workflows.validation.values import Json
 
@@ -36,7 +37,7 @@ class ValueFormatter:
             return value[key]
 
     def _format(self, schemas: list[Json], value: Json) -> Json:
-        if not schemas or not isinstance(value, str | list | dict):
+        if not schemas or not isinstance(value, str | list | dict) or is_stored(value):
             return value
         nodes, _ = self.subschemas.applying(schemas, value)
         if isinstance(value, str):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import tzinfo
 
 from django.template.loader import render_to_string
@@ -10,7 +11,9 @@ from django.utils import timezone
 from django.utils.datastructures import MultiValueDict
 from django.utils.safestring import SafeString
 
+from portal.submissions.uploads import FormUploads
 from workflows.errors import Unretainable
+from workflows.inputs.uploads import paths_in
 from workflows.schemas import answers
 from workflows.schemas.validation import problems
 from workflows.validation.values import Json, Path, pointer, validate_for_storage
@@ -28,6 +31,7 @@ class SchemaForm:
 
     `fixed` holds top-level properties that get no field and are set in the value. `initial` is
     a value to show in place of the schema's defaults; submitted untouched, it comes back equal.
+    With `uploads`, a `File` gets a picker. Its view `takes_uploads`, and its form is multipart.
 
     Rendering gives only the fields. The page supplies `<form novalidate>` and its buttons, a
     disabled one first so that Enter presses none. Give the form an `action` with no fragment:
@@ -43,6 +47,7 @@ class SchemaForm:
         initial: Json = MISSING,
         fixed: Mapping[str, Json] | None = None,
         time_zone: tzinfo | None = None,
+        uploads: FormUploads | None = None,
     ) -> None:
         self.schema = schema
         self.prefix = prefix
@@ -51,8 +56,9 @@ class SchemaForm:
         self.is_editing = data is not None and f"{prefix}:edit" in data
         self._zone = time_zone or timezone.get_current_timezone()
         self._value: Json = MISSING
+        self._uploads = uploads and replace(uploads, earlier=frozenset(paths_in(initial)))
         try:
-            self._field = Mapper(schema, self._zone).answer(frozenset(self.fixed))
+            self._field = Mapper(schema, self._zone, self._uploads).answer(frozenset(self.fixed))
         except TooLarge:
             self._field = Field(JSON_INPUT, "Answer")
         self.root = self._prefilled(initial) if data is None else self._posted(data, initial)
@@ -65,12 +71,22 @@ class SchemaForm:
         """Whether there is nothing to fill in, so that a page may leave the form out."""
         return not any(bound.takes_input or bound.hidden for bound in self.root.walk())
 
+    @property
+    def has_files(self) -> bool:
+        return any(bound.template == "file" for bound in self.root.walk())
+
     def is_valid(self) -> bool:
         return self._value is not MISSING and not self.errors
 
     @property
     def value(self) -> Json:
-        """The answer. A form with nothing to fill in has one without being posted."""
+        """The answer as an action takes it, with the content of each new file."""
+        stored = self.stored_value
+        return self._uploads.as_sent(stored) if self._uploads else stored
+
+    @property
+    def stored_value(self) -> Json:
+        """The answer as it will be kept. A form with nothing to fill in has one unposted."""
         if not self.is_bound and self.is_empty and self._value is MISSING:
             self._check()
         if not self.is_valid():
@@ -97,6 +113,7 @@ class SchemaForm:
             "prefix": self.prefix,
             "summary": list(_summary(self.root, ())),
             "has_pickers": any(p.show.get("type", "text") != "text" for p in self.root.walk()),
+            "has_files": self.has_files,
         }
         return render_to_string("schemaform/form.html", context)
 
@@ -173,7 +190,8 @@ class SchemaForm:
 
 def _unchecked(root: BoundField) -> BoundField:
     for bound in root.walk():
-        bound.errors.clear()
+        if not bound.always_fails:
+            bound.errors.clear()
     return root
 
 

@@ -1,6 +1,7 @@
 """What the keywords of shapes say: their choices, labels, notes and further properties."""
 
 from portal.schemaform.widgets.text import is_decimal_text
+from workflows.inputs.uploads import is_file
 from workflows.schemas.references import Node, dict_at
 from workflows.validation.values import Json
 
@@ -30,7 +31,9 @@ def is_decimal(shapes: list[Shape], default: Json) -> bool:
     """Pydantic writes `Decimal` as a number or else a string."""
     return (
         [shape.kind for shape in shapes] == ["number", "string"]
-        and all(shape.values is None and "format" not in shape.node for shape in shapes)
+        and all(shape.values is None for shape in shapes)
+        and shapes[0].node.get("format", "decimal") == "decimal"
+        and "format" not in shapes[1].node
         and (not isinstance(default, str) or is_decimal_text(default))
     )
 
@@ -43,6 +46,8 @@ def option_label(shape: Shape, tag: Json) -> str:
         return pretty_name(format_choice(tag))
     if values := [value for value in shape.values or () if value is not None]:
         return ", ".join(map(format_choice, values[:3])) + ("…" if len(values) > 3 else "")
+    if is_file(shape.node):
+        return "File"
     if title:
         return pretty_name(title)
     if names := list(dict.fromkeys(shape.node.get("required") or shape.node.get("properties", ()))):

@@ -9,7 +9,10 @@ from functools import partial
 from portal.schemaform.widgets.choices import Checkbox, Choice, Fixed, MultiChoice, ReadOnly
 from portal.schemaform.widgets.containers import List, Map, Object, Tuple, Union
 from portal.schemaform.widgets.dates import Date, DateTime, Duration, Time
-from portal.schemaform.widgets.text import Confirmation, Number, Text, is_decimal_text
+from portal.schemaform.widgets.files import FilePicker
+from portal.schemaform.widgets.text import Confirmation, ExactNumber, Number, Text, is_decimal_text
+from portal.submissions.uploads import FormUploads
+from workflows.inputs.uploads import is_file
 from workflows.schemas.references import Node, References, list_at
 from workflows.validation.values import Json, digest
 
@@ -50,7 +53,8 @@ class Place:
 
 
 class Mapper:
-    def __init__(self, root: Node, zone: tzinfo) -> None:
+    def __init__(self, root: Node, zone: tzinfo, uploads: FormUploads | None = None) -> None:
+        self.uploads = uploads
         self.root = root
         self.zone = zone
         self.budget = Budget(5 * MAX_FIELDS)
@@ -125,10 +129,15 @@ class Mapper:
         if len(shapes) == 1:
             return self._plain(shapes[0], place)
         if keywords.is_decimal(shapes, default):
-            return Number(self._rules(shapes[0], KEYWORDS_OF["number"]), whole=False, or_text=True)
+            rules = self._rules(shapes[0], KEYWORDS_OF["number"])
+            if shapes[0].node.get("format") == "decimal":
+                return ExactNumber(rules)
+            return Number(rules, whole=False, or_text=True)
         return self._union(shapes, place)
 
     def _plain(self, shape: Shape, place: Place) -> Widget:
+        if self.uploads and is_file(shape.node):
+            return FilePicker(self.uploads)
         if shape.kind == "object":
             return self._object(shape, place)
         if shape.kind == "array":
@@ -219,6 +228,8 @@ class Mapper:
                 return Tuple(fields, List(self.field(rest, item_place), {}))
             return Tuple(fields, None)
         shapes = self._shapes(rest, item_place)
+        if self.uploads and len(shapes) == 1 and is_file(shapes[0].node):
+            return FilePicker(self.uploads, rules)
         is_listed = all(s.values is not None and s.kind != "boolean" for s in shapes)
         if shapes and is_listed and not self._is_read_only(shapes, item_place, MISSING):
             choices = keywords.choices_of(shapes)

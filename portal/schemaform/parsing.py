@@ -49,7 +49,7 @@ def read_decimal(text: str) -> Decimal:
         number = Decimal(sign + digits.replace(",", "."))
     elif found := _GROUPED.fullmatch(digits):
         number = Decimal(
-            f"{sign}{found['whole'].replace(found['gap'], '')}.{found['fraction'] or 0}"
+            f"{sign}{found['whole'].replace(found['gap'], '')}.{found['fraction'] or ''}"
         )
     else:
         raise Unreadable("Enter a number in digits, with no unit or symbol.")

@@ -103,6 +103,7 @@ class BoundField:
     takes_input: bool = True
     counts: bool = True  # False within an option that is not chosen.
     focus: bool = False
+    always_fails: bool = False  # Its errors are shown even while rows are being added.
 
     def fail(self, *messages: str) -> NoValue:
         self.errors += (reveal(by_example(message, self.examples)) for message in messages)

@@ -25,7 +25,7 @@ _MESSAGES = {
     r"is greater than the maximum of (\S+)": "Enter {} or less.",
     r"is less than or equal to the minimum of (\S+)": "Enter more than {}.",
     r"is greater than or equal to the maximum of (\S+)": "Enter less than {}.",
-    r"is not a multiple of (0\.01)": "Use at most 2 decimal places.",
+    r"is (?:not a|no) multiple of (0\.01)": "Use at most 2 decimal places.",
     r"is (?:not a|no) multiple of (\S+)": "Enter a multiple of {}.",
     r"is shorter than (\d+ characters?)": "Enter at least {}.",
     r"is longer than (\d+ characters?)": "Shorten this to {} or fewer.",

@@ -46,8 +46,10 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 
+# portal.web.body_limits allows more on the routes that take uploads.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 8 * 2**20
-DATA_UPLOAD_MAX_NUMBER_FIELDS = 10_000
+DATA_UPLOAD_MAX_NUMBER_FIELDS = DATA_UPLOAD_MAX_NUMBER_FILES = 10_000
+FILE_UPLOAD_HANDLERS = ["portal.web.body_limits.UploadHandler"]
 
 # The wheel carries templates inside `portal`; a checkout keeps them at its top level.
 _portal = Path(__file__).resolve().parents[1]

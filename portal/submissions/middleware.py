@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from django.db import Error, connection
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
 from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect
 
 from portal.models import Submission
+from portal.web.body_limits import is_for_uploads
 from workflows.store.lock_limits import is_busy
 
-from . import keys, refusals, results, store
+from . import keys, refusals, results, store, uploads
 from .saved_forms import SavedForm, ShowAgain, saved_form
 from .store import Result
 
@@ -61,6 +62,13 @@ class SubmissionMiddleware(MiddlewareMixin):
         if getattr(view, "csrf_exempt", False):  # The API.
             return None
         if request.method == "POST" and (origin := keys.origin_of(request)):
+            # Whoever is signed in now, so that the files outlast a session that has ended.
+            if request.FILES and origin.account_id and is_for_uploads(view):
+                received = uploads.receive(request, origin.account_id)
+                if request.headers.get("X-Upload"):  # From uploads.js, ahead of the form.
+                    return JsonResponse(dict(received.lists()))
+                received.update(request.POST)
+                request.POST = received  # type: ignore[assignment]
             return _claim_or_replay(request, origin)
         if request.method == "GET" and (key := request.GET.get(keys.PARAMETER)):
             vars(request)["sent"] = key

@@ -27,6 +27,8 @@ from portal.web.links import gate_path, run_path
 from workflows.models import Run
 from workflows.store.lock_limits import short_transaction
 
+from . import uploads
+
 KEPT_FOR = timedelta(days=1)
 SECRETS_KEPT_FOR = timedelta(minutes=15)
 # For each account, and for everyone who is not signed in together. The oldest go first.
@@ -124,10 +126,12 @@ def sent_since(row: Submission) -> QuerySet[Submission]:
 
 def prune() -> None:
     Submission.objects.filter(expires_at__lte=timezone.now()).delete()
+    uploads.prune()
 
 
 def forget_run(run: Run) -> None:
     """Delete whatever was sent to start this run, or to a page of the run or of its gates."""
+    uploads.forget_run(run)
     start = unquote(reverse("start-run", args=[run.workflow.name]))
     about = Q(path=start, created_at__lte=run.created_at)
     about |= Q(path__startswith=f"{unquote(run_path(run))}/")

@@ -2,7 +2,6 @@
 
 import sys
 
-from django.conf import settings
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
@@ -15,10 +14,8 @@ from portal.submissions.saved_forms import SavedForm
 from workflows.store.lock_limits import is_busy
 
 
-def too_large(path: str) -> HttpResponse:
-    detail = (
-        f"The body is larger than the limit of {settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20} MiB."
-    )
+def too_large(path: str, limit: int) -> HttpResponse:
+    detail = f"The body is larger than the limit of {limit >> 20:,} MiB."
     if path.startswith(f"{API_ROOT}/"):
         return Problem(413, "too_large", detail).response()
     return HttpResponse(render_to_string("413.html", {"detail": detail}), status=413)

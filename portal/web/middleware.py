@@ -11,6 +11,7 @@ from portal.monitoring.logs import route_of
 from portal.monitoring.probes import PROBES
 from workflows.store import lock_limits
 
+from .body_limits import body_limit
 from .error_replies import too_large
 from .run_ids import honour_escaped_slashes
 
@@ -32,9 +33,8 @@ def middleware(
         honour_escaped_slashes(request)
 
         began = time.monotonic()
-        length = request.META.get("CONTENT_LENGTH") or "0"
-        if length.isdecimal() and float(length) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
-            response = too_large(request.path_info)
+        if limit := _limit_passed(request):
+            response = too_large(request.path_info, limit)
         else:
             with lock_limits.waiting_at_most(lock_limits.REQUEST_WAIT_SECONDS):
                 response = get_response(request)
@@ -44,3 +44,11 @@ def middleware(
         return response
 
     return respond
+
+
+def _limit_passed(request: HttpRequest) -> int | None:
+    length = request.META.get("CONTENT_LENGTH") or "0"
+    if not length.isdecimal() or float(length) <= settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+        return None
+    limit = body_limit(request.method or "", request.path_info, request.content_type or "")
+    return limit if float(length) > limit else None

@@ -3,6 +3,7 @@
 Waitress reads a whole request before it gives it a thread, so a slow upload holds only a socket.
 """
 
+import copy
 import signal
 import time
 from typing import Any
@@ -12,8 +13,10 @@ from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
 from django.http import HttpRequest, HttpResponseBase
 from django.urls import get_resolver
+from django.utils.http import parse_header_parameters
 from waitress import wasyncore
 from waitress.channel import HTTPChannel
+from waitress.parser import HTTPRequestParser
 from waitress.task import ErrorTask
 from waitress.utilities import RequestEntityTooLarge
 
@@ -21,7 +24,9 @@ from portal.ops.startup import warm_up
 from portal.worker import dispatch
 from workflows.runtime import shutdown
 
+from .body_limits import FORM_BYTES, body_limit
 from .error_replies import too_large
+from .trimmed_form import TrimmedForm
 
 THREADS = 16
 # Each may also hold a temporary file, and a process can often open only 1,024 files in all.
@@ -57,7 +62,7 @@ class _ErrorTask(ErrorTask):
         """Refuse a huge body in the same words as one that is just past the limit."""
         if not isinstance(self.request.error, RequestEntityTooLarge):
             return super().execute()
-        response = too_large(self.request.path)
+        response = too_large(self.request.path, self.request.limit)
         self.status = f"{response.status_code} {response.reason_phrase}"
         self.response_headers.extend(response.items())
         self.set_close_on_finish()
@@ -68,7 +73,37 @@ class _ErrorTask(ErrorTask):
         super().write(b"" if getattr(self.request, "command", None) == "HEAD" else data)
 
 
+class _Parser(HTTPRequestParser):
+    """Holds each request to the limit of its own route."""
+
+    limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+    _form: TrimmedForm | None = None
+
+    def parse_header(self, header_plus: bytes) -> None:
+        super().parse_header(header_plus)
+        if not self.chunked and self.content_length <= self.limit:
+            return
+        content_type, options = parse_header_parameters(self.headers.get("CONTENT_TYPE", ""))
+        usual, self.limit = self.limit, body_limit(self.command, self.path, content_type)
+        self.adj: Any = copy.copy(self.adj)
+        self.adj.max_request_body_size += self.limit - usual
+        if self.limit == FORM_BYTES:
+            self._form = self.body_rcv.buf = TrimmedForm(options.get("boundary", "").encode())
+
+    def received(self, data: bytes) -> int:
+        consumed: int = super().received(data)
+        if self._form is None:
+            return consumed
+        if self._form.other_bytes > 2 * _Parser.limit:
+            self.error, self.completed = RequestEntityTooLarge(""), True
+            self.limit = _Parser.limit
+        elif self.completed:
+            self.headers["CONTENT_LENGTH"] = str(self._form.finish())
+        return consumed
+
+
 class _Channel(HTTPChannel):
+    parser_class = _Parser
     error_task_class = _ErrorTask
 
 

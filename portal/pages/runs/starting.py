@@ -18,6 +18,8 @@ from portal.pages.lookup import form_view, page_view, workflow_or_404
 from portal.schemaform import SchemaForm
 from portal.submissions.keys import submission_id
 from portal.submissions.saved_forms import saved_form, show_again
+from portal.submissions.uploads import FormUploads
+from portal.web.body_limits import takes_uploads
 from portal.web.links import run_path
 from portal.web.timezones import zone_of_form
 from workflows.errors import CountersignError, UnknownWorkflow, Unretainable
@@ -55,6 +57,7 @@ def start_list(request: HttpRequest, access: Access) -> HttpResponse:
     return render(request, "runs/start_list.html", {"choices": choices})
 
 
+@takes_uploads
 @form_view
 def start_form(request: HttpRequest, access: Access, workflow: str) -> HttpResponse:
     row = workflow_or_404(access, workflow)
@@ -69,7 +72,8 @@ def start_form(request: HttpRequest, access: Access, workflow: str) -> HttpRespo
     posted = request.POST if request.method == "POST" else None
     entries = saved.entries if (saved := saved_form(request)) else posted
     zone = zone_of_form(request)
-    inputs = SchemaForm(schema, entries, prefix="input", time_zone=zone)
+    uploads = FormUploads(access.account.pk)
+    inputs = SchemaForm(schema, entries, prefix="input", time_zone=zone, uploads=uploads)
     form = StartForm(posted)
     if posted is not None and inputs.is_editing:  # A row was added or removed.
         return show_again(request)
@@ -77,7 +81,7 @@ def start_form(request: HttpRequest, access: Access, workflow: str) -> HttpRespo
         run_id = str(submission_id(request))
         # Without JavaScript, a form that Back has filled in again cannot be told from a new one.
         may_ask = "ask_if_same" in request.POST
-        same = _recent_duplicate(row, access, inputs.value) if may_ask else None
+        same = _recent_duplicate(row, access, inputs.stored_value) if may_ask else None
         if same and same.run_id != run_id:
             return show_again(request, same=same.run_id)
         try:
@@ -89,7 +93,8 @@ def start_form(request: HttpRequest, access: Access, workflow: str) -> HttpRespo
                 on_behalf_of=form.cleaned_data["on_behalf_of"],
             )
         except CountersignError as refusal:
-            inputs.add_error((), str(refusal))
+            for path, message in getattr(refusal, "problems", None) or [((), str(refusal))]:
+                inputs.add_error(path, message)
         else:
             messages.success(request, "The run has started.")
             return redirect(run_path(run))

@@ -151,15 +151,18 @@ class Number(Input):
         return None if self.whole and value != int(value) else format_number(value)
 
     def parse(self, text: str, data: FormData, bound: BoundField) -> Json:
-        if readings := two_readings(text):
-            text = ask_which(data, bound, text, list(filter(self._fits, readings)))
-        number = read_decimal(text)
+        number = self._typed(text, data, bound)
         value = exact_number(number)
         if self.whole and not isinstance(value, int):
             raise Unreadable("Enter a whole number.")
         if value is None and not self.or_text:
             raise Unreadable("This has too many digits to keep without rounding. Use at most 15.")
         return f"{number:f}" if value is None else value
+
+    def _typed(self, text: str, data: FormData, bound: BoundField) -> Decimal:
+        if readings := two_readings(text):
+            text = ask_which(data, bound, text, list(filter(self._fits, readings)))
+        return read_decimal(text)
 
     def _fits(self, reading: str) -> bool:
         number = exact_number(Decimal(reading))
@@ -183,6 +186,16 @@ class Number(Input):
         # A phone's number pad has no minus key.
         if max(self.rules.get("minimum", -1), self.rules.get("exclusiveMinimum", -1)) >= 0:
             bound.show["inputmode"] = "numeric" if self.whole else "decimal"
+
+
+class ExactNumber(Number):
+    """A `Decimal`. It is stored as text with the digits that were typed, so 12.50 is not 12.5."""
+
+    def __init__(self, rules: dict[str, Json]) -> None:
+        super().__init__(rules, whole=False, or_text=True)
+
+    def parse(self, text: str, data: FormData, bound: BoundField) -> Json:
+        return f"{self._typed(text, data, bound):f}"
 
 
 _BOUNDS = {

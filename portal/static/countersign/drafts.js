@@ -13,7 +13,7 @@
   const isTick = (field) => field.type === "checkbox" || field.type === "radio";
   const keyOf = (field) => JSON.stringify(isTick(field) ? [field.name, field.value] : [field.name]);
   const fieldsOf = (within) => [
-    ...within.querySelectorAll(":is(input, textarea, select)[name]:not([type=hidden], [autocomplete=one-time-code])"),
+    ...within.querySelectorAll(":is(input, textarea, select)[name]:not([type=hidden], [type=file], [autocomplete=one-time-code])"),
   ];
 
   const property = (field) => (isTick(field) ? "checked" : "value");
@@ -36,7 +36,7 @@
         key: keyOf(field),
         row: rowOf(field),
         value: field[property(field)],
-        label: field.labels[0]?.textContent.trim() ?? field.getAttribute("aria-label"),
+        label: field.labels[0]?.textContent.trim() ?? field.getAttribute("aria-label") ?? field.dataset.label,
       }));
     sessionStorage.removeItem(placeOf(form));
     // An untouched form is a new request after Back, unless a second one would do harm.

@@ -74,7 +74,7 @@ def test_typed_input_gives_the_clean_value(schema, text, value):
         (MONEY, "1.500", "could mean 1500 or 1.5."),
         (MONEY, "0.999", "at most 2 decimal places"),
         (CENTS, "0.999", "at most 2 decimal places"),
-        (CENTS, "19.990000000000000001", "multiple of 0.01"),
+        (CENTS, "19.990000000000000001", "at most 2 decimal places"),
         (CENTS, "lots", "Enter a number"),
         (NUMBER, "0.12345678901234567891", "without rounding"),
         (NUMBER, "1e-999", "without rounding"),

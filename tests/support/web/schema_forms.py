@@ -28,7 +28,7 @@ class Inputs(HTMLParser):
     def handle_starttag(self, tag, attrs):
         attrs = dict(attrs)
         self.tags.append((tag, attrs))
-        if tag == "input" and "name" not in attrs:
+        if tag == "input" and ("name" not in attrs or attrs["type"] == "file"):
             return
         if tag == "input" and attrs["type"] in ("radio", "checkbox"):
             if "checked" in attrs:

@@ -34,8 +34,12 @@ def with_excerpts(
     }
     found = approvals.defer(*limits, "comment").annotate(**starts).in_bulk(ids)
 
-    def parsed(pk: UUID, name: str) -> Json:
-        text = getattr(found[pk], f"{name}_start")
-        return json.loads(text) if len(text) < limits[name] else MISSING
+    def excerpts(gate: Approval) -> Excerpts:
+        return Excerpts(*(parsed(getattr(gate, f"{name}_start"), n) for name, n in limits.items()))
 
-    return {found[pk]: Excerpts(*(parsed(pk, name) for name in limits)) for pk in ids}
+    return {found[pk]: excerpts(found[pk]) for pk in ids}
+
+
+def parsed(start: str, limit: int) -> Json:
+    """The value whose JSON was read up to `limit` characters, or MISSING if that was too few."""
+    return json.loads(start) if len(start) < limit else MISSING

@@ -14,9 +14,10 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
+from approvals import questions
 from approvals.access import Access, access_of
-from approvals.models import Account, Approval
-from workflows.models import Run, Workflow
+from approvals.models import Account, Approval, Question
+from workflows.models import Run, Suspension, Workflow
 
 View = Callable[..., HttpResponseBase]
 
@@ -61,6 +62,14 @@ def approval_or_404(access: Access, id: UUID) -> Approval:
     approval = get_object_or_404(approvals, pk=id)
     approval.workflow = approval.run.workflow
     return approval
+
+
+def question_or_404(access: Access, id: UUID) -> Question:
+    unread = [f"run__{name}" for name in Run.LARGE_FIELDS]
+    unread += [f"suspension__{name}" for name in Suspension.LARGE_FIELDS]
+    visible = Question.objects.filter(questions.visible_to(access)).defer(*unread)
+    related = visible.select_related("run__workflow", "suspension", "answered_by")
+    return get_object_or_404(related, pk=id)
 
 
 def run_or_404(access: Access, workflow: str, run_id: str) -> Run:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from html import escape
 from itertools import islice
@@ -11,6 +12,7 @@ from django.utils.safestring import SafeString
 
 from portal.schemaform.wording import format_number, pretty_name
 from portal.web.invisible_text import HIDDEN, code_point_label, reveal
+from workflows.inputs.uploads import is_stored
 from workflows.validation.values import Json
 
 # Characters of HTML for one value. Past this a page would be slow, and nobody would read it.
@@ -20,6 +22,8 @@ _PHONE_COLUMNS = 3
 _LONGEST_HEADING = 60
 _PLAIN_KEY = re.compile(r"[a-z]{1,30}(?:(?:_[a-z]|[A-Z])[a-z]{1,30}){0,8}")
 _LONG_NUMBER = re.compile(r"(-?)([0-9]{5,30})(\.[0-9]+|)")
+# A `Decimal` is stored as text. Digits with no point may as well be an account's number.
+_DECIMAL = re.compile(r"-?[1-9][0-9]{4,29}\.[0-9]{1,30}")
 _MARK = '<mark class="unseen" title="A hidden character">{}</mark>'
 _pretty_name = lru_cache(maxsize=1_024)(pretty_name)  # Like gates repeat their keys.
 _indented = json.JSONEncoder(ensure_ascii=False, indent=2)
@@ -50,9 +54,14 @@ def labels(keys: list[str]) -> list[str]:
     return friendly if len(set(friendly)) == len(keys) else keys
 
 
-def readable(value: Json, limit: int = HTML_LIMIT) -> Rendered:
-    """Objects as fields, lists of like objects as tables, other lists as lists."""
-    writer = _Writer(limit)
+def readable(
+    value: Json, limit: int = HTML_LIMIT, links: Mapping[str, str] | None = None
+) -> Rendered:
+    """Objects as fields, lists of like objects as tables, other lists as lists.
+
+    A `File` is its name, which leads to its path's address in `links`, if it has one there.
+    """
+    writer = _Writer(limit, links or {})
     writer.value(value)
     return Rendered(SafeString("".join(writer.parts)), writer.is_complete)
 
@@ -90,7 +99,7 @@ def _columns(items: list[Json]) -> list[str]:
     """The keys, if every item is an object and together they fit a table."""
     keys: dict[str, Json] = {}
     for item in items:
-        if not isinstance(item, dict) or not item or len(item) > _MAX_COLUMNS:
+        if not isinstance(item, dict) or not item or len(item) > _MAX_COLUMNS or is_stored(item):
             return []
         keys.update(item)
         if len(keys) > _MAX_COLUMNS:
@@ -99,8 +108,8 @@ def _columns(items: list[Json]) -> list[str]:
 
 
 class _Writer:
-    def __init__(self, limit: int) -> None:
-        self.remaining = limit
+    def __init__(self, limit: int, links: Mapping[str, str]) -> None:
+        self.remaining, self.links = limit, links
         self.parts: list[str] = []
         self.is_complete = True
 
@@ -114,7 +123,10 @@ class _Writer:
 
     def value(self, value: Json) -> None:
         if isinstance(value, str):
-            self.text(value)
+            if _DECIMAL.fullmatch(value):
+                self.put(f'<span class="text number">{_in_thousands(value)}</span>')
+            else:
+                self.text(value)
         elif isinstance(value, bool):
             self.put(f'<span class="literal">{"Yes" if value else "No"}</span>')
         elif isinstance(value, int | float):
@@ -122,6 +134,8 @@ class _Writer:
         elif not value:
             word = "None" if value is None else "Empty list" if value == [] else "No fields"
             self.put(f'<span class="literal">{word}</span>')
+        elif is_stored(value):
+            self.file(value["name"], value["path"])
         elif isinstance(value, dict):
             self.fields(value)
         elif columns := _columns(value[: max(self.remaining, 0) // 10 + 1]):  # No row is shorter.
@@ -140,6 +154,13 @@ class _Writer:
         if len(shown) < len(text):
             self.leave_out(len(text) - len(shown), "character")
 
+    def file(self, name: str, path: str) -> None:
+        address = self.links.get(path)
+        tag, leads = ("a", f' href="{escape(address)}"') if address else ("span", "")
+        self.put(f'<{tag} class="upload"{leads} title="{escape(reveal(truncate(path, 300)))}">')
+        self.text(name)
+        self.put(f"</{tag}>")
+
     def fields(self, value: dict[str, Json]) -> None:
         keys = list(islice(value, max(self.remaining, 0) // 20))
         done = 0
@@ -147,11 +168,12 @@ class _Writer:
         for key, label in zip(keys, labels(keys), strict=True):
             if self.remaining <= 0:
                 break
-            is_block = isinstance(value[key], dict | list) and value[key]
+            item = value[key]
+            is_block = isinstance(item, dict | list) and item and not is_stored(item)
             self.put('<div class="block"><dt>' if is_block else "<div><dt>")
             self.text(label)
             self.put("</dt><dd>")
-            self.value(value[key])
+            self.value(item)
             self.put("</dd></div>")
             done += 1
         self.put("</dl>")

@@ -4,6 +4,7 @@ from approvals.runs import ACTIONS
 
 from .gates import batch, files, views
 from .inbox import views as inbox
+from .questions import views as questions
 from .runs import actions, detail, listing, starting, stuck
 
 _RUN = "workflows/<str:workflow>/runs/<run_id:run_id>"
@@ -24,6 +25,9 @@ urlpatterns = [
     path("approvals/<uuid:id>/in-full", views.in_full, name="gate_in_full"),
     path("approvals/<uuid:id>/files", files.file_list, name="gate_files"),
     path("approvals/<uuid:id>/files/<path:path>", files.download, name="gate_file"),
+    path("questions/<uuid:id>", questions.question_page, name="question"),
+    path("questions/<uuid:id>/in-full", questions.in_full, name="question_in_full"),
+    path("questions/<uuid:id>/files/<path:path>", questions.download, name="question_file"),
     path("runs", listing.run_list, name="runs"),
     path("stuck", stuck.stuck_page, name="stuck"),
     path("start", starting.start_list, name="start"),

@@ -83,7 +83,8 @@ def relative(moment: datetime | None) -> str:
 @register.simple_tag
 def badge(kind: str, label: str = "") -> SafeString:
     """`kind` is a status or priority, or one of the tones: good, bad, warn, info."""
-    return format_html('<span class="badge {}">{}</span>', kind, label or kind.capitalize())
+    words = label or kind.replace("_", " ").capitalize()
+    return format_html('<span class="badge {}">{}</span>', kind, words)
 
 
 @register.simple_tag

@@ -14,6 +14,11 @@ from .answers import formatted_answer
 
 _RECENT = 30
 _ANSWER_LIMIT = 4_000
+_DECISIONS = {
+    "approve": ("approved", "good"),
+    "reject": ("rejected", "bad"),
+    "request_changes": ("requested changes", "warn"),
+}
 _WORDS: dict[str, str] = {
     AuditKind.CLAIMED: "claimed it",
     AuditKind.RELEASED: "released the claim",
@@ -60,7 +65,8 @@ def activity(
             changed_at.add(entry.at)
     votes = Vote.objects.filter(approval=approval).select_related("voter")
     for vote in votes.order_by("-id")[take]:
-        what, tone = ("approved", "good") if vote.approves else ("rejected", "bad")
+        vote.approval = approval
+        what, tone = _DECISIONS[vote.decision]
         if vote.change or vote.at in changed_at:
             what = "changed the answer and approved"
         if vote.void or (standing is not None and vote not in standing):

@@ -9,9 +9,9 @@ from django.shortcuts import render
 
 from approvals.access import Access
 from approvals.errors import AlreadyClosed, AlreadyVoted, AnswerDiffers
-from approvals.gates.decisions import ABSENT, decide
+from approvals.gates.decisions import ABSENT, decide, request_changes
 from approvals.gates.locking import how_it_closed
-from approvals.models import Approval
+from approvals.models import Approval, Vote
 from approvals.outside_engines.people import unmatched_names
 from portal.pages.lookup import form_view, paginate, run_or_404
 from portal.schemaform import MISSING
@@ -21,12 +21,14 @@ from workflows.models import Run
 from workflows.store.locking import Busy
 
 from .batch_rows import Row, in_reading_order, rows_of, tables_of
+from .repeats import as_seen, require_seen
 from .views import typed
 
 PAGE = 250
 # Each box is named for its gate and all that its row shows. A browser that goes back ticks boxes
 # that share a name by their position, whichever gates those are by then.
 _BOX = "item:"
+_VERBS = {"approve": "approved", "reject": "rejected", "request_changes": "sent back"}
 _BUSY = "The run was busy. Try again."
 
 
@@ -39,16 +41,21 @@ class Outcome(NamedTuple):
 @form_view
 def run_gates(request: HttpRequest, access: Access, workflow: str, run_id: str) -> HttpResponse:
     run = run_or_404(access, workflow, run_id)
-    action = request.POST.get("action")
+    action = request.POST.get("action", "")
     if request.method == "POST" and action != "tick_all":
         return _decide_ticked(request, access, run, action)
 
     waiting = in_reading_order(run.approvals.filter(status=Approval.Status.PENDING))
     page = paginate(request, waiting, PAGE)
     rows = rows_of(access, run, list(page))
-    decidable = [row.token for row in rows if not row.why_not]
+    decidable = [row for row in rows if not row.why_not]
+    # A repeat among other gates is ticked only by someone who has looked at its row.
+    at_once = [row.token for row in decidable if not row.is_repeat] or [
+        row.token for row in decidable
+    ]
     if request.method == "POST":
-        entries = QueryDict.fromkeys([_BOX + token for token in decidable], "on", mutable=True)
+        boxes = [_BOX + token for token in (*at_once, *_ticked(request.POST))]
+        entries = QueryDict.fromkeys(dict.fromkeys(boxes), "on", mutable=True)
         entries["comment"] = request.POST.get("comment", "")
         return show_again(request, entries)
 
@@ -62,6 +69,10 @@ def run_gates(request: HttpRequest, access: Access, workflow: str, run_id: str) 
         "page": page,
         "tables": tables_of(rows),
         "decidable": len(decidable),
+        "at_once": set(at_once),
+        "can_send_back": any(row.approval.revisable for row in decidable),
+        "repeating": [row.approval for row in rows if row.is_repeat],
+        "repeats_seen": as_seen(repeat for row in rows for repeat in row.repeats),
         "ticked": set(_ticked(saved.entries)),
         "typed_comment": typed(saved.entries, "comment"),
     }
@@ -72,18 +83,16 @@ def _ticked(entries: QueryDict) -> list[str]:
     return [name.removeprefix(_BOX) for name in entries if name.startswith(_BOX)]
 
 
-def _decide_ticked(
-    request: HttpRequest, access: Access, run: Run, action: str | None
-) -> HttpResponse:
+def _decide_ticked(request: HttpRequest, access: Access, run: Run, action: str) -> HttpResponse:
     ticked = _ticked(request.POST)
-    if not ticked or action not in ("approve", "reject"):
+    if not ticked or action not in _VERBS:
         return show_again(request, status=400, nothing_ticked=True)
-    comment = typed(request.POST, "comment")
-    outcomes = _decide_each(access, run, ticked, action == "approve", comment)
+    if action == "request_changes" and not typed(request.POST, "comment").strip():
+        return show_again(request, status=400, no_comment=True)
+    outcomes = _decide_each(access, run, action, request.POST)
     decided = [not outcome.refusal and not outcome.was_done for outcome in outcomes]
     entries = QueryDict() if all(decided) else None
-    verb = "approved" if action == "approve" else "rejected"
-    return show_again(request, entries, acted=any(decided), outcomes=outcomes, verb=verb)
+    return show_again(request, entries, acted=any(decided), outcomes=outcomes, verb=_VERBS[action])
 
 
 def _outcomes(run: Run, saved: SavedForm) -> dict[str, Any]:
@@ -100,12 +109,12 @@ def _outcomes(run: Run, saved: SavedForm) -> dict[str, Any]:
         "done_before": sum(each.was_done for each in outcomes),
         "refused": [] if saved.is_outdated else refused,
         "nothing_ticked": saved.note.get("nothing_ticked") and not saved.is_outdated,
+        "no_comment": saved.note.get("no_comment") and not saved.is_outdated,
     }
 
 
-def _decide_each(
-    access: Access, run: Run, ticked: list[str], approve: bool, comment: str
-) -> list[Outcome]:
+def _decide_each(access: Access, run: Run, action: str, posted: QueryDict) -> list[Outcome]:
+    ticked, comment, approve = _ticked(posted), typed(posted, "comment"), action == "approve"
     try:
         hashes = {UUID(id): seen for id, _, seen in (token.partition(":") for token in ticked)}
     except ValueError:
@@ -122,17 +131,22 @@ def _decide_each(
         try:
             if approve:
                 _require_seen(row, hashes[row.approval.pk])
-            decide(
-                row.approval,
-                actor=access.account,
-                approve=approve,
-                answer=row.answer if approve else _as_rejection(row),
-                comment=comment,
-            )
+                require_seen(row.repeats, posted)
+            if action == "request_changes":
+                request_changes(row.approval, actor=access.account, comment=comment)
+            else:
+                answer = row.answer if approve else _as_rejection(row)
+                decide(
+                    row.approval,
+                    actor=access.account,
+                    approve=approve,
+                    answer=answer,
+                    comment=comment,
+                )
             outcomes.append(Outcome(id))
         except (AlreadyClosed, AlreadyVoted) as refusal:
-            mine = row.approval.votes.filter(voter=access.account, approves=approve, void=False)
-            was_done = mine.exists()
+            mine = Vote.objects.filter(approval=row.approval, voter=access.account, void=False)
+            was_done = any(vote.decision == action for vote in mine)
             outcomes.append(Outcome(id, "" if was_done else str(refusal), was_done))
         except CountersignError as refusal:
             outcomes.append(Outcome(id, str(refusal)))

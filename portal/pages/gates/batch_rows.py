@@ -14,7 +14,8 @@ from django.db.models import Count, QuerySet
 from django.utils.safestring import SafeString
 
 from approvals.access import Access
-from approvals.gates import eligibility
+from approvals.gates import eligibility, revisions
+from approvals.gates.repeats import Keys, Repeat, keys_of, repeats_among
 from approvals.gates.terms import calls_of
 from approvals.models import Approval, Comment, Vote
 from portal.pages.excerpts import Excerpts, with_excerpts
@@ -49,6 +50,12 @@ class Row:
     content_hash: str = ""
     why_not: str = ""
     comments: int = 0
+    repeats: list[Repeat] = field(default_factory=list)
+    revises: Approval | None = None
+
+    @property
+    def is_repeat(self) -> bool:
+        return any(repeat.may_take_effect for repeat in self.repeats)
 
     @property
     def token(self) -> str:
@@ -97,9 +104,11 @@ def rows_of(access: Access, run: Run, ids: Sequence[UUID]) -> list[Row]:
         return default_answer(loads(schema), answered)
 
     rows = [Row(approval, votes[approval.pk]) for approval in approvals]
+    revised = revisions.sent_back_before(approvals)
     for row in rows:
         approval = row.approval
         _render(row, approvals[approval], default)
+        row.revises = revised.get(approval.pk)
         row.comments = comments[approval.pk]
         if shown_status(approval) != Approval.Status.PENDING:
             row.why_not = "It is no longer open."
@@ -111,7 +120,17 @@ def rows_of(access: Access, run: Run, ids: Sequence[UUID]) -> list[Row]:
             row.why_not = "You have approved this."
         elif not row.content_hash:
             row.why_not = "Too long to show in a table. Open it to read and decide it."
+    repeats = repeats_among({row.approval: _keys(row, approvals[row.approval]) for row in rows})
+    for row in rows:
+        row.repeats = repeats[row.approval]
     return rows
+
+
+def _keys(row: Row, excerpts: Excerpts) -> Keys:
+    """Where the calls are too long to have been read, the first stands for them all."""
+    if excerpts.connectors is MISSING:
+        return {} if row.approval.call_key is None else {row.approval.call_key: (0, "")}
+    return keys_of(row.approval, calls_of(excerpts.connectors), row.answer)
 
 
 def tables_of(rows: list[Row]) -> list[dict[str, Any]]:

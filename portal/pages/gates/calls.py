@@ -1,5 +1,6 @@
 """The calls that a gate allows, in words."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from django.utils.safestring import SafeString
@@ -31,6 +32,7 @@ class ShownCall:
     arguments: SafeString | None = None
     answered: list[AnsweredArgument] = field(default_factory=list)
     grant: Grant | None = None
+    is_repeat: bool = False
 
 
 @dataclass
@@ -41,13 +43,17 @@ class ShownCalls:
 
 
 def show_calls(
-    calls: list[Call], schema: dict[str, Json], answer: Json = MISSING, limit: int = HTML_LIMIT
+    calls: list[Call],
+    schema: dict[str, Json],
+    answer: Json = MISSING,
+    limit: int = HTML_LIMIT,
+    links: Mapping[str, str] | None = None,
 ) -> ShownCalls:
     shown, formatter = ShownCalls(), formatter_for(schema)
 
     def html(value: Json) -> SafeString:
         nonlocal limit
-        drawn = readable(value, limit)
+        drawn = readable(value, limit, links)
         limit -= len(drawn.html)
         shown.is_complete &= drawn.is_complete
         return drawn.html

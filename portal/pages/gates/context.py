@@ -3,35 +3,43 @@
 from typing import Any
 
 from django.db.models import prefetch_related_objects
+from django.urls import reverse
 from django.utils import timezone
 
 from approvals.access import Access
-from approvals.gates import eligibility
+from approvals.gates import eligibility, revisions
+from approvals.gates.repeats import repeats_of
 from approvals.gates.terms import calls_of
 from approvals.gates.too_few_reviewers import too_few, why_too_few
-from approvals.models import Approval, Vote
+from approvals.models import Approval, Question, Vote
 from approvals.outside_engines.people import unmatched_names
 from approvals.restores import holds
 from portal.pages.readable import readable
 from portal.schemaform import MISSING
-from workflows.validation.values import digest
+from workflows.inputs.uploads import name_of
+from workflows.validation.values import Json, digest
 
 from .activity import activity
-from .answers import answer_form, answered_by, formatted_answer
+from .answers import answer_form, answered_by, default_answer, formatted_answer
 from .calls import show_calls
 from .files import LISTED, files_of, with_previews
+from .repeats import as_seen
+from .revision import changes_since
 
 _EARLIER = 10
 
 
-def shown_status(approval: Approval) -> str:
-    """A gate past its deadline can no longer be decided, whether or not the sweep has run."""
-    if approval.is_pending and approval.deadline and approval.deadline <= timezone.now():
-        return Approval.Status.EXPIRED.value
-    return approval.status
+def shown_status(asked: Approval | Question) -> str:
+    """Past its deadline it can no longer be answered, whether or not the sweep has run."""
+    if asked.is_pending and asked.deadline and asked.deadline <= timezone.now():
+        return asked.Status.EXPIRED.value
+    return asked.status
 
 
-def gate_context(access: Access, approval: Approval, *, all_activity: bool) -> dict[str, Any]:
+def gate_context(
+    access: Access, approval: Approval, *, all_activity: bool, typed: Json = MISSING
+) -> dict[str, Any]:
+    """`typed` is the answer that this person has just tried to give, if any."""
     status = shown_status(approval)
     is_open = status == Approval.Status.PENDING
     schema, calls = approval.response_schema, calls_of(approval.connectors)
@@ -41,19 +49,29 @@ def gate_context(access: Access, approval: Approval, *, all_activity: bool) -> d
     answer = approval.answer if has_answer or was_rejected_with_one else MISSING
     formatted = formatted_answer(schema, answer)
 
-    shown_request = readable(approval.request)
+    files = files_of(approval)
+    uploads = [file.path for file in files if name_of(file.path)]
+    links = {path: reverse("gate_file", args=[approval.pk, path]) for path in uploads}
+    shown_request = readable(approval.request, links=links)
     shown_answer = None if formatted is MISSING else readable(formatted)
-    shown_calls = show_calls(calls, schema, answer if has_answer else MISSING)
+    shown_calls = show_calls(calls, schema, answer if has_answer else MISSING, links=links)
     shown = (shown_request, shown_calls, shown_answer)
     if status == Approval.Status.APPROVED:
         grants = approval.grants.filter(entry__lt=len(shown_calls.calls)).defer("arguments")
         for grant in grants:
             shown_calls.calls[grant.entry].grant = grant
 
+    if typed is MISSING and is_open and (answered := answered_by(calls)):
+        typed = answer if votes else default_answer(schema, answered)
+    repeats = repeats_of(approval, typed) if is_open or not approval.is_pending else []
+    for repeat in repeats:
+        if repeat.may_take_effect and repeat.entry < len(shown_calls.calls):
+            shown_calls.calls[repeat.entry].is_repeat = True
+
+    revises = revisions.sent_back_before([approval]).get(approval.pk)
     if approval.decided_by_id:
         prefetch_related_objects([approval], Vote.with_voters())
 
-    files = files_of(approval)
     entries, has_earlier = activity(approval, votes if is_open else None, in_full=all_activity)
     siblings = approval.run.approvals.exclude(pk=approval.pk)
     decided = siblings.exclude(decided_by=None).only("run", "title", "status", "decided_by")
@@ -78,7 +96,17 @@ def gate_context(access: Access, approval: Approval, *, all_activity: bool) -> d
             "you" if name == access.account.username else name for name in approval.deciders
         ],
         "form": None,
+        "repeats": repeats,
+        "repeats_seen": as_seen(repeats),
+        "revises": revises,
+        "revision": changes_since(revises, approval, files)
+        if revises and not approval.run.purged_at
+        else None,
+        "revised_by": revisions.revision_of(approval),
     }
+    if status == Approval.Status.CHANGES_REQUESTED and not context["revised_by"]:
+        asked = approval.run.questions.filter(suspension__step_key=approval.step_key)
+        context["question"] = asked.filter(status=Question.Status.PENDING).only("to", "run").first()
     if is_open:
         context["restore"] = holds.restore_just_before(approval.run)
         context |= _people(access, approval, [vote.voter_id for vote in votes])

@@ -36,6 +36,11 @@ def as_seen(form: SchemaForm) -> str:
     return "" if isinstance(form.root.value, NoValue) else encode(form.root.value)
 
 
+def clear_errors(form: SchemaForm) -> None:
+    for part in form.root.walk():
+        part.errors.clear()
+
+
 def differ(one: SchemaForm, other: SchemaForm) -> bool:
     return not _same(one.root.value, other.root.value)
 

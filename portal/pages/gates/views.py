@@ -11,22 +11,24 @@ from django.shortcuts import redirect, render
 from approvals.access import Access, get_account
 from approvals.errors import AnswerDiffers, Forbidden, GateConflict
 from approvals.gates import assignment
-from approvals.gates.decisions import ABSENT, decide
+from approvals.gates.decisions import ABSENT, decide, request_changes
+from approvals.gates.repeats import repeats_of
 from approvals.models import Approval
 from portal.pages.lookup import approval_or_404, form_view, page_view
-from portal.schemaform import SchemaForm
+from portal.schemaform import MISSING, SchemaForm
 from portal.submissions.saved_forms import SavedForm, saved_form, show_again
 from portal.web.invisible_text import HIDDEN
 from portal.web.timezones import zone_of_form
 from workflows.errors import CountersignError, InvalidAnswer, InvalidInput
-from workflows.validation.values import digest, encode
+from workflows.validation.values import Json, digest, encode
 
 from . import drafts
 from .context import gate_context
 from .files import as_plain_text
+from .repeats import require_seen
 
 _INDENTED_UP_TO = 100_000
-_DECISIONS = ("approve", "reject", "endorse", "amend")
+_DECISIONS = ("approve", "reject", "endorse", "amend", "request_changes")
 # The one field that each of these uses. It leaves the rest, so htmx can swap in its part alone.
 _SIDE_ACTIONS = {"claim": "", "release": "", "delegate": "to", "comment": "text"}
 
@@ -47,13 +49,16 @@ def gate(request: HttpRequest, access: Access, id: UUID) -> HttpResponse:
             form = drafts.form_for(request, approval, request.POST, approve=action != "reject")
             if form.is_editing:
                 return show_again(request)
-            _decide(request, access, approval, action, form)
+            if action == "request_changes":
+                comment = typed(request.POST, "comment")
+                request_changes(approval, actor=access.account, comment=comment)
+            else:
+                _decide(request, access, approval, action, form)
             unused = QueryDict(mutable=True)
             if typed(request.POST, "text").strip():
                 unused["text"] = request.POST["text"]
     except CountersignError as refusal:
-        is_conflict = isinstance(refusal, GateConflict)
-        status = 403 if isinstance(refusal, Forbidden) else 409 if is_conflict else 400
+        status = refusal_status(refusal)
         problems = refusal.problems if isinstance(refusal, InvalidAnswer) else None
         asked = isinstance(refusal, _WhichAnswer)
         return show_again(
@@ -62,6 +67,12 @@ def gate(request: HttpRequest, access: Access, id: UUID) -> HttpResponse:
     if unused and not request.headers.get("HX-Request"):
         return show_again(request, unused, acted=True)
     return redirect("gate", id=id)
+
+
+def refusal_status(refusal: CountersignError) -> int:
+    if isinstance(refusal, Forbidden):
+        return 403
+    return 409 if isinstance(refusal, GateConflict) else 400
 
 
 def typed(entries: QueryDict, name: str) -> str:
@@ -98,6 +109,7 @@ def _decide(
                 "You have entered an answer of your own. Press “Approve my answer” to give it, "
                 "or close “Change the answer” to approve the one that stands."
             )
+        require_seen(repeats_of(approval, answer), request.POST)
     decided = decide(
         approval,
         actor=access.account,
@@ -125,15 +137,24 @@ def _side_action(request: HttpRequest, access: Access, approval: Approval, actio
 
 
 def _page(request: HttpRequest, access: Access, approval: Approval) -> HttpResponse:
-    context = gate_context(access, approval, all_activity="all" in request.GET)
+    saved = saved_form(request)
+    tried = _answer_tried(request, approval, saved) if saved else MISSING
+    context = gate_context(access, approval, all_activity="all" in request.GET, typed=tried)
     if context["form"] and context["standing"]:
         context["seen"] = drafts.as_seen(context["form"])
     status = 200
-    if saved := saved_form(request):
+    if saved:
         context |= _saved_entries(request, approval, saved, context)
         if not request.headers.get("HX-Request"):  # htmx swaps nothing in from an error.
             status = saved.status
     return render(request, "pages/gate.html", context, status=status)
+
+
+def _answer_tried(request: HttpRequest, approval: Approval, saved: SavedForm) -> Json:
+    if saved.entries.get("action") not in ("approve", "amend"):
+        return MISSING
+    form = drafts.form_for(request, approval, saved.entries)
+    return form.value if form.is_valid() else MISSING
 
 
 def _saved_entries(
@@ -147,6 +168,8 @@ def _saved_entries(
         beside = "comment" if action == "comment" else "people"
         where = beside if action in _SIDE_ACTIONS else "decision"
         left |= {f"{where}_refusal": note["refusal"], "asked": note["asked"]}
+        if action == "request_changes" and saved.status == 400 and context.get("can_decide"):
+            left |= {"comment_error": note["refusal"], "form_explains": True}
     has_form = "standing" in entries or action in _DECISIONS
     if not has_form or (saved.is_outdated and approval.decided_by_id == request.user.pk):
         return left
@@ -161,8 +184,7 @@ def _saved_entries(
             form.add_error(path, message)
         left["form_explains"] = context.get("can_decide") and form.errors and not form.is_empty
     elif not form.is_editing:  # The form was not the reason for any refusal, so it shows no faults.
-        for part in form.root.walk():
-            part.errors.clear()
+        drafts.clear_errors(form)
     is_amending = current and (form.is_editing or drafts.differ(form, current))
     return left | {
         "zone": zone_of_form(request),
@@ -183,6 +205,10 @@ def in_full(request: HttpRequest, access: Access, id: UUID) -> HttpResponse:
         "answer": approval.answer,
         "responseSchema": approval.response_schema,
     }
+    return as_plain_json(everything)
+
+
+def as_plain_json(everything: Json) -> HttpResponse:
     # Indenting is slow, and multiplies the size of a deep value.
     indent = 2 if len(encode(everything)) < _INDENTED_UP_TO else None
     separators = (",", ": ") if indent else (",\n", ": ")

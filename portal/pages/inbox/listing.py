@@ -1,6 +1,7 @@
 """Which gates the inbox lists, and in which order, reading no more of them than it must."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
@@ -25,7 +26,7 @@ URGENT_FIRST = ("priority", F("deadline").asc(nulls_last=True), "id")
 _LATEST_FIRST = ("-closed_at", "-id")
 _OPEN = Q(status=Approval.Status.PENDING)
 _SEARCHED = ("title", "requested_by", "run__run_id", "workflow__name")
-_MAX_WORDS = 8
+MAX_WORDS = 8
 
 
 class Search(NamedTuple):
@@ -45,9 +46,12 @@ class Listing:
     stopped_at: int = 0  # How many gates a search read, if it ends here and left some unread.
 
 
-def in_view(access: Access, view: str) -> QuerySet[Approval]:
+def in_view(access: Access, view: str, revised: Sequence[UUID] = ()) -> QuerySet[Approval]:
+    """`revised` are the revisions of gates that this person sent back."""
     if view == "mine":
         return Approval.objects.filter(eligibility.awaiting(access))
+    if view == "revised":
+        return in_view(access, "mine").filter(pk__in=revised)
     if view == "asked":
         return access.approvals().filter(_OPEN, asked_by(access))
     if view == "comments":
@@ -73,7 +77,7 @@ def _comments_for(access: Access) -> Q:
 def matching(search: str) -> Q:
     """Every word occurs somewhere, or is a name of the person who asked."""
     found = Q()
-    for word in search.split()[:_MAX_WORDS]:
+    for word in search.split()[:MAX_WORDS]:
         places = [json_containing("request", word), *(containing(c, word) for c in _SEARCHED)]
         if person := person_called(word):
             places.append(asked_by(person))
@@ -82,7 +86,12 @@ def matching(search: str) -> Q:
 
 
 def page_of(
-    access: Access, approvals: QuerySet[Approval], view: str, start: int, search: Search
+    access: Access,
+    approvals: QuerySet[Approval],
+    view: str,
+    start: int,
+    search: Search,
+    revised: Sequence[UUID] = (),
 ) -> Listing:
     """A page of the gates that `search` finds."""
     order: tuple[Any, ...] = _LATEST_FIRST if view == "history" else URGENT_FIRST
@@ -96,7 +105,11 @@ def page_of(
     if search.exact_runs:
         order = (Case(When(run__in=search.exact_runs, then=0), default=1), *order)
     found = approvals.filter(search.found).order_by(*order)
-    page = _closed_page(found, start) if view == "history" else _open_page(access, found, start)
+    page = (
+        _closed_page(found, start)
+        if view == "history"
+        else _open_page(access, found, start, revised)
+    )
     if is_partial and not page.next_start and ordered[SEARCHED_FIRST : SEARCHED_FIRST + 1]:
         page.stopped_at = SEARCHED_FIRST
     return page
@@ -104,7 +117,10 @@ def page_of(
 
 def count(approvals: QuerySet[Approval]) -> str:
     """Such as "12" or "500+". The order makes the database walk an index of open gates."""
-    found = approvals.order_by(*URGENT_FIRST).values("pk")[: COUNTED + 1].count()
+    return capped(approvals.order_by(*URGENT_FIRST).values("pk")[: COUNTED + 1].count())
+
+
+def capped(found: int) -> str:
     return f"{COUNTED}+" if found > COUNTED else str(found)
 
 
@@ -113,12 +129,14 @@ def _closed_page(approvals: QuerySet[Approval], start: int) -> Listing:
     return Listing(ids[:PAGE], {}, start + PAGE if len(ids) > PAGE else None)
 
 
-def _open_page(access: Access, approvals: QuerySet[Approval], start: int) -> Listing:
+def _open_page(
+    access: Access, approvals: QuerySet[Approval], start: int, revised: Sequence[UUID]
+) -> Listing:
     """A page of lines. One run with many gates cannot push the others off it.
 
-    A gate that this person holds, or that has comments, keeps a line of its own.
+    A gate that this person holds or sent back, or that has comments, keeps a line of its own.
     """
-    ordinary = Q(last_comment_by=None) & ~Q(claimed_by=access.account)
+    ordinary = Q(last_comment_by=None) & ~Q(claimed_by=access.account) & ~Q(pk__in=revised)
     ordered = approvals.values_list("pk", Case(When(ordinary, then="run_id")))
     # Most pages hold no group. One that does is read again, far enough to see past a whole run.
     for size in (PAGE + GROUPED_FROM, PAGE + limits.OPEN_WAITS):

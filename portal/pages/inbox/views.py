@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
 from django import forms
 from django.contrib import messages
@@ -11,6 +12,7 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 
 from approvals.access import Access
+from approvals.gates import revisions
 from approvals.gates.eligibility import standing_votes
 from approvals.gates.terms import PRIORITIES, calls_of
 from approvals.models import Approval, Vote
@@ -18,15 +20,14 @@ from portal.pages.excerpts import Excerpts, with_excerpts
 from portal.pages.gates.answers import formatted_answer
 from portal.pages.gates.context import shown_status
 from portal.pages.lookup import page_view
-from portal.pages.readable import labels
 from portal.schemaform import MISSING
-from portal.schemaform.wording import format_choice
 from portal.web.invisible_text import reveal
 from portal.web.query_form import QueryForm
 from portal.web.search import runs_with_id
-from workflows.validation.values import Json, digest
+from workflows.validation.values import digest
 
-from . import listing
+from . import listing, questions
+from .facts import EXCERPT, facts_of
 
 VIEWS = {
     "mine": "I can decide",
@@ -34,15 +35,18 @@ VIEWS = {
     "open": "All open",
     "history": "History",
     "comments": "Comments",
+    "revised": "Revised",
+    "questions": "Questions",
 }
-_EXCERPT = 2_000
+_ALWAYS_COUNTED = ("mine", "asked", "open", "comments")
+_HIDDEN_WHEN_EMPTY = ("comments", "revised", "questions")
 _OPEN_IT = "(open the gate for the whole answer)"
 # What a line shows, and what `eligibility.refusal` needs to tell which of its votes still count.
 _READ = (
     *("title", "status", "priority", "blocked", "created_at", "deadline", "closed_at"),
     *("escalated_at", "run__run_id", "run__workflow__name", "requested_by", "review"),
     *("claimed_by__username", "last_comment_by__username", "decided_by_id"),
-    *("workflow_id", "requester_id", "groups", "is_distinct"),
+    *("workflow_id", "requester_id", "groups", "is_distinct", "step_key", "resume_count"),
 )
 _FLAGS = {
     "claimed": "Claimed by me",
@@ -128,6 +132,7 @@ class Line:
     facts: list[tuple[str, str]]
     answer: list[tuple[str, str]]
     connectors: list[str]
+    revises: Approval | None
 
     @property
     def state(self) -> str:
@@ -141,37 +146,73 @@ class Line:
 def inbox(request: HttpRequest, access: Access) -> HttpResponse:
     view = request.GET.get("view", "")
     view = view if view in VIEWS else "mine"
-    filters = Filters(access, view, request.GET)
-    page, start = listing.Listing([], {}, None), 0
-    if filters.is_valid():
-        start = filters.cleaned_data["start"] or 0
-        approvals = listing.in_view(access, view).filter(filters.condition())
-        page = listing.page_of(access, approvals, view, start, filters.search())
-    counts = {v: listing.count(listing.in_view(access, v)) for v in VIEWS if v != "history"}
-    lines = _lines(page)
+    revised, asked = revisions.revisions_for(access), questions.waiting_for(access)
+    counts = {key: listing.count(listing.in_view(access, key)) for key in _ALWAYS_COUNTED}
+    counts["revised"] = (
+        listing.count(listing.in_view(access, "revised", revised)) if revised else "0"
+    )
+    counts["questions"] = listing.capped(len(asked))
+    if view == "questions":
+        context = _questions(access, request.GET)
+    else:
+        context = _gates(access, view, request.GET, revised, asked)
+    states = [line.state for line in (*context["lines"], *context["questions"])]
     minute = f"{timezone.now():%H:%M}"  # "5 minutes ago" goes out of date too.
-    context: dict[str, Any] = {
+    context |= {
         "view": view,
         "view_name": VIEWS[view],
         "tabs": [
             (key, name, counts.get(key))
             for key, name in VIEWS.items()
-            if key != "comments" or key == view or counts[key] != "0"
+            if key not in _HIDDEN_WHEN_EMPTY or key == view or counts[key] != "0"
         ],
         "counts": counts,
-        "filters": filters,
-        "lines": lines,
-        "start": start,
-        "next_start": page.next_start,
-        "stopped_at": page.stopped_at,
         "reviews_nothing": not access.held["review"],
-        "version": digest([minute, counts, page.stopped_at, [line.state for line in lines]])[:16],
+        "version": digest([minute, counts, context.get("stopped_at"), states])[:16],
     }
     if not request.headers.get("HX-Request"):
         return render(request, "pages/inbox.html", context)
     if request.headers.get("X-Version") == context["version"]:
         return HttpResponse(status=204)
     return render(request, "pages/_inbox_update.html", context)
+
+
+def _gates(
+    access: Access, view: str, address: QueryDict, revised: list[UUID], asked: list[UUID]
+) -> dict[str, Any]:
+    filters = Filters(access, view, address)
+    page, start = listing.Listing([], {}, None), 0
+    if filters.is_valid():
+        start = filters.cleaned_data["start"] or 0
+        approvals = listing.in_view(access, view, revised).filter(filters.condition())
+        page = listing.page_of(access, approvals, view, start, filters.search(), revised)
+    is_front_page = view == "mine" and not start and not filters.in_use
+    return {
+        "filters": filters,
+        "lines": _lines(page),
+        "questions": questions.lines_of(
+            asked[: questions.ABOVE_THE_GATES] if is_front_page else []
+        ),
+        "has_more_questions": len(asked) > questions.ABOVE_THE_GATES,
+        "start": start,
+        "next_start": page.next_start,
+        "stopped_at": page.stopped_at,
+    }
+
+
+def _questions(access: Access, address: QueryDict) -> dict[str, Any]:
+    filters, ids, start = questions.QuestionFilters(address), [], 0
+    if filters.is_valid():
+        given = filters.cleaned_data
+        start = given["start"] or 0
+        ids = questions.page_of(access, given["q"], bool(given["closed"]), start)
+    return {
+        "filters": filters,
+        "lines": [],
+        "questions": questions.lines_of(ids[: listing.PAGE]),
+        "start": start,
+        "next_start": start + listing.PAGE if len(ids) > listing.PAGE else None,
+    }
 
 
 @page_view
@@ -187,9 +228,9 @@ def next_gate(request: HttpRequest, access: Access) -> HttpResponse:
 
 def _lines(page: listing.Listing) -> list[Line]:
     rows = Approval.objects.select_related("run__workflow", "claimed_by", "last_comment_by")
-    found = with_excerpts(rows.only(*_READ), page.ids, _EXCERPT)
+    found = with_excerpts(rows.only(*_READ), page.ids, EXCERPT)
     prefetch_related_objects([a for a in found if a.decided_by_id], Vote.with_voters())
-    votes = standing_votes(found)
+    votes, revised = standing_votes(found), revisions.sent_back_before(found)
     lines = []
     for approval, excerpts in found.items():
         calls = [] if excerpts.connectors is MISSING else calls_of(excerpts.connectors)
@@ -199,9 +240,10 @@ def _lines(page: listing.Listing) -> list[Line]:
             shown_status(approval),
             page.group_sizes.get(approval.pk, 0),
             len(votes[approval.pk]),
-            _facts(excerpts.request),
+            facts_of(excerpts.request),
             _answer(excerpts) if approved or votes[approval.pk] else [],
             list(dict.fromkeys(call.connector for call in calls)),
+            revised.get(approval.pk),
         )
         lines.append(line)
     return lines
@@ -217,19 +259,5 @@ def _answer(excerpts: Excerpts) -> list[tuple[str, str]]:
         return []
     fields = formatted if isinstance(formatted, dict) else {"answer": formatted}
     given = {key: value for key, value in fields.items() if value not in (None, "", [], {})}
-    facts = _facts(given)
+    facts = facts_of(given)
     return facts if len(facts) == len(given) else [*facts, ("", _OPEN_IT)]
-
-
-def _facts(request: Json) -> list[tuple[str, str]]:
-    """The first few short fields, to tell gates apart by. Nothing is decided from these."""
-    if not isinstance(request, dict):
-        return [("", request[:120])] if isinstance(request, str) else []
-    short = {
-        key: text
-        for key, value in request.items()
-        if not isinstance(value, dict | list) and value not in (None, "")
-        if len(key) + len(text := format_choice(value)) <= 70
-    }
-    keys = list(short)[:4]
-    return [(label, short[key]) for key, label in zip(keys, labels(keys), strict=True)]

@@ -44,16 +44,18 @@ document.addEventListener("click", (event) => {
 for (const form of all("form[data-batch]:has([data-tick-all])")) {
   const boxes = all("[name^='item:']", form);
   const toggle = form.querySelector("[data-tick-all]");
-  const everyTicked = () => boxes.every((box) => box.checked);
+  const tickAll = toggle.textContent;
+  const atOnce = boxes.filter((box) => !("byItself" in box.dataset));
+  const everyTicked = () => atOnce.every((box) => box.checked);
   const count = () => {
     const ticked = boxes.filter((box) => box.checked).length;
     for (const label of all("[data-ticked]", form)) label.textContent = ticked || "ticked";
-    toggle.textContent = everyTicked() ? "Untick all" : `Tick all ${boxes.length}`;
+    toggle.textContent = everyTicked() ? "Untick all" : tickAll;
   };
   toggle.addEventListener("click", (event) => {
     event.preventDefault();
     const checked = !everyTicked();
-    for (const box of boxes) box.checked = checked;
+    for (const box of checked ? atOnce : boxes) box.checked = checked;
     form.dispatchEvent(new Event("input"));
   });
   form.addEventListener("input", count);

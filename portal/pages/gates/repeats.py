@@ -1,0 +1,37 @@
+"""Repeated calls as pages show them, and seeing that none is approved unseen."""
+
+from collections.abc import Iterable
+
+from django.http import QueryDict
+
+from approvals.errors import GateConflict
+from approvals.gates.repeats import Repeat
+from approvals.grants.call_states import CallState
+
+_FIELD = "repeats"
+
+
+class UnseenRepeat(GateConflict):
+    code = "unseen_repeat"
+
+
+def as_seen(repeats: Iterable[Repeat]) -> str:
+    """For the form's hidden field: the calls that its page warns about."""
+    return " ".join(sorted({str(repeat.key) for repeat in repeats if repeat.may_take_effect}))
+
+
+def require_seen(repeats: Iterable[Repeat], posted: QueryDict) -> None:
+    """The other gate may have been approved since the page was drawn, or the answer typed since.
+
+    One that is still open stops nothing, since whoever decides it will be told of this one.
+    """
+    if _FIELD not in posted:
+        return
+    seen = set(posted.get(_FIELD, "").split())
+    for repeat in repeats:
+        is_approved = repeat.may_take_effect and repeat.outcome != CallState.OPEN
+        if is_approved and str(repeat.key) not in seen:
+            raise UnseenRepeat(
+                f"Another gate has already allowed this call to {repeat.connector}, and the page "
+                "did not say so. Check it, and approve again if it is meant to be made twice."
+            )

@@ -44,7 +44,8 @@ def audit_run(
     **_: object,
 ) -> None:
     kind = f"run_{change.run.status}" if event == Event.Type.RUN_ENDED else event
-    trail.record(change, AuditKind(kind), actor=actor, **detail)
+    uploads = trail.uploads(change.run, 0) if event == Event.Type.RUN_STARTED else {}
+    trail.record(change, AuditKind(kind), actor=actor, **detail, **uploads)
     if notice := _NOTICES.get(event):
         wait, callback = detail.get("suspensionId"), detail.get("callback")
         notify(change, notice, suspension_id=wait, callback_id=callback)

@@ -5,7 +5,7 @@ from typing import Literal
 
 from approvals.audit.kinds import AuditKind
 from approvals.stuck.failures import is_dismissible
-from workflows import actions
+from workflows import actions, callbacks
 from workflows.errors import RunConflict
 from workflows.models import Callback, Run, Workflow
 from workflows.store.locking import locked
@@ -60,8 +60,6 @@ def send_callback(
     run: Run, name: str, data: Json, *, actor: Account, key: str = ""
 ) -> tuple[Callback, bool]:
     """Returns the callback, and whether this call made it. A repeat under `key` is dropped."""
-    from workflows import callbacks
-
     access_of(actor).require("callback", run.workflow)
     return callbacks.send(run.pk, name, data, actor=actor.username, key=key)
 

@@ -17,6 +17,7 @@ from workflows.validation.values import digest
 
 from . import trail
 from .expected_state import NO_ANSWER, AuditedGate, AuditedRun, GrantUse, VoteOrComment
+from .expected_waits import AuditedWaits
 from .redaction import grants_digest, is_redacted
 
 Status, State = Approval.Status, Suspension.State
@@ -26,9 +27,11 @@ _JOURNALED_AS: dict[str, str] = {
     Status.REJECTED: State.REJECTED,
     Status.CHANGES_REQUESTED: State.SENT_BACK,
 }
+_NO_TERMS = digest({})
 _WORDS = {
     "responseSchema": "response schema",
     "review": "review terms",
+    "initial": "initial entries",
     "workspaceRoot": "workspace",
     "stepPath": "step path",
     "suspensionId": "suspension",
@@ -59,6 +62,10 @@ class RunRecords:
     # By branch and named files, then version.
     _roots: dict[tuple[object, ...], dict[int, str]] = field(default_factory=dict)
 
+    @property
+    def waits(self) -> AuditedWaits:
+        return self.audited.waits
+
     def add_vote(self, vote: Vote) -> None:
         comment, change = digest(vote.comment), digest(vote.change)
         kept = VoteOrComment(vote.voter_id, vote.at, comment, vote.approves, vote.void, change)
@@ -82,6 +89,7 @@ class RunRecords:
         agrees = {
             "status": audited.final_status == (run.status if run.is_final else None),
             "purge date": run.purged_at == (audited.purge.at if audited.purge else None),
+            "who is barred": fold_all(self.waits.barred) <= fold_all(run.barred),
         }
         if start := audited.start:
             people = (start.actor, start.detail["onBehalfOf"], False)
@@ -90,7 +98,7 @@ class RunRecords:
         else:
             are_known = fold_all([run.started_by, run.on_behalf_of]) <= fold_all(audited.starters)
             agrees["starter"] = run.starters == audited.starters and are_known
-        yield from _disagreement("the run", agrees)
+        yield from disagreement("the run", agrees)
 
     def check_approval(self, approval: Approval, barred: Bars) -> Iterator[str]:
         self._seen.add(approval.pk)
@@ -102,7 +110,7 @@ class RunRecords:
         agrees = self._decision(approval, gate)
         if not self.audited.purge:
             agrees |= self._content(approval, gate, barred)
-        yield from _disagreement(f"approval {approval.pk}", agrees)
+        yield from disagreement(f"approval {approval.pk}", agrees)
         if gate.was_shown_altered:
             yield f"approval {approval.pk} showed a reviewer something other than what was filed."
         # Until a gate is decided, it may hold the vote of someone who was barred afterwards.
@@ -120,6 +128,8 @@ class RunRecords:
             grants = (grant for minted in self.grants.values() for grant in minted)
             if grants_digest(grants) != purge.detail["grants"]:
                 yield "its grants were changed after retention removed its content."
+        elif self.waits.uploads and not self._uploads_agree():
+            yield "the files that were uploaded to it were changed or removed."
 
     def _decision(self, approval: Approval, gate: AuditedGate) -> dict[str, bool]:
         """What outlives retention."""
@@ -139,6 +149,7 @@ class RunRecords:
             "decider": approval.decided_by_id == gate.decided_by,
             "times": (approval.created_at, approval.closed_at) == (gate.filed_at, gate.closed_at),
             "review": digest(approval.review) == filing["shown"]["review"],
+            "whether it is revisable": approval.revisable == filing.get("revisable", False),
             "state of its suspension": _JOURNALED_AS.get(gate.status)
             == (state if state in _JOURNALED_AS.values() else None),
             "votes": self._same(self.votes[pk], gate.votes),
@@ -152,6 +163,7 @@ class RunRecords:
         agrees = {part: shown[part] == value for part, value in trail.shown(approval).items()}
         agrees["answer"] = digest(approval.answer) == gate.answer
         agrees["comment"] = digest(approval.comment) == gate.comment
+        agrees["terms"] = digest(approval.suspension.terms) == gate.filing.get("terms", _NO_TERMS)
         if agrees["review"]:
             agrees["eligibility"] = self._bars_agree(approval, gate, barred)
         if agrees["connectors"] and agrees["answer"]:
@@ -174,6 +186,7 @@ class RunRecords:
         """The bars and columns that eligibility reads still follow from the audited terms."""
         review, advancers = approval.review, approval.suspension.advanced_by
         named = [approval.requested_by, *gate.barred, *advancers, *review["exclude"]]
+        named += approval.suspension.terms.get("stillBarred", ())
         return (
             fold_all(named) <= barred.keys()
             and approval.groups == pack(review["groups"])
@@ -201,6 +214,9 @@ class RunRecords:
                 return False
         return True
 
+    def _uploads_agree(self) -> bool:
+        return self.waits.uploads.items() <= branch_files.roots(self.files, None).items()
+
     def _roots_of(self, wait: Suspension) -> set[str]:
         """The root that the suspension names, and the one that its files add up to."""
         if wait.is_outside:
@@ -212,6 +228,6 @@ class RunRecords:
         return {wait.workspace_root, branch_files.root_at(self._roots[scope], view.version)}
 
 
-def _disagreement(what: str, agrees: dict[str, bool]) -> Iterator[str]:
+def disagreement(what: str, agrees: dict[str, bool]) -> Iterator[str]:
     if parts := [_WORDS.get(part, part) for part, same in agrees.items() if not same]:
         yield f"{what} disagrees with the audit on: {', '.join(parts)}."

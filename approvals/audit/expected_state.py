@@ -10,6 +10,7 @@ from approvals.models import Approval, AuditEntry
 from workflows.models import Run
 from workflows.validation.values import Json, digest
 
+from .expected_waits import AuditedWaits
 from .kinds import APPROVING_VOTES, VOTES, AuditKind
 
 Status = Approval.Status
@@ -43,7 +44,7 @@ class GrantUse(NamedTuple):
 class AuditedGate:
     filing: dict[str, Json]
     filed_at: datetime
-    # The starters, and whoever else was barred by an entry while the gate was open.
+    # The starters, and whoever else was barred by an entry before the gate closed.
     barred: list[str]
     status: str = Status.PENDING
     closed_at: datetime | None = None
@@ -99,11 +100,13 @@ class AuditedRun:
     purge: AuditEntry | None = None
     starters: list[str] = field(default_factory=list)
     gates: dict[UUID, AuditedGate] = field(default_factory=dict)
+    waits: AuditedWaits = field(default_factory=AuditedWaits)
 
     def add(self, entry: AuditEntry, account_named: AccountNamed) -> None:
+        self.waits.add(entry)
         if entry.approval_id:
             if entry.kind == AuditKind.FILED:
-                barred = [*self.starters]
+                barred = [*self.starters, *self.waits.barred]
                 self.gates[entry.approval_id] = AuditedGate(entry.detail, entry.at, barred)
             elif gate := self.gates.get(entry.approval_id):
                 gate.add(entry, account_named)

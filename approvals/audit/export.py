@@ -9,15 +9,15 @@ from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
 from approvals.access import Access
-from approvals.models import Approval, AuditEntry, Comment, Grant, Vote
+from approvals.models import Approval, AuditEntry, Comment, Grant, Question, Vote
 from workflows import paging
-from workflows.models import Event, Suspension
+from workflows.models import Callback, Event
 from workflows.store import files
 from workflows.validation.values import Json, digest
 
 from . import trail
 from .kinds import VOTES, AuditKind
-from .redaction import REDACTED
+from .redaction import SUSPENSION_CONTENT
 
 Record = dict[str, Json]
 
@@ -81,8 +81,10 @@ class _Content:
     def __init__(self, page: Sequence[AuditEntry]) -> None:
         ids = {entry.approval_id for entry in page if entry.approval_id}
         approvals = Approval.objects.filter(pk__in=ids).select_related("suspension")
-        unread = [f"suspension__{name}" for name in REDACTED[Suspension]]
-        self._approvals = {approval.pk: approval for approval in approvals.defer(*unread)}
+        self._approvals = approvals.defer(*SUSPENSION_CONTENT).in_bulk()
+        asked = Question.objects.filter(pk__in=_named(page, "questionId"))
+        self._questions = {str(question.pk): question for question in asked}
+        self._callbacks = Callback.objects.in_bulk(_named(page, "callback"))
 
         times = {entry.at for entry in page}
         self._values: dict[Any, dict[str, Json]] = defaultdict(dict)
@@ -112,6 +114,10 @@ class _Content:
     def of(self, entry: AuditEntry) -> Record:
         detail = entry.detail
         record = {part: detail[part] for part in ("subject", "connector") if part in detail}
+        if question := self._questions.get(detail.get("questionId")):
+            return _of_question(question, detail)
+        if (sent := self._callbacks.get(detail.get("callback"))) and "data" in detail:
+            return {"answer": sent.data} if detail["data"] == digest(sent.data) else {}
         approval = self._approvals.get(entry.approval_id) if entry.approval_id else None
         if approval is None:
             return record
@@ -124,6 +130,20 @@ class _Content:
             for p in ("answer", "comment", "arguments")
             if detail.get(p) in known
         }
+
+
+def _named(page: Sequence[AuditEntry], key: str) -> set[Any]:
+    return {entry.detail[key] for entry in page if key in entry.detail}
+
+
+def _of_question(question: Question, detail: dict[str, Json]) -> Record:
+    record: Record = {}
+    if detail.get("shown") == trail.asked(question):
+        shown = {"request": question.request, "responseSchema": question.response_schema}
+        record = {"title": question.title, "shown": shown | {"initial": question.initial}}
+    if detail.get("answer") == digest(question.answer):
+        record["answer"] = question.answer
+    return record
 
 
 def _shown(approval: Approval) -> Record:

@@ -4,22 +4,22 @@ from collections.abc import Iterable
 
 from django.db.models import Model
 
-from approvals.models import Approval, Comment, Grant, Vote
-from workflows.models import Event, Run, Suspension
+from approvals.models import Approval, Comment, Grant, Question, Vote
+from workflows.models import Callback, Event, Run, Suspension
 from workflows.validation.values import Json, digest
 
-_GATE: dict[str, Json] = {
-    "title": "(content removed)",
-    "request": None,
-    "response_schema": {},
-    "connectors": [],
-}
+_ASKED: dict[str, Json] = {"title": "(content removed)", "request": None, "response_schema": {}}
+_GATE = _ASKED | {"connectors": []}
+# What an approval or question has its own copy of, and so need not load with its suspension.
+SUSPENSION_CONTENT = [f"suspension__{name}" for name in _GATE]
 
 REDACTED: dict[type[Model], dict[str, Json]] = {
     Run: {"input": {}, "result": None, "error": ""},
     Event: {"data": {}},
-    Suspension: _GATE,
+    Suspension: _GATE | {"terms": {}},
     Approval: _GATE | {"answer": None, "comment": ""},
+    Question: _ASKED | {"initial": None, "answer": None},
+    Callback: {"data": None, "problem": ""},
     Vote: {"comment": "", "change": None},
     Comment: {"text": ""},
     Grant: {"arguments": None},

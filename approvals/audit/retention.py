@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from approvals.grants.contradictions import contradicted
-from approvals.models import Approval, Comment, Grant, Vote
+from approvals.models import Approval, Comment, Grant, Question, Vote
 from workflows.errors import RunConflict
-from workflows.models import Blob, Event, Run, Suspension, WorkspaceFile
+from workflows.models import Blob, Callback, Event, Run, Suspension, WorkspaceFile
 from workflows.store.locking import locked
 
 from . import trail
@@ -22,6 +22,11 @@ def purgeable(before: datetime) -> QuerySet[Run]:
     """Runs that finished before `before`, have had their gates closed and still hold content."""
     finished = Run.objects.filter(
         status__in=Run.FINAL, updated_at__lt=before, unreconciled=False, purged_at=None
+    )
+    # A child's content is evidence for its parent's gates, and retrying the parent retries it.
+    finished = finished.filter(
+        Q(parent=None)
+        | Q(parent__status__in=Run.FINAL, root__status__in=Run.FINAL, root__updated_at__lt=before)
     )
     # Settling a call, or looking into a contradiction, takes the run's content.
     settled = finished.exclude(cause=Run.Cause.OUTCOME_UNKNOWN)
@@ -43,7 +48,7 @@ def purge_run(run_pk: int, *, before: datetime, actor: str, forget: Callable[[Ru
         if missing := next(verifier.check_keys(), None):
             raise RunConflict(f"{chain_of(run)} keeps its content. {missing}")
         Run.objects.filter(pk=run_pk).update(**REDACTED[Run])
-        for model in (Event, Suspension, Approval):
+        for model in (Event, Suspension, Approval, Question, Callback):
             model.objects.filter(run=run).update(**REDACTED[model])
         for part in (Vote, Comment, Grant):
             part.objects.filter(approval__run=run).update(**REDACTED[part])

@@ -98,6 +98,12 @@ def asked(question: Question) -> dict[str, str]:
     }
 
 
+def uploads(run: Run, version_before: int) -> dict[str, Json]:
+    """What binds the files that a start or an answer has just added, if it added any."""
+    now = {"workspaceVersion": run.workspace_version, "workspaceRoot": run.workspace_root}
+    return {"uploads": now} if run.workspace_version > version_before else {}
+
+
 def identity(approval: Approval) -> dict[str, Json]:
     """Which suspension the approval is for, and who asked."""
     return {

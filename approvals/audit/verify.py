@@ -1,11 +1,11 @@
 """Checking the audit, and the records against it. Nothing here writes or takes a lock."""
 
 import hashlib
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from itertools import islice
 from typing import NamedTuple
 
 from django.core.exceptions import ObjectDoesNotExist
@@ -14,15 +14,25 @@ from django.db.models import Exists, OuterRef
 
 from approvals.access import find_account
 from approvals.gates import bars
-from approvals.models import Account, AccountsChain, Approval, AuditEntry, Comment, Grant, Vote
+from approvals.models import (
+    Account,
+    AccountsChain,
+    Approval,
+    AuditEntry,
+    Comment,
+    Grant,
+    Question,
+    Vote,
+)
 from workflows import paging
 from workflows.errors import CountersignError
-from workflows.models import Blob, Event, Run, Suspension, Workflow, WorkspaceFile
+from workflows.models import Blob, Callback, Event, Run, Suspension, Workflow, WorkspaceFile
 from workflows.validation.values import digest
 
+from . import wait_comparison
 from .chains import ACCOUNTS, Chain, Finding, chain_of, known_keys, run_named
 from .comparison import JournaledDecision, RunRecords
-from .redaction import REDACTED, is_redacted
+from .redaction import REDACTED, SUSPENSION_CONTENT, is_redacted
 
 _RUNS_A_BATCH = 500
 _ENTRIES_A_BATCH = 10_000
@@ -42,6 +52,8 @@ _PARENTS = (
     (Run, "workflow", Workflow),
     (AuditEntry, "run", Run),
     (Approval, "run", Run),
+    (Question, "run", Run),
+    (Callback, "run", Run),
     (Vote, "approval", Approval),
     (Grant, "approval", Approval),
 )
@@ -103,7 +115,7 @@ class Verifier:
     def check_heads(self, heads: Iterable[Head]) -> Iterator[Finding]:
         """Each head vouches for its chain up to there, whatever has been done with the keys."""
         remaining = iter(heads)
-        while batch := list(islice(remaining, _RUNS_A_BATCH)):
+        while batch := list(itertools.islice(remaining, _RUNS_A_BATCH)):
             self.heads += len(batch)
             runs = Run.objects.filter(
                 workflow__name__in={head.workflow for head in batch},
@@ -161,12 +173,17 @@ class Verifier:
             yield from found(run.pk, records[run.pk].check_run(run))
 
         _gather(records)
-        for pk, what in _check_blobs(records):
+        for pk, what in itertools.chain(
+            _check_blobs(records),
+            wait_comparison.check_questions(records, self._account_named),
+            wait_comparison.check_callbacks(records),
+            wait_comparison.check_children(records),
+            wait_comparison.check_ancestors(records),
+        ):
             yield from found(pk, [what])
         approvals = Approval.objects.filter(run__in=pks).select_related("suspension")
         barred = bars.of_each(approvals.values_list("pk", flat=True))
-        unread = [f"suspension__{name}" for name in REDACTED[Suspension]]
-        for approval in approvals.defer(*unread).iterator(_LARGE):
+        for approval in approvals.defer(*SUSPENSION_CONTENT).iterator(_LARGE):
             problems = records[approval.run_id].check_approval(approval, barred[approval.pk])
             yield from found(approval.run_id, problems)
         for pk, one in records.items():

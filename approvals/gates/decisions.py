@@ -14,6 +14,7 @@ from approvals.names import fold_all
 from approvals.notices import notify
 from workflows.actions import validate_evidence, validate_reason
 from workflows.errors import InvalidAnswer
+from workflows.inputs.typed import conform
 from workflows.models import Suspension
 from workflows.schemas import answers, validation
 from workflows.store import rows
@@ -54,9 +55,9 @@ def decide(
         decision.comment = validate_reason(comment)
         given = {} if answer is ABSENT else validate_for_storage(answer, "The answer")
         if approve:
-            decision.approve(_approving(approval, given, decision.change.run.is_outside), amend)
+            decision.approve(_approving(approval, given, decision.suspension), amend)
         else:
-            decision.reject(_rejecting(approval, given))
+            decision.reject(_rejecting(approval, given, decision.suspension))
     return approval
 
 
@@ -115,7 +116,7 @@ def _contradiction(decision: str) -> InvalidAnswer:
     return InvalidAnswer(message, [(("approved",), message)])
 
 
-def _approving(approval: Approval, answer: Json, is_outside: bool) -> Json:
+def _approving(approval: Approval, answer: Json, gate: Suspension) -> Json:
     schema = approval.response_schema
     if isinstance(answer, dict):
         if answer.get("approved") is False:
@@ -124,9 +125,9 @@ def _approving(approval: Approval, answer: Json, is_outside: bool) -> Json:
             if answer.get("approved") is not None and answer["approved"] is not True:
                 raise _contradiction("approve")
             answer = answer | {"approved": True}
-    answer = answers.check_answer(schema, answer)
+    answer = conform(gate.terms.get("model", ""), schema, answers.check_answer(schema, answer))
     calls = calls_of(approval.connectors)
-    if calls and declining_answers.declines(approval, answer, is_outside=is_outside):
+    if calls and declining_answers.declines(approval, answer, is_outside=gate.is_outside):
         message = (
             f"This answer says not to call {calls[0].connector}, and approving would allow that "
             "call. Reject the gate instead, with your message as the comment."
@@ -137,7 +138,7 @@ def _approving(approval: Approval, answer: Json, is_outside: bool) -> Json:
     return answer
 
 
-def _rejecting(approval: Approval, answer: Json) -> Json:
+def _rejecting(approval: Approval, answer: Json, gate: Suspension) -> Json:
     """The answer that says no, or ABSENT where the schema cannot. A reviewer can always reject."""
     schema = approval.response_schema
     if not isinstance(answer, dict) or not validation.has_approved_flag(schema):
@@ -145,7 +146,10 @@ def _rejecting(approval: Approval, answer: Json) -> Json:
     if answer.get("approved") is True:
         raise _contradiction("reject")
     answer, problems = answers.examine(schema, answer | {"approved": False})
-    return ABSENT if problems else answer
+    try:
+        return ABSENT if problems else conform(gate.terms.get("model", ""), schema, answer)
+    except InvalidAnswer:
+        return ABSENT
 
 
 @dataclass

@@ -9,7 +9,7 @@ from approvals.restores import holds
 from approvals.stuck.failures import ended_for
 from portal.models import Destination
 from portal.web.timezones import rfc3339
-from workflows.models import Run, Workflow
+from workflows.models import Run, Suspension, Workflow
 from workflows.validation.values import Json, encode
 
 _ARGUMENT_CHARACTERS = 300
@@ -67,6 +67,9 @@ def _run(run: Run) -> Iterator[str]:
         state = held if call.is_held else "outcome unknown"
         key = f", idempotency key {call.key}" if call.key else ""
         yield f"    call {call.seq}, {state}: {_call(call.connector, call.arguments)}{key}"
+    awaited = run.suspensions.filter(kind=Suspension.Kind.CALLBACK, state=Suspension.State.OPEN)
+    for name in awaited.order_by("created_at").values_list("title", flat=True):
+        yield f"    waits for the callback {name}: if it came since the backup, have it resent"
     if not calls and not run.is_outside:
         unspent = Grant.objects.filter(approval__run=run, spent_at=None)
         for grant in unspent.filter(approval__suspension__superseded=False):

@@ -11,7 +11,7 @@ from approvals.accounts.groups import create_group
 from approvals.accounts.permissions import permit
 from approvals.accounts.profile import rename_account
 from approvals.audit.chains import has_latest_key
-from approvals.gates.decisions import decide
+from approvals.gates.decisions import decide, request_changes
 from approvals.models import AccountsChain, Approval, AuditEntry, Bar, Comment, Grant, Vote
 from approvals.runs import cancel_run, retry_run
 from approvals.sdk import Review
@@ -64,6 +64,8 @@ def test_every_way_that_a_native_run_goes_verifies(world, paid, clock):
     clock.shift(61)
     world.sweep()
     world.start(gates)
+    sent_back = world.start(lambda: suspend_for({}, revisable=True))
+    request_changes(world.gate(sent_back), actor=world.second, comment="Again")
     assert set(Approval.objects.values_list("status", flat=True)) == set(Approval.Status.values)
     assert findings() == []
 

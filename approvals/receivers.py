@@ -18,6 +18,7 @@ _NOTICES: dict[str, Notice.Kind] = {
     WaitEvent.CALLBACK_AWAITED: Notice.Kind.WAITING,
     WaitEvent.CALLBACK_TAKEN: Notice.Kind.WAIT_ENDED,
     WaitEvent.CALLBACK_EXPIRED: Notice.Kind.WAIT_ENDED,
+    WaitEvent.CALLBACK_WITHDRAWN: Notice.Kind.WAIT_ENDED,
     WaitEvent.CALLBACK_SET_ASIDE: Notice.Kind.SET_ASIDE,
     WaitEvent.CHILD_STARTED: Notice.Kind.WAITING,
     WaitEvent.CHILD_ENDED: Notice.Kind.WAIT_ENDED,

@@ -76,6 +76,7 @@ class AuditKind(StrEnum):
         "An early callback {name} did not fit, and was set aside",
     )
     CALLBACK_EXPIRED = "callback_expired", RUN, "", "The callback {name} did not come in time"
+    CALLBACK_WITHDRAWN = "callback_withdrawn", RUN, "", "Stopped waiting for the callback {name}"
     CHILD_STARTED = "child_started", RUN, "", "Began to wait for the child run {runId}"
     CHILD_ENDED = "child_ended", RUN, "", "The child run {runId} ended as {status}"
 

@@ -52,9 +52,9 @@ def purge_run(run_pk: int, *, before: datetime, actor: str, forget: Callable[[Ru
             model.objects.filter(run=run).update(**REDACTED[model])
         for part in (Vote, Comment, Grant):
             part.objects.filter(approval__run=run).update(**REDACTED[part])
+        forget(run)  # It finds copies of uploads by their paths.
         WorkspaceFile.objects.filter(run=run).delete()
         Blob.objects.filter(run=run).delete()
-        forget(run)
         run.purged_at = change.now
         run.lease_token = ""  # A call that outlived a cancel now journals its end with no content.
         grants = grants_digest(Grant.objects.filter(approval__run=run))

@@ -13,7 +13,7 @@ from tests.support.runs.audited import findings
 from workflows.models import Run
 from workflows.store.locking import locked
 
-IN_A_RUN = AuditKind.about(Subject.RUN, Subject.GATE, Subject.GRANT)
+IN_A_RUN = AuditKind.about(Subject.RUN, Subject.GATE, Subject.QUESTION, Subject.GRANT)
 Retired = StrEnum("Retired", ["RUN_ARCHIVED", "ACCOUNT_MERGED"])
 
 

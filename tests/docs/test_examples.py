@@ -5,8 +5,11 @@ import re
 
 import pytest
 
+from approvals import questions
+from approvals.gates.decisions import request_changes
 from approvals.outside_engines.reports import report
 from tests.docs.pages import blocks
+from workflows import callbacks
 from workflows.models import Workflow
 from workflows.runtime import registry
 from workflows.sdk import suspend_for
@@ -50,6 +53,22 @@ def test_the_middleware_example(world, guide, settings, monkeypatch):
     settings.COUNTERSIGN_SUSPENSION_MIDDLEWARE = [f"{__name__}.policy"]
     assert world.start(guide["refund"], order="A-1", amount=1).status == "suspended"
     assert "exact calls" in world.start(lambda: suspend_for("?", connectors=["payments"])).error
+
+
+def test_the_invoice_and_batch_examples(world):
+    names = {"__name__": "waits"}
+    for block in blocks("docs/reference/waits.md", "python"):
+        exec(block, names)
+    world.define(names["invoice"])
+    run = world.start(names["batch"], bills=[{"id": id, "amount": "1.10"} for id in "ab"])
+    paid, refused = map(world.advance, run.children.order_by("pk"))
+    world.reject(refused)
+    request_changes(world.gate(paid), actor=world.reviewer, comment="Too much.")
+    question = world.advance(paid).questions.get()
+    questions.answer(question, actor=world.requester, answer={"id": "a", "amount": "0.90"})
+    world.approve(world.advance(paid))
+    callbacks.send(paid.pk, "bank", {"reference": "R-1"}, actor="bot")
+    assert (world.advance(paid).result, world.advance(run).result) == ("R-1", ["b"])
 
 
 def test_the_summary_example(world):

@@ -128,8 +128,8 @@ class Run(models.Model):
     # Suspension IDs and idempotency keys derive from this. It is never shown.
     key = models.CharField(max_length=64, default=new_key, editable=False)
     event_count = models.IntegerField(default=0)
-    # The first release began its journals in format 1: see docs/architecture.md.
-    journal_format = models.SmallIntegerField(default=2)
+    # Older runs have format 1 or 2: see docs/architecture.md.
+    journal_format = models.SmallIntegerField(default=3)
     workspace_root = models.CharField(max_length=64, default=EMPTY_WORKSPACE)
     workspace_version = models.IntegerField(default=0)
 

@@ -1,37 +1,24 @@
 """Connectors: side effects that run only with a grant."""
 
-import builtins
-import inspect
 from collections import defaultdict
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
 from functools import partial
-from types import SimpleNamespace
-from typing import (
-    Any,
-    Generic,
-    ParamSpec,
-    Protocol,
-    TypeVar,
-    cast,
-    get_type_hints,
-    is_typeddict,
-    overload,
-)
-
-import pydantic
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, cast, overload
 
 from approvals.gates.terms import Call
-from workflows.errors import InvalidInput
+from workflows.errors import InvalidInput, Unretainable
+from workflows.inputs.annotations import Annotation, Misfit
 from workflows.primitives.attempts import check_retries
 from workflows.primitives.calls.guarded import guarded_call
 from workflows.primitives.calls.protocol import GuardedCall
 from workflows.primitives.steps import Implementation
 from workflows.runtime.registry import require_no_generator
+from workflows.schemas.validation import summarize
 from workflows.validation.durations import Duration, to_timeout
 from workflows.validation.names import check_name
-from workflows.validation.values import Json, encode, error_text, pointer
+from workflows.validation.values import Json, error_text, validate_for_storage
 
+from .arguments import Arguments, Signature
 from .native_guard import NativeGuard
 
 P = ParamSpec("P")
@@ -41,9 +28,11 @@ R = TypeVar("R")
 _defined: dict[str, dict[tuple[str, str], Callable[..., Any]]] = defaultdict(dict)
 
 
-@dataclass(frozen=True)
 class Answered:
-    field: str | None
+    """No dataclass, so that one inside another argument is refused and not stored."""
+
+    def __init__(self, field: str | None) -> None:
+        self.field = field
 
 
 def answered(field: str | None = None) -> Any:
@@ -65,16 +54,17 @@ class Connector(Generic[P, R]):
         self.idempotent, self.retries, self.timeout = idempotent, retries, timeout
         # No `__wrapped__`: tools that unwrap decorators would call the body past its guard.
         self.__name__, self.__doc__ = function.__name__, function.__doc__
-        self.__signature__ = inspect.signature(function)
+        self._signature, self._returns = Signature(name, function), Annotation(function)
+        self.__signature__ = self._signature.declared
         self.implementation = Implementation(function)
-        self._guard = NativeGuard(self._bind_answer, idempotent)
         _defined[name][function.__module__, function.__qualname__] = function
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        body = partial(self.implementation.function, *args, **kwargs)
-        options = self.idempotent, self.retries, self.timeout
-        call = GuardedCall(self._guard, self.name, self._bind(args, kwargs), body, *options)
-        result: R = guarded_call(call)
+        arguments = Arguments(self._signature, args, kwargs)
+        guard = NativeGuard(self._signature, arguments, self.idempotent)
+        body = partial(arguments.apply, self.implementation.function)
+        options = self._returns, self.idempotent, self.retries, self.timeout
+        result: R = guarded_call(GuardedCall(guard, self.name, arguments.given, body, *options))
         return result
 
     def call(self, /, *args: Any, **kwargs: Any) -> Call:
@@ -86,7 +76,8 @@ class Connector(Generic[P, R]):
             and args[0].field is None
         ):
             return Call(self.name, {}, True)
-        bound = self._bind(args, kwargs)
+        arguments = Arguments(self._signature, args, kwargs)
+        bound = arguments.given
         supplied = {
             name: value.field for name, value in bound.items() if isinstance(value, Answered)
         }
@@ -94,30 +85,13 @@ class Connector(Generic[P, R]):
         if fields != supplied:
             raise TypeError("answered() with no field must be the only argument.")
         fixed = {name: value for name, value in bound.items() if name not in fields}
+        for name in fixed:
+            arguments.check(name)  # Before anyone is asked to approve a call that cannot be made.
         return Call(self.name, fixed, fields or False)
 
     def as_terms(self) -> str:
         """Listed by itself in `connectors`, a connector stands for its name."""
         return self.name
-
-    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """Arguments by name with defaults applied, so that equal calls read the same."""
-        bound = self.__signature__.bind(*args, **kwargs)
-        bound.apply_defaults()
-        arguments = dict(bound.arguments)
-        for name, parameter in self.__signature__.parameters.items():
-            if parameter.kind is parameter.VAR_KEYWORD:
-                extra = arguments.pop(name)
-                if clash := extra.keys() & arguments.keys():
-                    raise TypeError(f"{self.name} was given two arguments named {min(clash)}.")
-                arguments |= extra
-        return arguments
-
-    def _bind_answer(self, answer: dict[str, Any]) -> dict[str, Any] | None:
-        try:
-            return self._bind((), answer)
-        except TypeError:
-            return None
 
 
 class _Decorator(Protocol):
@@ -155,47 +129,36 @@ def connector(
     )
 
 
-def check_result(name: str, result: Json, *, near: str) -> None:
-    """Refuse what the connector's annotation says that it could not have returned.
+def check_result(name: str, result: Json, *, near: str) -> Json:
+    """An operator's result as it is stored, unless the connector could not have returned it.
 
     Of several connectors with this name, those in the module `near` are meant.
     """
     known = _defined.get(name, {})
     functions = [f for (module, _), f in known.items() if module == near] or [*known.values()]
-    misfits = [_misfit(function, result) for function in functions]
-    if misfits and all(misfits):
-        raise InvalidInput(f"The workflow gets this result in place of {name}'s. {misfits[0]}")
+    refusals = []
+    for function in functions:
+        try:
+            return _as_returned(function, result)
+        except Unretainable as refusal:
+            refusals.append(refusal)
+    if refusals:
+        raise InvalidInput(f"The workflow gets this result in place of {name}'s. {refusals[0]}")
+    return result
 
 
-def _misfit(function: Callable[..., Any], result: Json) -> str:
-    written = inspect.signature(function).return_annotation
-    if written is inspect.Signature.empty:
-        return ""
-    shown = written if isinstance(written, str) else inspect.formatannotation(written)
-    wanted, blank = f"{function.__name__} returns {shown}", result is None
+def _as_returned(function: Callable[..., Any], result: Json) -> Json:
+    returns = Annotation(function)
+    wanted = f"{function.__name__} returns {returns.shown}"
+    # Of a type that only a type checker can read, only whether it may be None is known.
+    may_be_blank = "None" in returns.shown or "Optional" in returns.shown
+    if not returns.is_usable and (result is not None or may_be_blank):
+        return result
     try:
-        _adapter(function, written).validate_json(encode(result), strict=True)
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        where = f"{pointer(first['loc'])}: " if first["loc"] else ""
-        if not blank:
-            return error_text(f"It does not fit: {wanted}. {where}{first['msg']}.")
-    except (NameError, pydantic.PydanticUserError):  # A type that only a type checker can read.
-        if not blank or "None" in shown or "Optional" in shown:
-            return ""
-    else:
-        return ""
-    return f"It cannot be blank: {wanted}."
-
-
-def _adapter(function: Callable[..., Any], written: object) -> pydantic.TypeAdapter[Any]:
-    alone = SimpleNamespace(__annotations__={"return": written})
-    names = vars(inspect.getmodule(function) or builtins)
-    expected = get_type_hints(alone, names, include_extras=True)["return"]
-    if is_typeddict(expected):  # Pydantic does not take Python 3.11's own.
-        fields: dict[str, Any] = {
-            key: (hint, ... if key in expected.__required_keys__ else None)
-            for key, hint in get_type_hints(expected).items()
-        }
-        expected = pydantic.create_model(expected.__name__, **fields)
-    return pydantic.TypeAdapter(expected)
+        returns.read(result, "It")
+    except Misfit as misfit:
+        if result is None:
+            raise Unretainable(f"It cannot be blank: {wanted}.") from None
+        summary = summarize(misfit.problems, most=1).removesuffix(".")
+        raise Unretainable(error_text(f"It does not fit: {wanted}. {summary}.")) from None
+    return validate_for_storage(returns.write(result, "The result"), "The result")

@@ -1,23 +1,33 @@
-"""What a connector answers when the engine asks about its calls."""
+"""What a connector answers when the engine asks about one of its calls."""
 
 from dataclasses import dataclass
 
 from workflows.store.locking import RunChange
+from workflows.validation.values import Json
 
 from . import contradictions
-from .spending import Arguments, Bind, GrantRequest, RetryRequest, spent_under
+from .arguments import Arguments, Signature
+from .spending import GrantRequest, RetryRequest, spent_under
 
 
 @dataclass
 class NativeGuard:
-    bind: Bind
+    signature: Signature
+    arguments: Arguments
     idempotent: bool
 
-    def request_grant(self, suspension_id: str, name: str, arguments: Arguments) -> GrantRequest:
-        return GrantRequest(suspension_id, name, arguments, self.bind, "", self.idempotent)
+    def write_arguments(self) -> dict[str, Json]:
+        return self.arguments.write()
 
-    def request_retry(self, key: str) -> RetryRequest:
-        return RetryRequest(key)
+    def request_grant(
+        self, suspension_id: str, name: str, arguments: dict[str, Json]
+    ) -> GrantRequest:
+        bind, equal = self.signature.from_answer, self.arguments.equal
+        options = self.idempotent, equal if self.arguments.typed else None
+        return GrantRequest(suspension_id, name, arguments, bind, "", *options)
+
+    def request_retry(self, key: str, arguments: dict[str, Json]) -> RetryRequest:
+        return RetryRequest(key, arguments)
 
     def allow_retry(self, change: RunChange, key: str) -> None:
         spent_under(change.run, key).update(retryable=True)

@@ -106,7 +106,8 @@ def settle(
             raise RunConflict(call.why_not_failed)
         if call.event and done and not run.is_final:
             code = registry.find(run.workflow.name, run.version)
-            check_result(call.connector, result, near=code.function.__module__ if code else "")
+            near = code.function.__module__ if code else ""
+            result = check_result(call.connector, result, near=near)
         # Overlapping branches may have been held at one grant.
         if (grant := call.grant) and not grant.spent_at:
             used = digest(call.arguments) if call.event else grant.digest

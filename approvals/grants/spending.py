@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from approvals import queries
 from approvals.audit import trail
@@ -69,8 +69,8 @@ class RetryRequest:
 
     reads: tuple[Prefetch, ...] = ()
 
-    def __init__(self, key: str) -> None:
-        self.key = key
+    def __init__(self, key: str, arguments: Arguments) -> None:
+        self.key, self.arguments = key, arguments
 
     def spend(self, change: RunChange, key: str) -> str:
         grant = spent_under(change.run, self.key).get()
@@ -78,7 +78,10 @@ class RetryRequest:
 
 
 class GrantRequest:
-    """One call that wants a grant from one suspension."""
+    """One call that wants a grant from one suspension.
+
+    A call with typed arguments says which others are `equal` to its own, and takes on the grant's.
+    """
 
     def __init__(
         self,
@@ -88,8 +91,9 @@ class GrantRequest:
         bind: Bind,
         actor: str,
         idempotent: bool = False,
+        equal: Callable[[Arguments], bool] | None = None,
     ) -> None:
-        self.idempotent = idempotent
+        self.arguments, self.idempotent, self._equal = arguments, idempotent, equal
         self.name, self.digest, self.bind, self.actor = name, digest(arguments), bind, actor
         self._approval, self._wait = queries.approval_of(suspension_id), suspension(suspension_id)
         self._best = queries.usable_grant(suspension_id, name, self.digest, whole=True)
@@ -123,10 +127,26 @@ class GrantRequest:
         is_for_the_answer = grant and grant.from_whole_answer and not grant.digest
         if grant and is_for_the_answer and not _fits(grant, self.digest, self.bind):
             grant = queries.usable_grant(wait.pk, self.name, self.digest, whole=False).get()
+        is_open = grant and grant.arguments is None and not grant.retryable
+        if grant is None or is_open:
+            grant = self._adopt_equal(approval) or grant
         if grant is None:
             raise self._denial(_why_none(approval, self.name))
         self._hold_if_it_may_repeat(change.run, grant, key)
         return spend(change, approval, grant, self.digest, key, actor=self.actor)
+
+    def _adopt_equal(self, approval: Approval) -> Grant | None:
+        """A grant for the same values in another spelling, which becomes this call's."""
+        if not self._equal:
+            return None
+        usable = approval.grants.filter(Q(spent_at=None) | Q(retryable=True), connector=self.name)
+        for grant in usable.order_by("-retryable", "entry"):
+            for allowed in _allowed(grant, self.bind):
+                if self._equal(allowed) and grant.digest in ("", used := digest(allowed)):
+                    self.arguments, self.digest = allowed, used
+                    self._repeats = queries.contradicted_grants(self.name, used)
+                    return grant
+        return None
 
     def _hold_if_it_may_repeat(self, run: Run, grant: Grant, key: str) -> None:
         if (repeats := self._repeats.get()) and not grant.retryable:
@@ -151,10 +171,17 @@ class GrantRequest:
 
 def _fits(grant: Grant, used: str, bind: Bind) -> bool:
     """Whether the arguments `used` are the whole answer."""
-    # The decision may have put `approved` in the answer, and that need not be an argument.
-    without_flag = {k: v for k, v in grant.arguments.items() if (k, v) != ("approved", True)}
-    bound = (bind(grant.arguments), bind(without_flag))
-    return any(arguments is not None and digest(arguments) == used for arguments in bound)
+    return any(digest(arguments) == used for arguments in _allowed(grant, bind))
+
+
+def _allowed(grant: Grant, bind: Bind) -> list[Arguments]:
+    """The arguments that a grant names. One for any arguments names none."""
+    found = [grant.arguments]
+    if grant.from_whole_answer:
+        # The decision may have put `approved` in the answer, and that need not be an argument.
+        without_flag = {k: v for k, v in grant.arguments.items() if (k, v) != ("approved", True)}
+        found = [bind(grant.arguments), bind(without_flag)]
+    return [arguments for arguments in found if arguments is not None]
 
 
 def _why_none(approval: Approval, name: str) -> str:

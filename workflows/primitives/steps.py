@@ -10,10 +10,11 @@ from typing import Any, ParamSpec, Protocol, TypeVar, overload
 from django.utils import timezone
 
 from workflows.errors import ResultRefused
+from workflows.inputs.annotations import Annotation
 from workflows.models import Event
 from workflows.replay.fingerprints import Fingerprint
 from workflows.replay.step_identity import Globals, StepIdentity
-from workflows.runtime import scopes
+from workflows.runtime import results, scopes
 from workflows.runtime.bodies import invocation, outcomes
 from workflows.runtime.branch import Branch
 from workflows.runtime.current import StepContext, current_branch, require_plain_call
@@ -64,7 +65,7 @@ def step(
     retries: int = 0,
     timeout: Duration | None = None,
 ) -> Any:
-    """Make a function, plain or async, a step: it runs at least once, and its JSON result is kept.
+    """Make a function, plain or async, a step: it runs at least once, and its result is kept.
 
     Replay knows it by `name`, or else by its module and qualified name. Retries wait 1, 2, 4...
     seconds on a timer. An attempt that outlasts `timeout` fails. Outside a workflow, or inside
@@ -84,12 +85,13 @@ def step(
     def durable(*args: Any, **kwargs: Any) -> Any:
         body = implementation.function
         if isinstance(branch := scopes.executing(), Branch):
-            call = _Call(identity, body, args, kwargs, sys._getframe(1).f_globals, seconds)
+            caller = sys._getframe(1).f_globals
+            call = _Call(identity, body, returns, args, kwargs, caller, seconds)
             return _run_step(branch, call, retries)
         require_plain_call(f"The step {identity.name}")
         return body(*args, **kwargs)
 
-    identity = StepIdentity(function, name, durable)
+    identity, returns = StepIdentity(function, name, durable), Annotation(function)
     implementation = vars(durable)["implementation"] = Implementation(function)
     return durable
 
@@ -98,13 +100,14 @@ def step(
 class _Call:
     identity: StepIdentity
     function: Callable[..., Any]
+    returns: Annotation
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     caller: Globals
     timeout: float | None
 
 
-def _run_step(branch: Branch, call: _Call, retries: int) -> Json:
+def _run_step(branch: Branch, call: _Call, retries: int) -> Any:
     arguments = Fingerprint(branch.context.derive, (call.args, call.kwargs))
 
     def attempt(first: str, position: str, backoff: int | None) -> dict[str, Json]:
@@ -119,7 +122,7 @@ def _run_step(branch: Branch, call: _Call, retries: int) -> Json:
 
     position, data = attempts.until_final(branch, retries, attempt)
     if "result" in data:
-        return data["result"]
+        return results.read_result(branch, position, call.returns, data)
     branch.retry_from = [position]
     if "withheld" in data:
         raise ResultRefused(data["name"], "Unretainable", data["withheld"])
@@ -153,7 +156,8 @@ def _attempt(
     invocation.stop_if_shutting_down(branch)
     context.flush()
     key = partial(context.derive, "idempotency", first)
-    step_context = StepContext(branch, key, View(context.run.workspace_version, branch.prefix))
+    view = View(context.run.workspace_version, branch.prefix)
+    step_context = StepContext(branch, key, view, returns=call.returns)
     before = identity.state(call.args) if identity.has_bindings else None
     body = partial(call.function, *call.args, **call.kwargs)
     outcome = invocation.invoke(step_context, identity.name, body, call.timeout)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from workflows.errors import NotInWorkflow
+from workflows.inputs.annotations import Annotation
 from workflows.store.branch_files import View
 
 from . import scopes
@@ -29,6 +30,7 @@ class StepContext:
     timed_out: bool = False
     # It returned with a database transaction open, so some of its work may have been undone.
     rolled_back: bool = False
+    returns: Annotation | None = None
 
 
 def current_branch(call: str) -> Branch:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from workflows.errors import InvalidInput, UnknownWorkflow
 from workflows.inputs.annotations import Annotation
+from workflows.inputs.encoding import to_json
 from workflows.inputs.parameters import Parameters
 from workflows.models import Workflow
 from workflows.store import queries
@@ -32,9 +33,11 @@ class Definition:
     def _returns(self) -> Annotation:
         return Annotation(self.function)
 
-    def write_result(self, value: object) -> Json:
+    def write_result(self, value: object, *, converts_plain: bool = True) -> Json:
         """As it will be stored, or `Unretainable`."""
         what = "The workflow's result"
+        if not converts_plain and to_json(value, what) is value:
+            return validate_for_storage(value, what)
         return validate_for_storage(self._returns.write(value, what), what)
 
     def read_result(self, stored: Json) -> Any:

@@ -3,6 +3,7 @@
 Workflow code only gets what is read from the stored JSON, so that replay gives it the same.
 """
 
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from workflows.errors import Unretainable
@@ -31,7 +32,10 @@ def outcome(branch: Branch, returns: Annotation | None, name: str, result: objec
             return {"result": validate_for_storage(result, what)}
         return {"result": validate_for_storage(returns.write(result, what), what), "typed": True}
     except Unretainable as refusal:
-        return {"withheld": str(refusal)}
+        withheld = {"withheld": str(refusal)}
+    with suppress(Unretainable):  # It only does not fit, and may hold a payment's reference.
+        withheld["returned"] = validate_for_storage(to_json(result, what), what)
+    return withheld
 
 
 def read_result(branch: Branch, position: str, returns: Annotation, data: dict[str, Json]) -> Any:

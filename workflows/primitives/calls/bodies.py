@@ -79,7 +79,8 @@ class CallBody:
         assert branch.last_gate
         self._key = key
         step = self._step = StepContext(branch, lambda: key, branch.last_gate.shown, is_call=True)
-        outcome = invocation.invoke(step, call.name, call.function, call.timeout, self._ended_late)
+        step.returns, function = call.returns, partial(call.function, start["arguments"])
+        outcome = invocation.invoke(step, call.name, function, call.timeout, self._ended_late)
 
         if not call.idempotent and (step.timed_out or self._is_unknown()):
             error = outcome["error"]

@@ -7,12 +7,12 @@ from workflows.errors import CallHeld, GrantDenied, NotInWorkflow, Unretainable
 from workflows.models import Event, Run
 from workflows.primitives import attempts
 from workflows.replay.fingerprints import Fingerprint
-from workflows.runtime import scopes
+from workflows.runtime import results, scopes
 from workflows.runtime.bodies import invocation, outcomes
 from workflows.runtime.branch import Branch
 from workflows.runtime.current import StepContext, current_branch
 from workflows.runtime.interrupts import Stall
-from workflows.validation.values import Json, validate_for_storage
+from workflows.validation.values import Json
 
 from .bodies import CallBody, stall_unknown
 from .protocol import GrantRequest, GuardedCall
@@ -32,7 +32,7 @@ def guarded_call(call: GuardedCall) -> Json:
         if not entries:
             _stay_held(branch, position, call.name)
             with CallBody(call, branch, position, backoff) as body:
-                start = _start(body, fingerprint, start.get("idempotencyKey"))
+                start = _start(body, fingerprint, start)
                 return start if "reason" in start else body.run(start)
         start = entries[0].data()
         if start["name"] != call.name:
@@ -53,7 +53,7 @@ def guarded_call(call: GuardedCall) -> Json:
         may_repeat = call.idempotent and start["idempotent"] and "settledBy" not in end
         branch.retry_from = [position] if may_repeat else None
         raise invocation.step_failure(end)
-    return end.get("result")
+    return results.read_result(branch, position, call.returns, end) if "result" in end else None
 
 
 def _calling_branch(name: str) -> Branch:
@@ -77,7 +77,7 @@ def _stay_held(branch: Branch, position: str, name: str) -> None:
         branch.context.interrupt(Stall(Run.Cause.REPEAT_HELD, why, position))
 
 
-def _start(body: CallBody, fingerprint: Fingerprint, failed_key: str | None) -> dict[str, Json]:
+def _start(body: CallBody, fingerprint: Fingerprint, failed: dict[str, Json]) -> dict[str, Json]:
     """Commit either the spent grant or the denial, and return what was journaled."""
     call, branch, position, context = body.call, body.branch, body.position, body.branch.context
     invocation.stop_if_shutting_down(branch)
@@ -85,7 +85,7 @@ def _start(body: CallBody, fingerprint: Fingerprint, failed_key: str | None) -> 
     request = held = None
     with context.abort_on_error(uses_database=False):
         try:
-            request = _request(call, branch, start, failed_key)
+            request = _request(call, branch, start, failed)
         except (GrantDenied, Unretainable) as denial:
             start["reason"] = str(denial)
 
@@ -99,6 +99,7 @@ def _start(body: CallBody, fingerprint: Fingerprint, failed_key: str | None) -> 
             except CallHeld as hold:
                 held = Stall(hold.cause, str(hold), position)
                 start = hold.detail | start | {"idempotencyKey": key, "grant": hold.grant}
+            start["arguments"] = request.arguments
         if held:
             change.record(Type.CALL_HELD, start, position, branch.step_path)
         elif "reason" in start:
@@ -112,19 +113,19 @@ def _start(body: CallBody, fingerprint: Fingerprint, failed_key: str | None) -> 
 
 
 def _request(
-    call: GuardedCall, branch: Branch, start: dict[str, Json], failed_key: str | None
+    call: GuardedCall, branch: Branch, start: dict[str, Json], failed: dict[str, Json]
 ) -> GrantRequest:
-    """`failed_key` is the key of the attempt before this one, if there was one."""
+    """`failed` is how the attempt before this one began, if there was one."""
     name = call.name
-    start["arguments"] = validate_for_storage(call.arguments, f"An argument of {name}")
+    start["arguments"] = call.guard.write_arguments()
     if not branch.last_gate:
         raise GrantDenied(f"{name} has no grant: no gate was approved on this branch.")
     start["suspensionId"] = branch.last_gate.suspension_id
-    if not failed_key:
+    if not failed.get("idempotencyKey"):
         return call.guard.request_grant(start["suspensionId"], name, start["arguments"])
     if not call.idempotent:
         raise GrantDenied(f"{name} is no longer idempotent, so it cannot be called again.")
-    return call.guard.request_retry(failed_key)
+    return call.guard.request_retry(failed["idempotencyKey"], failed["arguments"])
 
 
 def _start_again(body: CallBody, start: dict[str, Json]) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from workflows.inputs.annotations import Annotation
 from workflows.store.locking import Prefetch, RunChange
 from workflows.validation.values import Json
 
@@ -12,6 +13,8 @@ class GrantRequest(Protocol):
     """One call's request for a grant. Its `reads` are loaded with the run's lock."""
 
     reads: tuple[Prefetch, ...]
+    # After `spend`, as the grant spells them.
+    arguments: dict[str, Json]
 
     def spend(self, change: RunChange, key: str) -> str:
         """Use up a grant and return the idempotency key. Raises `GrantDenied` or `CallHeld`."""
@@ -20,11 +23,14 @@ class GrantRequest(Protocol):
 class Guard(Protocol):
     """Each `key` is the idempotency key of a call that has spent its grant."""
 
+    def write_arguments(self) -> dict[str, Json]:
+        """The call's arguments as they are stored. Raises `Unretainable`."""
+
     def request_grant(
         self, suspension_id: str, name: str, arguments: dict[str, Json]
     ) -> GrantRequest: ...
 
-    def request_retry(self, key: str) -> GrantRequest:
+    def request_retry(self, key: str, arguments: dict[str, Json]) -> GrantRequest:
         """For another attempt at an idempotent call, under the same grant."""
 
     def allow_retry(self, change: RunChange, key: str) -> None:
@@ -42,7 +48,8 @@ class GuardedCall:
     guard: Guard
     name: str
     arguments: dict[str, Any]
-    function: Callable[[], Any]
+    function: Callable[[dict[str, Json]], Any]  # It takes the arguments that were granted.
+    returns: Annotation
     idempotent: bool
     retries: int
     timeout: float | None

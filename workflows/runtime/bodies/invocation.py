@@ -14,16 +14,16 @@ from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db.transaction import TransactionManagementError
 
 from workflows.connections.separation import discard_own
-from workflows.errors import StepFailed, Unretainable
-from workflows.runtime import scopes, shutdown
+from workflows.errors import StepFailed
+from workflows.runtime import results, scopes, shutdown
 from workflows.runtime.branch import Branch
 from workflows.runtime.current import StepContext, current_step
 from workflows.runtime.interrupts import ShuttingDown
-from workflows.validation.values import Json, error_text, validate_for_storage
+from workflows.validation.values import Json, error_text
 
 from . import event_loop, under_way
 
-# It has one key: `result`, `error`, or `withheld` with the reason.
+# It has `result`, `error`, or `withheld` with the reason.
 Outcome = dict[str, Json]
 
 
@@ -123,10 +123,7 @@ def _run(step_context: StepContext, name: str, function: Callable[[], Any]) -> O
             return {"error": describe_error(error)}
         finally:
             step_context.ended = True
-    try:
-        return {"result": validate_for_storage(result, f"The result of {name}")}
-    except Unretainable as refusal:
-        return {"withheld": str(refusal)}
+    return results.outcome(step_context.branch, step_context.returns, name, result)
 
 
 async def _await(step_context: StepContext, awaitable: Awaitable[Any]) -> Any:

@@ -31,6 +31,7 @@ from .defaults import complete
 from .encoding import fields_of, to_json
 
 _NONE = inspect.Signature.empty
+_USUAL = (_NONE, None, str, int, float, bool, dict, list)  # Known to be plain without compiling.
 
 
 class Misfit(Unretainable):
@@ -92,7 +93,7 @@ class Annotation:
 
     @cached_property
     def is_typed(self) -> bool:
-        if self.written is _NONE:
+        if self.written in _USUAL:
             return False
         return not isinstance(self._compiled, str) and self._compiled.is_typed
 

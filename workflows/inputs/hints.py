@@ -2,14 +2,16 @@
 
 import inspect
 import typing
-from collections import abc
+from collections import ChainMap, abc
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import cached_property, lru_cache, partial
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get_type_hints
+from uuid import UUID
 
 import pydantic
 import typing_extensions
@@ -23,6 +25,21 @@ _TYPED = frozenset(
     {"decimal", "date", "time", "datetime", "timedelta", "uuid", "enum"}
     | {"set", "frozenset", "dataclass", "model"}
 )
+# Linters move these imports under `if TYPE_CHECKING`, where annotations cannot find them.
+_STANDARD_NAMES: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        Decimal,
+        UUID,
+        date,
+        datetime,
+        time,
+        timedelta,
+        abc.Iterable,
+        abc.Mapping,
+        abc.Sequence,
+    )
+}
 
 
 class SchemaGenerator(GenerateJsonSchema):
@@ -69,11 +86,16 @@ def resolved(written: Any, function: Callable[..., Any]) -> Any:
     while isinstance(function, partial):
         function = inspect.unwrap(function.func)
     code = function if inspect.isroutine(function) else type(function).__call__
-    names = {}
-    with suppress(TypeError, ValueError):  # It is no Python function, or a variable is not set yet.
-        names = dict(inspect.getclosurevars(code).nonlocals)
+    module = getattr(code, "__globals__", {})
+    names = ChainMap(dict(_captured(code)), module, _STANDARD_NAMES)
     alone = SimpleNamespace(__annotations__={"it": written})
-    return get_type_hints(alone, getattr(code, "__globals__", {}), names, include_extras=True)["it"]
+    return get_type_hints(alone, module, names, include_extras=True)["it"]
+
+
+def _captured(function: Any) -> Iterator[tuple[str, Any]]:
+    for number, cell in enumerate(getattr(function, "__closure__", None) or ()):
+        with suppress(ValueError):  # Not assigned yet.
+            yield function.__code__.co_freevars[number], cell.cell_contents
 
 
 def _rewritten(hint: Any, within: tuple[Any, ...] = ()) -> Any:

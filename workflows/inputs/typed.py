@@ -83,12 +83,11 @@ def conform(model: str, schema: Json, answer: Json) -> Json:
 
     Raises `InvalidAnswer` if the class refuses it. Otherwise it returns the answer as the workflow
     will have it, converted and with its defaults, so that grants and replay agree with that.
-    A class that this process lacks, or that has changed since, has no say.
+    A class that this process lacks has no say.
     """
-    shape = Shape(_find(model))
+    if not model or not (shape := Shape(_find(model))).is_type:
+        return answer
     try:
-        if not shape.is_type or not values.is_same(shape.schema, schema):
-            return answer
         instance = shape.read(answer, "The answer")
         written = to_json(instance, "The answer")
     except Misfit as misfit:

@@ -250,6 +250,13 @@ def test_a_quoted_annotation_is_found_in_a_closure_and_behind_a_partial():
     assert Annotation(partial(load, 1)).read({"amount": "1"}, "It") == Local(Decimal(1))
 
 
+def test_standard_types_may_be_imported_only_for_type_checkers():
+    module = {}
+    exec("def load() -> 'Mapping[UUID, Decimal]': ...", module)
+    read = Annotation(module["load"]).read({str(UUID(int=7)): "1.50"}, "It")
+    assert read == {UUID(int=7): Decimal("1.50")}
+
+
 @dataclass
 class Paid:
     reference: str
@@ -320,11 +327,10 @@ def test_two_decimal_places_take_every_amount_in_cents(amount):
     assert Shape(Payment).problems({"amount": amount}) == []
 
 
-def test_a_class_has_its_say_only_if_it_is_found_unchanged():
+def test_a_class_has_its_say_only_if_it_is_found():
     shape, answer = Shape(Payment), {"amount": 1, "iban": "FR76"}
     with pytest.raises(InvalidAnswer, match=r"iban: We pay only within Germany\.$"):
         conform(shape.model, shape.schema, answer)
-    assert conform(shape.model, shape.schema | {"title": "Other"}, answer) == answer
     assert conform("not.imported:Payment", shape.schema, answer) == answer
     assert Shape(Cents).model == ""
 

@@ -31,7 +31,13 @@ SPECTACULAR_SETTINGS = {
         "Send `Authorization: Bearer TOKEN`. Every error is an RFC 9457 problem with a `code`, "
         "and what you may not view is a 404."
     ),
-    "TAGS": [{"name": name} for name in ("Runs", "Approvals", "Decisions", "Outside engines")],
+    "TAGS": [
+        {"name": name}
+        for name in (
+            *("Runs", "Approvals", "Decisions", "Questions", "Callbacks"),
+            *("Outside engines", "Accounts"),
+        )
+    ],
     "SORT_OPERATIONS": False,
     "SORT_OPERATION_PARAMETERS": False,
     "ENUM_GENERATE_CHOICE_DESCRIPTION": False,

@@ -10,18 +10,11 @@ from urllib.parse import unquote
 
 from django.http import HttpRequest
 
-_END = "/-"
+from workflows.validation.names import RUN_ID_END, in_path
+
 _WITH_ESCAPED_SLASH = re.compile(
     r"((?:/api/v1)?/workflows/[^/]+/runs/)([^/]*%2[Ff][^/]*)(?:/-)?(/.*)?"
 )
-
-
-def in_path(run_id: str) -> str:
-    """A `~` guards each part that a browser or proxy would drop. Not yet percent-encoded."""
-    if "/" not in run_id:
-        return run_id
-    parts = (f"~{p}" if p in ("", ".", "..") or p[0] == "~" else p for p in run_id.split("/"))
-    return "/".join(parts) + _END
 
 
 class Converter:
@@ -30,9 +23,11 @@ class Converter:
     regex = "[^/](?:.*[^/])?"
 
     def to_python(self, value: str) -> str:
-        if not value.endswith(_END):
+        if not value.endswith(RUN_ID_END):
             return value
-        return "/".join(part.removeprefix("~") for part in value.removesuffix(_END).split("/"))
+        return "/".join(
+            part.removeprefix("~") for part in value.removesuffix(RUN_ID_END).split("/")
+        )
 
     def to_url(self, value: str) -> str:
         return in_path(value)

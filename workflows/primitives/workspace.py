@@ -2,6 +2,8 @@
 
 import os
 
+from workflows.charsets import decode
+from workflows.csv_files import Table
 from workflows.inputs.uploads import File
 from workflows.runtime.bodies import event_loop
 from workflows.runtime.current import current_step
@@ -37,3 +39,10 @@ def read(path: str | os.PathLike[str] | File) -> str | bytes:
 
     content: str | bytes = event_loop.off_the_loop(load)
     return content
+
+
+def read_csv(path: str | os.PathLike[str] | File) -> list[list[str]]:
+    """The rows that a reviewer is shown, with every cell as text. Empty rows are left out."""
+    content = read(path)
+    table = Table(decode(content.encode() if isinstance(content, str) else content).text)
+    return [row for _, row in table.rows()]

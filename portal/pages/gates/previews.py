@@ -14,7 +14,10 @@ from workflows.models import WorkspaceFile
 _START = (300, 18_000)
 _END = (100, 6_000)
 _DIFFS = {".diff", ".patch"}
-_TEXTS = _DIFFS | {".csv", ".json", ".log", ".md", ".sql", ".tf", ".toml", ".txt", ".yaml", ".yml"}
+_TABLES = {".csv", ".tsv"}
+_TEXTS = (
+    _DIFFS | _TABLES | {".json", ".log", ".md", ".sql", ".tf", ".toml", ".txt", ".yaml", ".yml"}
+)
 _LINE_KINDS = {"+": "added", "-": "removed", "@": "hunk"}
 
 
@@ -55,6 +58,10 @@ def preview(path: str, text: str) -> Preview:
         return Preview(html(text))
     left_out = text[len(start) : len(text) - len(end)].strip("\n")
     return Preview(html(start), html(end), left_out.count("\n") + 1)
+
+
+def is_table(path: str) -> bool:
+    return _suffix(path) in _TABLES
 
 
 def _suffix(path: str) -> str:

@@ -132,7 +132,7 @@ def test_no_escape_code_hides_text(world, text, shown):
 
 
 def test_a_file_that_is_not_text_is_only_a_download(world):
-    tab, read = seen(world, b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "chart.png")
+    tab, read = seen(world, b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "chart.bin")
     assert "not text" in tab.text and "IHDR" not in tab.html + read
 
 

@@ -9,6 +9,7 @@ RUN pip install -r requirements.txt
 COPY pyproject.toml README.md LICENSE ./
 COPY approvals approvals
 COPY portal portal
+COPY pytest_countersign pytest_countersign
 COPY templates templates
 COPY workflows workflows
 RUN pip install --no-deps .

@@ -1,0 +1,248 @@
+"""A test's view of a run, a gate and a question. Each reads the database afresh."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from approvals import models as approvals
+from approvals import questions, runs
+from approvals.gates import decisions
+from workflows import models
+from workflows.inputs.typed import to_json
+from workflows.runtime import registry
+from workflows.store import files
+from workflows.store.branch_files import View
+from workflows.validation.values import Json
+
+from . import reports
+from .people import People
+
+Row = TypeVar("Row", approvals.Approval, approvals.Question)
+
+
+@dataclass(repr=False)
+class _Handle:
+    _pk: Any
+    _people: People = field(compare=False)
+    _work: Callable[[], None] = field(compare=False)
+
+
+class Run(_Handle):
+    @property
+    def _row(self) -> models.Run:
+        return models.Run.objects.select_related("workflow").get(pk=self._pk)
+
+    @property
+    def id(self) -> str:
+        return self._row.run_id
+
+    @property
+    def status(self) -> str:
+        return self._row.status
+
+    @property
+    def error(self) -> str:
+        """Why it failed, stalled, expired or was rejected."""
+        return self._row.error
+
+    @property
+    def result(self) -> Any:
+        """As the workflow's return annotation says, or None unless it has completed."""
+        row = self._row
+        if row.status != models.Run.Status.COMPLETED:
+            return None
+        definition = registry.find(row.workflow.name, row.version)
+        return definition.read_result(row.result) if definition else row.result
+
+    @property
+    def children(self) -> list["Run"]:
+        """In the order in which they started."""
+        started = models.Run.objects.filter(parent=self._pk).order_by("pk")
+        return [Run(pk, self._people, self._work) for pk in started.values_list("pk", flat=True)]
+
+    def gates(self) -> list["Gate"]:
+        """Those that are open, its descendants' too."""
+        return [Gate(row.pk, self._people, self._work) for row in self._open(approvals.Approval)]
+
+    def gate(self, which: str | None = None) -> "Gate":
+        """The only open one, or the one with this branch's name or these words in its title."""
+        __tracebackhide__ = True
+        found = self._only("gate", self._open(approvals.Approval), which)
+        return Gate(found.pk, self._people, self._work)
+
+    def questions(self) -> list["Question"]:
+        rows = self._open(approvals.Question)
+        return [Question(row.pk, self._people, self._work) for row in rows]
+
+    def question(self, which: str | None = None) -> "Question":
+        __tracebackhide__ = True
+        found = self._only("question", self._open(approvals.Question), which)
+        return Question(found.pk, self._people, self._work)
+
+    def callback(
+        self, name: str, data: Any = None, *, key: str = "", by: str | None = None
+    ) -> None:
+        """Send it as another system would, or `by` a person. An early one is kept."""
+        __tracebackhide__ = True
+        row = self._row
+        sender = self._people.acting(by or "other-system", row.workflow, service=not by)
+        runs.send_callback(row, name, to_json(data, "The data"), actor=sender, key=key)
+        self._work()
+
+    def cancel(self) -> None:
+        self._operate(runs.cancel_run)
+
+    def retry(self) -> None:
+        """An operator's Retry, for a run that failed at a step or an idempotent call."""
+        self._operate(runs.retry_run)
+
+    def resume(self) -> None:
+        """An operator's Resume, which replays the whole run against the code as it is now."""
+        self._operate(runs.resume_run)
+
+    def read(self, path: str) -> str | bytes:
+        """A file of its workspace."""
+        __tracebackhide__ = True
+        latest = View(self._row.workspace_version, None)
+        if file := files.as_of(self._pk, files.validate_path(path), latest):
+            return files.read(file)
+        raise FileNotFoundError(f"The workspace has no file {path}.")
+
+    def _operate(self, action: Callable[..., object]) -> None:
+        __tracebackhide__ = True
+        action(self._row, actor=self._people.acting("operator", self._row.workflow))
+        self._work()
+
+    def _open(self, model: type[Row]) -> list[Row]:
+        family, generation = [], [self._pk]
+        while generation:
+            family += generation
+            children = models.Run.objects.filter(parent__in=generation)
+            generation = list(children.values_list("pk", flat=True))
+        rows = model.objects.filter(run__in=family, status=model.Status.PENDING)
+        return list(rows.defer(*model.LARGE_FIELDS).order_by("run_id", "pk"))
+
+    def _only(self, kind: str, rows: list[Row], which: str | None) -> Row:
+        __tracebackhide__ = True
+        if which is not None:
+            exact = [row for row in rows if which in (row.title, *row.step_path)]
+            rows = exact or [row for row in rows if which in row.title]
+        if len(rows) == 1:
+            return rows[0]
+        matching = "" if which is None else f" matching {which!r}"
+        problem = f"The run has no open {kind}{matching}."
+        if rows:
+            problem = (
+                f"The run has {len(rows)} open {kind}s{matching}. Give {kind}() a branch's name "
+                f"or words from one title, or use {kind}s()."
+            )
+        raise AssertionError(f"{problem}\n{reports.of_run(self._row)}")
+
+    def __repr__(self) -> str:
+        return f"<Run of {self._row.workflow.name}: {self.status}>"
+
+
+class Gate(_Handle):
+    @property
+    def _row(self) -> approvals.Approval:
+        return approvals.Approval.objects.get(pk=self._pk)
+
+    @property
+    def id(self) -> str:
+        """What `last_decision().approval_id` gives."""
+        return str(self._pk)
+
+    @property
+    def title(self) -> str:
+        return self._row.title
+
+    @property
+    def status(self) -> str:
+        return self._row.status
+
+    @property
+    def request(self) -> Json:
+        return self._row.request
+
+    @property
+    def connectors(self) -> Json:
+        """The calls that approving allows, as the API lists them."""
+        return self._row.connectors
+
+    def approve(
+        self,
+        answer: Any = decisions.ABSENT,
+        *,
+        by: str | Iterable[str] | None = None,
+        comment: str = "",
+    ) -> None:
+        """One vote for each person in `by`. With none, as many eligible people as it takes."""
+        __tracebackhide__ = True
+        for name in [by] if isinstance(by, str) or by is None else by:
+            self._vote(answer, name, comment)
+        while by is None and self._row.is_pending:
+            self._vote(answer, None, comment)
+
+    def reject(
+        self, comment: str = "", *, by: str | None = None, answer: Any = decisions.ABSENT
+    ) -> None:
+        __tracebackhide__ = True
+        self._decide(decisions.decide, by, approve=False, answer=_json(answer), comment=comment)
+
+    def request_changes(self, comment: str, *, by: str | None = None) -> None:
+        __tracebackhide__ = True
+        self._decide(decisions.request_changes, by, comment=comment)
+
+    def _vote(self, answer: Any, by: str | None, comment: str) -> None:
+        """With no answer, a later voter approves the earlier ones', as on the gate's page."""
+        __tracebackhide__ = True
+        if answer is decisions.ABSENT and (standing := self._row.answer) is not None:
+            answer = standing
+        self._decide(decisions.decide, by, approve=True, answer=_json(answer), comment=comment)
+
+    def _decide(self, action: Callable[..., object], by: str | None, **given: Any) -> None:
+        __tracebackhide__ = True
+        row, people = self._row, self._people
+        action(row, actor=people.reviewer(by, row) if by else people.next_reviewer(row), **given)
+        self._work()
+
+    def __repr__(self) -> str:
+        return f"<Gate {self.title!r}: {self.status}>"
+
+
+class Question(_Handle):
+    @property
+    def _row(self) -> approvals.Question:
+        return approvals.Question.objects.get(pk=self._pk)
+
+    @property
+    def title(self) -> str:
+        return self._row.title
+
+    @property
+    def status(self) -> str:
+        return self._row.status
+
+    @property
+    def request(self) -> Json:
+        return self._row.request
+
+    @property
+    def initial(self) -> Json:
+        """What its form starts with. `answer(question.initial | changes)` corrects that."""
+        return self._row.initial
+
+    def answer(self, answer: Any, *, by: str | None = None) -> None:
+        """With no `by`, the first person asked answers."""
+        __tracebackhide__ = True
+        row = self._row
+        actor = self._people.account(by) if by else self._people.answerer(row)
+        questions.answer(row, actor=actor, answer=_json(answer))
+        self._work()
+
+    def __repr__(self) -> str:
+        return f"<Question {self.title!r}: {self.status}>"
+
+
+def _json(answer: Any) -> Any:
+    return answer if answer is decisions.ABSENT else to_json(answer, "The answer")

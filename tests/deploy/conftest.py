@@ -1,0 +1,1 @@
+from tests.support.installation.wheels import source, wheel  # noqa: F401

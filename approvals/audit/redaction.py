@@ -9,7 +9,7 @@ from workflows.models import Callback, Event, Run, Suspension
 from workflows.validation.values import Json, digest
 
 _ASKED: dict[str, Json] = {"title": "(content removed)", "request": None, "response_schema": {}}
-_GATE = _ASKED | {"connectors": []}
+_GATE: dict[str, Json] = _ASKED | {"connectors": []}
 # What an approval or question has its own copy of, and so need not load with its suspension.
 SUSPENSION_CONTENT = [f"suspension__{name}" for name in _GATE]
 

@@ -72,6 +72,26 @@ def test_every_record_reads_as_it_did(site):
     assert as_far_as(site.replies, site.known["replies"]) == site.known["replies"]
 
 
+def test_stored_calls_are_indexed_as_new_ones_are(site):
+    script = """
+from approvals.gates.call_keys import exact_keys, key_of
+from approvals.gates.terms import calls_of
+from approvals.models import Approval, Grant
+grants = Grant.objects.exclude(digest="")
+assert grants
+for grant in grants:
+    assert grant.call_key == key_of(grant.approval.workflow_id, grant.connector, grant.digest)
+for gate in Approval.objects.filter(status="pending"):
+    keys = [gate.call_key, *gate.further_calls.values_list("call_key", flat=True)]
+    assert keys == (exact_keys(gate.workflow_id, calls_of(gate.connectors)) or [None])
+"""
+    site.manage("shell", "-c", script)
+
+
+def test_the_callback_permission_can_be_given(site):
+    site.manage("permit", "ci", "callback", "--workflow", "payment")
+
+
 def test_tokens_allow_what_they_did(site):
     statuses = {name: site.call(name, "/runs").status_code for name in site.tokens}
     assert statuses == dict.fromkeys(site.tokens, 200) | {"leaver": 401}

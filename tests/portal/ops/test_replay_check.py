@@ -10,7 +10,7 @@ from tests.support.effects import note, pay
 from tests.support.racing import elsewhere
 from workflows.models import Event, Run
 from workflows.runtime import registry
-from workflows.sdk import now, parallel, sleep, step, suspend_for
+from workflows.sdk import now, parallel, patched, sleep, step, suspend_for
 
 
 def order():
@@ -40,6 +40,21 @@ def test_it_counts_live_runs_for_each_version(world):
     assert error is None
     assert "order version 1: 0 live runs. Its code can be removed.\n" in output
     assert "order version 2: 1 live run\norder version 3: 2 live runs\n" in output
+
+
+def test_it_says_when_a_patchs_old_code_can_go(world):
+    def changed():
+        note("checked twice" if patched("twice") else "checked")
+        suspend_for({"amount": 10}, connectors=[pay.call(10)])
+        return pay(10)
+
+    old = world.start(order)
+    world.start(world.define(changed, "order"))
+    assert "2 live runs\n  patch twice: 1 live run on the old code\n" in check()[0]
+    world.approve(old)
+    assert (
+        "  patch twice: 0 live runs on the old code. The old code can be removed.\n" in check()[0]
+    )
 
 
 def test_it_runs_no_step_and_writes_nothing_though_the_gate_is_approved(world):

@@ -57,6 +57,10 @@ def claim(scan: File):
 
 @pytest.fixture
 def corrected(world):
+    return correct(world)
+
+
+def correct(world):
     """It is at its last gate. `third` answered in its child, and `operator` sent its callbacks."""
     world.define(book)
     run = world.start(claim, run_id="c-1", scan=upload("first.txt"))

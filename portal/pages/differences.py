@@ -1,11 +1,11 @@
 """What differs between two values or two texts, found with bounded work."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import Match, SequenceMatcher
-from itertools import accumulate, compress, count, zip_longest
-from operator import ne
+from itertools import accumulate, takewhile, zip_longest
+from operator import eq
 from typing import NamedTuple
 
 from django.utils.safestring import SafeString
@@ -130,14 +130,22 @@ class _Matcher(SequenceMatcher[str]):
 
     def __init__(self, comparison: Comparison, old: Sequence[str], new: Sequence[str]) -> None:
         super().__init__(None, old, new)
-        self._comparison = comparison
+        self._comparison, self._old, self._new = comparison, old, new
         places: dict[str, list[int]] = vars(self)["b2j"]
         self._cost = [0, *accumulate(1 + len(places.get(item, ())) for item in old)]
 
     def find_longest_match(
         self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
     ) -> Match:
-        cost = self._cost[-1 if ahi is None else ahi] - self._cost[alo]
+        """A shared start or end is taken first, which costs no steps."""
+        assert ahi is not None and bhi is not None
+        old, new = self._old.__getitem__, self._new.__getitem__
+        ours, theirs = range(alo, ahi), range(blo, bhi)
+        if size := _shared(map(old, ours), map(new, theirs)):
+            return Match(alo, blo, size)
+        if size := _shared(map(old, reversed(ours)), map(new, reversed(theirs))):
+            return Match(ahi - size, bhi - size, size)
+        cost = self._cost[ahi] - self._cost[alo]
         if cost > self._comparison.steps:
             return Match(alo, blo, 0)
         self._comparison.steps -= cost
@@ -148,17 +156,17 @@ def _near_the_change(old: str, new: str) -> tuple[str, str]:
     """Long texts without most of the start and the end that they share."""
     if max(len(old), len(new)) <= _LONG_LINE:
         return old, new
-    start = _shared_start(old, new)
-    end = _shared_start(old[start:][::-1], new[start:][::-1])
+    start = _shared(old, new)
+    end = _shared(old[start:][::-1], new[start:][::-1])
     start, end = (max(0, shared - _CONTEXT_CHARACTERS) for shared in (start, end))
     before, after = "…" * bool(start), "…" * bool(end)
     old, new = (f"{before}{text[start : len(text) - end]}{after}" for text in (old, new))
     return old, new
 
 
-def _shared_start(one: str, other: str) -> int:
-    differing = compress(count(), map(ne, one, other))
-    return next(differing, min(len(one), len(other)))
+def _shared(one: Iterable[str], other: Iterable[str]) -> int:
+    """How many of their first items are equal."""
+    return sum(takewhile(bool, map(eq, one, other)))
 
 
 def _shortened(line: str) -> str:

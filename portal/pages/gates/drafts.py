@@ -37,8 +37,10 @@ def as_seen(form: SchemaForm) -> str:
 
 
 def clear_errors(form: SchemaForm) -> None:
+    """A file that was refused is not in the form, so that still has to be said."""
     for part in form.root.walk():
-        part.errors.clear()
+        if not part.always_fails:
+            part.errors.clear()
 
 
 def differ(one: SchemaForm, other: SchemaForm) -> bool:

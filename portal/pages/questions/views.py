@@ -1,5 +1,6 @@
 """The question page. Its viewer may have no permission at all on the workflow."""
 
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -12,30 +13,32 @@ from approvals import questions
 from approvals.access import Access
 from approvals.gates import revisions
 from approvals.models import Approval, Question
-from portal.pages.gates import files as gate_files
 from portal.pages.gates.answers import formatter_for
 from portal.pages.gates.context import shown_status
 from portal.pages.gates.drafts import clear_errors
-from portal.pages.gates.files import LISTED, with_previews
+from portal.pages.gates.files import LISTED, serve, with_previews
 from portal.pages.gates.views import as_plain_json, refusal_status
 from portal.pages.inbox.questions import waiting
 from portal.pages.lookup import form_view, page_view, question_or_404
 from portal.pages.readable import readable
 from portal.schemaform import MISSING, SchemaForm
 from portal.submissions.saved_forms import saved_form, show_again
+from portal.submissions.uploads import FormUploads
+from portal.web.body_limits import takes_uploads
 from portal.web.timezones import zone_of_form
 from workflows.errors import CountersignError, InvalidAnswer
 from workflows.inputs.uploads import paths_in
 from workflows.models import WorkspaceFile
 
 
+@takes_uploads
 @form_view
 def question_page(request: HttpRequest, access: Access, id: UUID) -> HttpResponse:
     question = question_or_404(access, id)
     if request.method != "POST":
         return _page(request, access, question)
 
-    form = _form(request, question, request.POST)
+    form = _form(request, access, question, request.POST)
     if form.is_editing:  # A row was added or removed.
         return show_again(request)
     try:
@@ -56,17 +59,24 @@ def _can_answer(access: Access, question: Question) -> bool:
     return is_open and not questions.refusal(access, question)
 
 
-def _form(request: HttpRequest, question: Question, entries: QueryDict | None = None) -> SchemaForm:
+def _form(
+    request: HttpRequest, access: Access, question: Question, entries: QueryDict | None = None
+) -> SchemaForm:
     initial = MISSING if question.initial is None else question.initial
-    zone = zone_of_form(request)
-    return SchemaForm(question.response_schema, entries, initial=initial, time_zone=zone)
+    uploads = FormUploads(access.account.pk, link=partial(_address, question))
+    schema, zone = question.response_schema, zone_of_form(request)
+    return SchemaForm(schema, entries, initial=initial, time_zone=zone, uploads=uploads)
+
+
+def _address(question: Question, path: str) -> str:
+    return reverse("question_file", args=[question.pk, path])
 
 
 def _page(request: HttpRequest, access: Access, question: Question) -> HttpResponse:
     status, may_view = shown_status(question), access.may("view", question.workflow_id)
     is_open, can_answer = status == Question.Status.PENDING, _can_answer(access, question)
     files = _files(question, paths_in([question.request, question.answer or question.initial]))
-    links = {file.path: reverse("question_file", args=[question.pk, file.path]) for file in files}
+    links = {file.path: _address(question, file.path) for file in files}
     sent_back = _sent_back(access, question, may_view)
     context: dict[str, Any] = {
         "question": question,
@@ -78,7 +88,7 @@ def _page(request: HttpRequest, access: Access, question: Question) -> HttpRespo
         "why_not": is_open and questions.refusal(access, question),
         "sent_back": sent_back,
         "files": with_previews(files[:LISTED]),
-        "form": _form(request, question) if can_answer else None,
+        "form": _form(request, access, question) if can_answer else None,
     }
     if _adds_anything(question, sent_back):
         context["shown_request"] = readable(question.request, links=links)
@@ -94,7 +104,7 @@ def _page(request: HttpRequest, access: Access, question: Question) -> HttpRespo
     saved = saved_form(request)
     if saved and not (saved.is_outdated and question.answered_by_id == access.account.pk):
         note = {} if saved.is_outdated else saved.note
-        form = _form(request, question, saved.entries)
+        form = _form(request, access, question, saved.entries)
         if note.get("problems") is not None:
             for path, message in note["problems"]:
                 form.add_error(path, message)
@@ -133,7 +143,7 @@ def download(request: HttpRequest, access: Access, id: UUID, path: str) -> HttpR
     is_held = path in paths_in([question.request, question.initial, question.answer])
     if not is_held or not (found := _files(question, [path])):
         raise Http404
-    return gate_files.serve(request, found[0])
+    return serve(request, found[0])
 
 
 @page_view

@@ -8,6 +8,7 @@ from approvals.gates import assignment
 from approvals.sdk import Review
 from portal.web.links import gate_path, run_path
 from tests.support.effects import pay
+from tests.support.web.bills import CSV, corrected, filed, sent_back, upload
 from tests.support.web.pages import DIFF, as_, ask, credit, invoices, refund, with_files
 from tests.support.web.sample_answers import SHOWN_DEFAULTS, STEPS, follow, press
 from tests.support.web.schema_forms import SAMPLES
@@ -155,11 +156,14 @@ def test_every_page_is_accessible_and_keeps_all_of_itself_on_screen(visit, world
     world.reject(closed.run, comment="No")
     gates = [gate_path(gate) for gate in (awkward, world.gate(shared), closed)]
     tables = [f"{run_path(run)}/gates" for run in (awkward.run, shared)]
+    paths = ("/", "/?view=asked", "/?view=history", *gates, *tables, "/nowhere")
+    check_accessible(visit(world.reviewer, "/"), paths)
+
+
+def check_accessible(page, paths):
     hidden = """[document.documentElement, ...document.querySelectorAll('.scroll, .card')]
         .filter(box => box.scrollWidth > box.clientWidth + 1).map(box => box.className)"""
-
-    page = visit(world.reviewer, "/")
-    for path in ("/", "/?view=asked", "/?view=history", *gates, *tables, "/nowhere"):
+    for path in paths:
         page.goto(path)
         page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
         for size, theme in ((DESKTOP, "light"), (PHONE, "dark")):
@@ -195,3 +199,71 @@ def test_changing_the_answer_is_not_called_the_last_approval(world, visit):
     assert (last.is_visible(), more.is_visible()) == (True, False)
     page.get_by_text("Change the answer").click()
     assert (last.is_visible(), more.is_visible()) == (False, True)
+
+
+def test_repeats_revisions_and_questions_are_accessible_and_stay_on_screen(visit, world):
+    long = "w" * 150
+    world.approve(filed(world, number=long))
+    run = filed(world, upload(f"{long}.txt", CSV), to=["reviewers"])
+    first, answered = world.gate(run), sent_back(world, run, "z" * 300)
+    revision = corrected(world, answered, number=long, scan=upload("b.txt", long.encode()))
+    waiting = sent_back(world, filed(world, upload("c.txt", CSV), to=["reviewers"]), "z" * 300)
+    paths = (
+        *("/", "/?view=questions&closed=yes", gate_path(first), gate_path(revision)),
+        *(f"{run_path(run)}/gates", f"/questions/{answered.pk}", f"/questions/{waiting.pk}"),
+    )
+    check_accessible(visit(world.reviewer, "/"), paths)
+
+
+@pytest.mark.parametrize("javascript", [True, False])
+def test_a_bill_is_sent_back_corrected_and_approved_on_a_phone(visit, world, javascript):
+    run, options = filed(world, upload("bill.csv", CSV)), {"java_script_enabled": javascript}
+    reviewer = visit(world.reviewer, gate_path(world.gate(run)), viewport=PHONE, **options)
+    press(reviewer, "Request changes")
+    expect(reviewer.get_by_label("Comment (needed")).to_be_focused()
+    reviewer.get_by_label("Comment (needed").fill("The ink was returned.")
+    press(reviewer, "Request changes")
+    expect(reviewer.get_by_role("status")).to_contain_text("Changes requested by you")
+    world.advance(run)
+
+    clerk = visit(world.requester, "/", viewport=PHONE, **options)
+    clerk.get_by_role("link", name="Correct A-1").click()
+    expect(clerk.get_by_text("The ink was returned.")).to_be_visible()
+    new = {"name": "bill.csv", "mimeType": "text/csv", "buffer": CSV[:-11]}
+    clerk.locator("[type=file]").set_input_files(new)
+    clerk.get_by_label("Amount").fill("twelve")
+    press(clerk, "Send the answer")
+    clerk.reload()
+    expect(clerk.get_by_label("Amount")).to_have_value("twelve")
+    clerk.get_by_label("Amount").fill("12000.00")
+    clerk.get_by_role("button", name="Send the answer").dblclick()
+    expect(clerk.get_by_role("status")).to_contain_text("Answered by you")
+    clerk.go_back()
+    expect(clerk.get_by_role("alert")).to_have_count(0)
+    world.advance(run)
+
+    reviewer.goto("/")
+    reviewer.get_by_role("link", name="Revised 1").click()
+    reviewer.get_by_role("link", name="Pay A-1").click()
+    expect(reviewer.locator("#revision .now").first).to_have_text("Now 12000.00")
+    expect(reviewer.locator("#revision .removed")).to_have_text("- ink,500.00")
+    press(reviewer, "Approve")
+    assert world.advance(run).result == "A-1 12000.00"
+
+
+def test_a_key_goes_to_request_changes_and_does_not_press_it(visit, world):
+    gate = world.gate(filed(world))
+    page = visit(world.reviewer, gate_path(gate))
+    page.keyboard.press("b")
+    expect(page.get_by_role("button", name="Request changes")).to_be_focused()
+    assert world.gate(gate.run) == gate
+
+
+def test_ticking_all_passes_over_a_repeat(visit, world):
+    world.approve(world.start(invoices, count=1))
+    run = world.start(invoices, count=3)
+    page = visit(world.reviewer, f"{run_path(run)}/gates")
+    page.get_by_role("button", name="Tick the 2 with no repeat").click()
+    page.get_by_role("button", name="Approve 2").click()
+    expect(page.get_by_role("status")).to_contain_text("You approved 2 gates")
+    assert list(world.gates(run)) == ["n1"]

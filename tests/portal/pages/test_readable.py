@@ -57,6 +57,19 @@ def test_values_that_differ_look_different():
     assert len({readable(value).html for value in values}) == len(values)
 
 
+def test_decimal_text_is_grouped_and_an_account_number_is_not():
+    assert readable("1250000.50").html.count("thousands") == 2
+    assert strip_tags(readable("1250000.50").html) == "1250000.50"
+    assert "thousands" not in readable(["12345678", "0012345.6", "10.0.0.1"]).html
+
+
+def test_a_file_is_its_name_and_a_lookalike_is_shown_whole():
+    file = {"name": "<a>.pdf", "path": f"uploads/{'0' * 16}/<a>.pdf"}
+    shown = readable([file], links={file["path"]: "/there"}).html
+    assert strip_tags(shown) == "&lt;a&gt;.pdf" and 'href="/there"' in shown
+    assert "elsewhere" in strip_tags(readable(file | {"path": "elsewhere"}).html)
+
+
 def test_keys_are_reworded_only_while_they_stay_distinct():
     assert "Ship to" in readable({"ship_to": 1}).html
     assert "Ship to" not in readable({"ship_to": 1, "shipTo": 2}).html

@@ -66,7 +66,9 @@ def words(response):
 
 def form_data(response):
     """What the page's decision form would post untouched."""
-    form = re.search(r"<form[^>]*(gate-page|data-batch).*?</form>", response.text, re.DOTALL)
+    form = re.search(
+        r"<form[^>]*(gate-page|question-form|data-batch).*?</form>", response.text, re.DOTALL
+    )
     return Inputs(form[0]).data
 
 

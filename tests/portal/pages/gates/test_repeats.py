@@ -1,0 +1,108 @@
+"""A repeated call is pointed out on a gate and in the table, and is never approved unseen."""
+
+from functools import partial
+
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from portal.web.links import gate_path, run_path
+from tests.support.effects import pay
+from tests.support.web.pages import Tab, as_, credit, form_data, invoices, refund
+from workflows.sdk import parallel, suspend_for
+
+
+def amounts(amounts: list[int]):
+    def one(name, amount):
+        suspend_for({"amount": amount}, title=f"Pay {name}", connectors=[pay.call(amount)])
+        return pay(amount)
+
+    parallel({f"n{n}": partial(one, f"n{n}", amount) for n, amount in enumerate(amounts)})
+
+
+def table(world, run):
+    return Tab(world.reviewer, f"{run_path(run)}/gates")
+
+
+def ticked(tab):
+    return sum(name.startswith("item:") for name in form_data(tab.response))
+
+
+def test_a_gate_names_the_other_gate_and_how_its_call_ended(world):
+    first = world.start(refund)
+    earlier = world.gate(first)
+    assert "repeat" not in Tab(world.reviewer, earlier).text.lower()
+    gate = world.gate(world.start(refund))
+    assert "is still open and would allow the same call to pay" in Tab(world.reviewer, gate).text
+    world.approve(first, by=world.second)
+    tab = Tab(world.reviewer, gate)
+    assert (
+        "This repeats a call Refund 10, approved by second just now, allowed the same call to pay. "
+        "That call is done"
+    ) in tab.text
+    assert f'href="{gate_path(earlier)}"' in tab.html
+    assert tab.press("approve") == 200 and "Approved by you" in tab.text
+
+
+def test_a_repeat_that_came_while_the_page_was_open_stops_the_approval_once(world):
+    tab = Tab(world.reviewer, world.gate(world.start(refund)))
+    world.approve(world.start(refund), by=world.second)
+    assert tab.press("approve", {"comment": "Checked."}) == 409
+    assert "already allowed this call to pay" in tab.text and "That call is done" in tab.text
+    assert form_data(tab.response)["comment"] == "Checked."
+    assert tab.press("approve") == 200 and "Approved by you" in tab.text
+
+
+def test_a_typed_answer_that_repeats_a_call_stops_the_approval_once(world):
+    world.approve(world.start(credit), answer={"amount": 40})
+    run = world.start(credit)
+    tab = Tab(world.reviewer, world.gate(run))
+    assert "This repeats a call" not in tab.text
+    assert tab.press("approve", {"answer.amount": "40"}) == 409
+    assert "This repeats a call" in tab.text
+    assert tab.press("approve") == 200 and run.approvals.get().answer == {"amount": 40}
+
+
+def test_the_default_answer_is_compared_before_anything_is_typed(world):
+    world.approve(world.start(credit), answer={"amount": 100})
+    run = world.start(credit)
+    assert "This repeats a call" in Tab(world.reviewer, world.gate(run)).text
+    assert "Repeats a call" in table(world, run).text
+
+
+def test_ticking_all_leaves_out_the_repeats_which_can_be_ticked_singly(world):
+    world.approve(world.start(amounts, amounts=[3]))
+    run = world.start(amounts, amounts=[1, 2, 2, 3, 4])
+    tab = table(world, run)
+    assert "3 of these gates repeat a call of another gate: Pay n1, Pay n2, Pay n3." in tab.text
+    assert "That call is done" in tab.text and "Tick the 2 with no repeat" in tab.text
+    tab.press("tick_all")
+    tab.press("approve")
+    assert sorted(world.gates(run)) == ["n1", "n2", "n3"]
+    tab.press("tick_all")  # Now every row says that it is a repeat.
+    assert ticked(tab) == 3
+    tab.press("approve")
+    assert not world.gates(run)
+
+
+def test_the_table_refuses_a_repeat_that_it_did_not_show(world):
+    run = world.start(amounts, amounts=[1, 2])
+    tab = table(world, run)
+    tab.press("tick_all")
+    world.approve(world.start(amounts, amounts=[2]))
+    tab.press("approve")
+    assert "Pay n1: Another gate has already allowed this call" in tab.text
+    assert list(world.gates(run)) == ["n1"]
+
+
+def test_the_table_makes_no_query_for_each_repeat(world):
+    def queries(count):
+        paid = world.start(invoices, count=count)
+        for key in world.gates(paid):
+            world.approve(paid, key)
+        run = world.start(invoices, count=count)
+        with CaptureQueriesContext(connection) as captured:
+            assert client.get(f"{run_path(run)}/gates").text.count("Repeats a call") == count
+        return len(captured)
+
+    client = as_(world.reviewer)
+    assert queries(2) == queries(9)

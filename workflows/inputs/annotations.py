@@ -118,14 +118,22 @@ class Annotation:
         if isinstance(self._compiled, str):
             reason = f"{what} cannot be read as {self.shown}: {self._compiled}."
             raise Misfit(error_text(reason), [((), self._compiled)])
-        strict = None if self.is_typed else True
+        strict = not self.is_typed
         value = parse(self._compiled, stored, what, self.shown, strict=strict, by_name=True)
         return value if self.is_typed else stored
 
 
-def parse(compiled: hints.Compiled, stored: Json, what: str, shown: str, **options: Any) -> Any:
+def parse(
+    compiled: hints.Compiled,
+    stored: Json,
+    what: str,
+    shown: str,
+    strict: bool = False,
+    **options: Any,
+) -> Any:
+    """Not `strict` even for a strict model, whose "before" validator would make it refuse text."""
     try:
-        held = [compiled.adapter.validate_json(encode(stored), **options)]
+        held = [compiled.adapter.validate_json(encode(stored), strict=strict, **options)]
         complete(held)
         return held[0]
     except Exception as error:

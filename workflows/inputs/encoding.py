@@ -2,8 +2,9 @@
 
 import dataclasses
 import math
+import re
 from collections import deque
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -20,6 +21,7 @@ from workflows.validation.values import TOO_DEEP, TOO_LARGE, Json, Path, encode,
 from .set_ordering import ascending
 
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
+_MINUTE = timedelta(minutes=1)
 _SECRETS = (pydantic.SecretStr, pydantic.SecretBytes, pydantic.Secret)
 
 
@@ -111,8 +113,12 @@ class _Writer:
         if hasattr(type(value), "__pydantic_serializer__"):
             return self._model(value, path)
         if dataclasses.is_dataclass(type(value)):
-            return self.write({name: getattr(value, name, None) for name in fields_of(value)}, path)
+            return self._fields(value, path)
         raise self._refusal(f"is not JSON: it holds a value of type {type(value).__name__}", path)
+
+    def _fields(self, record: Any, path: Path) -> Json:
+        names = (name for name in fields_of(record) if not _is_unset(record, name))
+        return self.write({name: getattr(record, name, None) for name in names}, path)
 
     def _object(self, value: dict[Any, Any], path: Path) -> dict[str, Json]:
         written = {}
@@ -138,7 +144,7 @@ class _Writer:
             )
         except Exception as error:
             # Pydantic does not say where. Writing each field may.
-            self.write({name: getattr(model, name, None) for name in fields_of(model)}, path)
+            self._fields(model, path)
             why = f"has a {type(model).__name__} that cannot be written: {error_text(error)}"
             raise self._refusal(why, path) from None
         return self._corrected(model, dumped, path)
@@ -164,6 +170,8 @@ class _Writer:
         fields, extra = fields_of(value), getattr(value, "__pydantic_extra__", None) or {}
         written = {}
         for name, item in dumped.items():
+            if item is None and name in fields and _is_unset(value, name):
+                continue
             key = _read_as(fields.get(name)) or name
             part = getattr(value, name, None) if name in fields else extra.get(name)
             written[key] = self._corrected(part, item, (*path, key))
@@ -176,6 +184,8 @@ class _Writer:
             isinstance(value, Decimal) and not value.is_finite()
         ):
             raise self._refusal("holds a number that is not finite", path)
+        if isinstance(value, datetime | time) and (value.utcoffset() or _MINUTE) % _MINUTE:
+            raise self._refusal("holds a time whose offset is not in whole minutes", path)
 
     def _enter(self, container: Any, path: Path) -> None:
         """Stops at a value that is huge or contains itself, which could not be stored either."""
@@ -187,6 +197,15 @@ class _Writer:
 
     def _refusal(self, problem: str, path: Path) -> Unretainable:
         return refusal(self.what, problem, path)
+
+
+def _is_unset(record: Any, name: str) -> bool:
+    """A field such as `due: date = None` would not read null back, so it is left out."""
+    if getattr(record, name, None) is not None:
+        return False
+    field = fields_of(record)[name] or record.__dataclass_fields__[name]
+    hint = field.annotation if isinstance(field, FieldInfo) else field.type
+    return field.default is None and not re.search("None|Optional|Any", str(hint))
 
 
 def _read_as(field: FieldInfo | None) -> str | None:

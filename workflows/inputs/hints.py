@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from enum import Enum
+from enum import Enum, EnumType
 from functools import cached_property, lru_cache, partial
 from types import SimpleNamespace, UnionType
-from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NotRequired, Union, cast, get_args, get_origin, get_type_hints
 from uuid import UUID
 
 import pydantic
@@ -18,7 +18,9 @@ import typing_extensions
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from workflows.validation.values import Json
+from workflows.validation.values import Json, encode, is_same
+
+from .encoding import to_json
 
 # What Pydantic calls the types that JSON lacks, and that are stored.
 _TYPED = frozenset(
@@ -99,8 +101,10 @@ def _captured(function: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _rewritten(hint: Any, within: tuple[Any, ...] = ()) -> Any:
-    """Pydantic does not take Python 3.11's own `TypedDict`, drops the other keys of any, and reads
-    an `Iterable` only once."""
+    """Pydantic does not take Python 3.11's own `TypedDict`, drops the other keys of any, reads an
+    `Iterable` only once, and does not find an enum's member by its value as JSON."""
+    if isinstance(hint, EnumType) and not all(isinstance(m.value, str) for m in hint):
+        return Annotated[hint, pydantic.BeforeValidator(partial(_member, hint))]
     if typing_extensions.is_typeddict(hint):
         return hint if hint in within else _open_typed_dict(hint, (*within, hint))
     origin, given = get_origin(hint), get_args(hint)
@@ -116,6 +120,14 @@ def _rewritten(hint: Any, within: tuple[Any, ...] = ()) -> Any:
     return (Union if origin is UnionType else origin)[parts]
 
 
+def _member(kind: Any, stored: Json) -> Any:
+    """As an object's key, a number has become text."""
+    for member in kind:
+        if is_same(written := to_json(member.value, ""), stored) or encode(written) == stored:
+            return member
+    return stored
+
+
 def _open_typed_dict(hint: Any, within: tuple[Any, ...]) -> Any:
     fields = {}
     for key, part in get_type_hints(hint, include_extras=True).items():
@@ -123,7 +135,7 @@ def _open_typed_dict(hint: Any, within: tuple[Any, ...]) -> Any:
         is_required = is_marked or key in hint.__required_keys__
         part = _rewritten(part, within)
         fields[key] = part if is_required else NotRequired[part]
-    made = typing_extensions.TypedDict(hint.__name__, fields)  # type: ignore[operator]
+    made = cast(Any, typing_extensions.TypedDict)(hint.__name__, fields)
     made.__doc__ = hint.__doc__
     made.__pydantic_config__ = {"extra": "allow"} | getattr(hint, "__pydantic_config__", {})
     return made

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, make_dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from enum import Enum
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Generic, NamedTuple, NotRequired, TypedDict, TypeVar
@@ -163,6 +164,7 @@ def doubling():
         ({1: "a", "1": "b"}, "two keys that are the same"),
         ({(1, 2): "a"}, "a key of type tuple"),
         ([b"x"], r"type bytes \(at \[0\]\)"),
+        (time(tzinfo=timezone(timedelta(seconds=30))), "offset is not in whole minutes"),
         (Bill, "type ModelMetaclass"),
         (looped, "contains itself"),
         (doubling, "larger than the limit"),
@@ -207,6 +209,25 @@ class Invoice(Bill):
     vendor: str = "Acme"
 
 
+class Vat(Enum):
+    FULL = Decimal("0.19")
+
+
+class Strict(BaseModel, strict=True):
+    amount: Decimal
+    due: date = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def as_it_is(cls, given):
+        return given
+
+
+@dataclass
+class Loose:
+    due: "date" = None
+
+
 REPEATED_HOUR = datetime(2027, 10, 31, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin"))
 
 
@@ -222,6 +243,9 @@ REPEATED_HOUR = datetime(2027, 10, 31, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Be
         (Page[Terms], Page(items=[Terms.NOW]), Page[Terms](items=[Terms.NOW])),
         (Bill, Invoice(**dict(bill("1"))), bill("1")),
         ("list[Decimal] | None", [Decimal("1.0")], [Decimal("1.0")]),
+        (dict[Terms, Vat], {Terms.NOW: Vat.FULL}, {Terms.NOW: Vat.FULL}),
+        (Strict, Strict(amount=Decimal(1)), Strict(amount=Decimal(1))),
+        (Loose, Loose(), Loose()),
         (dict, {"amount": Decimal("1.50")}, {"amount": "1.50"}),
         (Decimal | str, Decimal("1.50"), Decimal("1.50")),
     ],

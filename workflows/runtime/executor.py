@@ -23,7 +23,7 @@ from workflows.store.locking import RunChange
 from workflows.store.transitions import end_run, flag_unknown_outcomes, open_suspensions, stall
 from workflows.validation.values import Json, error_text
 
-from . import interrupts, leases, registry
+from . import interrupts, leases, registry, results
 from .bodies.invocation import describe_error
 from .bodies.outcomes import outcome_at
 from .branch import Branch
@@ -139,7 +139,8 @@ def _one_pass(context: RunContext) -> Run:
     else:
         try:
             if error is None:
-                result = _definition(context.run).write_result(result)
+                converts = results.converts_plain_json(context.run)
+                result = _definition(context.run).write_result(result, converts_plain=converts)
         except Unretainable as refusal:
             error = refusal
 

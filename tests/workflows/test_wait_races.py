@@ -1,0 +1,67 @@
+"""Callbacks and child runs, with each party on its own connection."""
+
+from functools import partial
+
+import pytest
+
+from approvals.gates.decisions import decide
+from tests.support.racing import race
+from tests.support.runs.audited import findings
+from workflows import actions, callbacks
+from workflows.runtime.executor import execute
+from workflows.sdk import child_run, parallel, suspend_for, wait_for_callback
+
+ROUNDS = 6
+
+pytestmark = pytest.mark.usefixtures("transactional_db")
+
+
+def child():
+    return suspend_for("child")
+
+
+def family():
+    return parallel({name: lambda: child_run(child) for name in "abc"})
+
+
+def about_to_end(world):
+    world.define(child)
+    run = world.start(family)
+    children = [world.advance(one) for one in run.children.all()]
+    for one in children:
+        decide(world.gate(one), actor=world.reviewer, approve=True)
+    return run, [partial(execute, one.pk) for one in children]
+
+
+def test_children_that_end_together_are_each_collected_once(world):
+    for _ in range(ROUNDS):
+        run, endings = about_to_end(world)
+        race(*endings, world.sweep)
+        world.sweep()
+        assert world.advance(run).result == {"a": {}, "b": {}, "c": {}}
+        assert run.audit.filter(kind="child_ended").count() == 3
+    assert findings() == []
+
+
+def test_a_cancel_and_children_that_are_ending_do_not_deadlock(world):
+    for _ in range(ROUNDS):
+        run, endings = about_to_end(world)
+        race(partial(actions.cancel, run.pk, actor="operator"), *endings)
+        assert world.advance(run).status == "cancelled"
+        assert all(one.is_final for one in run.children.all())
+        assert run.audit.filter(kind="child_ended").count() == 3
+    assert findings() == []
+
+
+def test_a_callback_and_its_repeat_that_race_the_waits_opening_give_one_value(world):
+    def flow():
+        suspend_for("first")
+        return wait_for_callback("bank")
+
+    for _ in range(ROUNDS):
+        run = world.start(flow)
+        decide(world.gate(run), actor=world.reviewer, approve=True)
+        send = partial(callbacks.send, run.pk, "bank", "sent", actor="bot", key="k")
+        _, *sent = race(partial(execute, run.pk), send, send)
+        assert sorted(is_new for _, is_new in sent) == [False, True]
+        assert (world.advance(run).result, run.callbacks.get().state) == ("sent", "taken")

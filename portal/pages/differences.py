@@ -34,6 +34,7 @@ class Change(NamedTuple):
     old: SafeString | None = None
     new: SafeString | None = None
     lines: SafeString | None = None
+    note: str = ""
 
 
 @dataclass
@@ -54,6 +55,7 @@ class Comparison:
                 self.is_complete = False
                 return
             self.room -= _CHANGE_OVERHEAD
+            note = ""
             if isinstance(was, str) and isinstance(now, str):
                 if "\n" in was.strip() or "\n" in now.strip():
                     self.changes.append(Change(where, lines=self.lines(was, now)))
@@ -61,10 +63,13 @@ class Comparison:
                 was, now = _near_the_change(was, now)
             elif is_stored(was) and is_stored(now):
                 self.swapped[now["path"]] = was["path"]
-            self.changes.append(Change(where, self._side(was), self._side(now)))
+                note = "with other content" if was["name"] == now["name"] else ""
+            self.changes.append(Change(where, self._side(was), self._side(now), note=note))
 
     def lines(self, old: str, new: str) -> SafeString:
         """The lines that differ and a few around them, for a `<pre>`."""
+        if old.endswith("\n") and new.endswith("\n"):
+            old, new = old[:-1], new[:-1]
         parts = []
         for kind, sign, line in self._hunks(old.split("\n"), new.split("\n")):
             if self.room <= 0:

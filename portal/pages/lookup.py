@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django.contrib.auth.decorators import login_required
 from django.core.paginator import Page, Paginator
+from django.db.models import Q, QuerySet
 from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
@@ -62,6 +63,11 @@ def approval_or_404(access: Access, id: UUID) -> Approval:
     approval = get_object_or_404(approvals, pk=id)
     approval.workflow = approval.run.workflow
     return approval
+
+
+def gates_under(access: Access, run: Run) -> QuerySet[Approval]:
+    """A run's gates and its children's, which make one table."""
+    return access.approvals().filter(run__in=Run.objects.filter(Q(pk=run.pk) | Q(parent=run)))
 
 
 def question_or_404(access: Access, id: UUID) -> Question:

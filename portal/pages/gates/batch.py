@@ -1,4 +1,4 @@
-"""The table of a run's open gates, and deciding those that are ticked in it."""
+"""The table of a run's and its children's open gates, and deciding those that are ticked."""
 
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -13,7 +13,7 @@ from approvals.gates.decisions import ABSENT, decide, request_changes
 from approvals.gates.locking import how_it_closed
 from approvals.models import Approval, Vote
 from approvals.outside_engines.people import unmatched_names
-from portal.pages.lookup import form_view, paginate, run_or_404
+from portal.pages.lookup import form_view, gates_under, paginate, run_or_404
 from portal.schemaform import MISSING
 from portal.submissions.saved_forms import SavedForm, saved_form, show_again
 from workflows.errors import CountersignError, InvalidAnswer, InvalidInput
@@ -45,9 +45,9 @@ def run_gates(request: HttpRequest, access: Access, workflow: str, run_id: str) 
     if request.method == "POST" and action != "tick_all":
         return _decide_ticked(request, access, run, action)
 
-    waiting = in_reading_order(run.approvals.filter(status=Approval.Status.PENDING))
+    waiting = in_reading_order(gates_under(access, run).filter(status=Approval.Status.PENDING))
     page = paginate(request, waiting, PAGE)
-    rows = rows_of(access, run, list(page))
+    rows = rows_of(access, list(page))
     decidable = [row for row in rows if not row.why_not]
     # A repeat among other gates is ticked only by someone who has looked at its row.
     at_once = [row.token for row in decidable if not row.is_repeat] or [
@@ -62,11 +62,12 @@ def run_gates(request: HttpRequest, access: Access, workflow: str, run_id: str) 
     unmatched = unmatched_names({row.approval: run.starters for row in rows})
     saved = saved_form(request) or SavedForm({})
     reasons = {row.why_not for row in rows}
-    context = _outcomes(run, saved) | {
+    context = _outcomes(access, run, saved) | {
         "run": run,
         "why_none": reasons.pop() if len(reasons) == 1 else "",
         "unmatched": dict.fromkeys(name for names in unmatched.values() for name in names),
         "page": page,
+        "has_children": any(row.approval.run_id != run.pk for row in rows),
         "tables": tables_of(rows),
         "decidable": len(decidable),
         "at_once": set(at_once),
@@ -95,11 +96,11 @@ def _decide_ticked(request: HttpRequest, access: Access, run: Run, action: str) 
     return show_again(request, entries, acted=any(decided), outcomes=outcomes, verb=_VERBS[action])
 
 
-def _outcomes(run: Run, saved: SavedForm) -> dict[str, Any]:
+def _outcomes(access: Access, run: Run, saved: SavedForm) -> dict[str, Any]:
     """What became of the ticked gates, beside each as it stands now."""
     outcomes = [Outcome(*outcome) for outcome in saved.note.get("outcomes", ())]
-    gates = run.approvals.only("title", "status", "run").in_bulk([each.id for each in outcomes])
-    found = [(gates[UUID(each.id)], each) for each in outcomes]
+    gates = gates_under(access, run).only("title", "status").in_bulk([each.id for each in outcomes])
+    found = [(gates[UUID(each.id)], each) for each in outcomes if UUID(each.id) in gates]
     done = [gate for gate, each in found if not each.refusal and not each.was_done]
     refused = [(gate, each.refusal) for gate, each in found if each.refusal]
     return {
@@ -121,11 +122,11 @@ def _decide_each(access: Access, run: Run, action: str, posted: QueryDict) -> li
         raise BadRequest("A ticked gate is not named as the table names it.") from None
     if len(hashes) > PAGE:
         raise BadRequest(f"A table holds at most {PAGE} gates.")
-    chosen = in_reading_order(run.approvals.filter(pk__in=hashes))
+    chosen = in_reading_order(gates_under(access, run).filter(pk__in=hashes))
     if len(chosen) < len(hashes):
         raise BadRequest("A ticked gate does not belong to this run.")
     outcomes: list[Outcome] = []
-    rows = rows_of(access, run, chosen)
+    rows = rows_of(access, chosen)
     for row in rows:
         id = str(row.approval.pk)
         try:
@@ -153,7 +154,7 @@ def _decide_each(access: Access, run: Run, action: str, posted: QueryDict) -> li
         except Busy:
             if not outcomes:
                 raise
-            # They share one lock, so each of the rest would wait as long.
+            # Each of the rest might wait as long.
             return outcomes + [Outcome(str(r.approval.pk), _BUSY) for r in rows[len(outcomes) :]]
     return outcomes
 

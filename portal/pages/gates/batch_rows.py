@@ -23,7 +23,7 @@ from portal.pages.readable import labels, readable
 from portal.schemaform import MISSING
 from portal.web.invisible_text import reveal
 from workflows.errors import InvalidAnswer
-from workflows.models import EMPTY_WORKSPACE, Run
+from workflows.models import EMPTY_WORKSPACE
 from workflows.validation.values import Json, digest, encode
 
 from .answers import AnswerFields, answered_by, default_answer, formatted_answer
@@ -93,8 +93,10 @@ def in_reading_order(approvals: QuerySet[Approval]) -> list[UUID]:
     return [pk for *_, pk in sorted(places)]
 
 
-def rows_of(access: Access, run: Run, ids: Sequence[UUID]) -> list[Row]:
-    approvals = with_excerpts(run.approvals.select_related("claimed_by"), ids, _EXCERPT)
+def rows_of(access: Access, ids: Sequence[UUID]) -> list[Row]:
+    approvals = with_excerpts(
+        Approval.objects.select_related("claimed_by", "workflow"), ids, _EXCERPT
+    )
     votes = eligibility.standing_votes(approvals)
     ruled_out = eligibility.ruled_out_of(approvals)
     comments = _comments({approval.run_id for approval in approvals})

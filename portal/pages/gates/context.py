@@ -8,20 +8,22 @@ from django.utils import timezone
 
 from approvals.access import Access
 from approvals.gates import eligibility, revisions
-from approvals.gates.repeats import repeats_of
+from approvals.gates.repeats import Repeat, repeats_of
 from approvals.gates.terms import calls_of
 from approvals.gates.too_few_reviewers import too_few, why_too_few
 from approvals.models import Approval, Question, Vote
 from approvals.outside_engines.people import unmatched_names
 from approvals.restores import holds
+from portal.pages.lookup import gates_under
 from portal.pages.readable import readable
 from portal.schemaform import MISSING
-from workflows.inputs.uploads import name_of
+from workflows.inputs.uploads import name_of, paths_in
+from workflows.models import Run, WorkspaceFile
 from workflows.validation.values import Json, digest
 
 from .activity import activity
 from .answers import answer_form, answered_by, default_answer, formatted_answer
-from .calls import show_calls
+from .calls import ShownCalls, show_calls
 from .files import LISTED, files_of, with_previews
 from .repeats import as_seen
 from .revision import changes_since
@@ -52,6 +54,9 @@ def gate_context(
     files = files_of(approval)
     uploads = [file.path for file in files if name_of(file.path)]
     links = {path: reverse("gate_file", args=[approval.pk, path]) for path in uploads}
+    # An upload that was replaced is still in the workspace, and must not be read as the new one.
+    named = paths_in([approval.request, approval.connectors]) if uploads else []
+    unnamed = set(uploads).difference(named) if named else set()
     shown_request = readable(approval.request, links=links)
     shown_answer = None if formatted is MISSING else readable(formatted)
     shown_calls = show_calls(calls, schema, answer if has_answer else MISSING, links=links)
@@ -61,20 +66,10 @@ def gate_context(
         for grant in grants:
             shown_calls.calls[grant.entry].grant = grant
 
-    if typed is MISSING and is_open and (answered := answered_by(calls)):
-        typed = answer if votes else default_answer(schema, answered)
-    repeats = repeats_of(approval, typed) if is_open or not approval.is_pending else []
-    for repeat in repeats:
-        if repeat.may_take_effect and repeat.entry < len(shown_calls.calls):
-            shown_calls.calls[repeat.entry].is_repeat = True
-
-    revises = revisions.sent_back_before([approval]).get(approval.pk)
     if approval.decided_by_id:
         prefetch_related_objects([approval], Vote.with_voters())
 
     entries, has_earlier = activity(approval, votes if is_open else None, in_full=all_activity)
-    siblings = approval.run.approvals.exclude(pk=approval.pk)
-    decided = siblings.exclude(decided_by=None).only("run", "title", "status", "decided_by")
     context = {
         "approval": approval,
         "run": approval.run,
@@ -85,28 +80,22 @@ def gate_context(
         "shown_answer": shown_answer,
         "shown_calls": shown_calls,
         "is_complete": all(part.is_complete for part in shown if part),
-        "files": with_previews(files[:LISTED]),
+        "files": with_previews(sorted(files[:LISTED], key=lambda file: file.path in unnamed)),
+        "unnamed": unnamed,
         "file_count": len(files),
         "activity": entries,
         "comment_count": sum(bool(entry.text) for entry in entries),
         "has_earlier_activity": has_earlier,
-        "open_siblings": siblings.filter(status=Approval.Status.PENDING).count(),
-        "earlier": decided.order_by("-closed_at").prefetch_related(Vote.with_voters())[:_EARLIER],
         "deciders": [
             "you" if name == access.account.username else name for name in approval.deciders
         ],
         "form": None,
-        "repeats": repeats,
-        "repeats_seen": as_seen(repeats),
-        "revises": revises,
-        "revision": changes_since(revises, approval, files)
-        if revises and not approval.run.purged_at
-        else None,
-        "revised_by": revisions.revision_of(approval),
     }
-    if status == Approval.Status.CHANGES_REQUESTED and not context["revised_by"]:
-        asked = approval.run.questions.filter(suspension__step_key=approval.step_key)
-        context["question"] = asked.filter(status=Question.Status.PENDING).only("to", "run").first()
+    context |= _revisions(approval, files) | _elsewhere(access, approval)
+    if is_open and typed is MISSING and (answered := answered_by(calls)):
+        typed = answer if votes else default_answer(schema, answered)
+    if is_open or status == Approval.Status.APPROVED:
+        context |= _repeats(repeats_of(approval, typed), shown_calls)
     if is_open:
         context["restore"] = holds.restore_just_before(approval.run)
         context |= _people(access, approval, [vote.voter_id for vote in votes])
@@ -114,6 +103,43 @@ def gate_context(
         if context["can_decide"]:
             context["form"] = answer_form(schema, answered_by(calls), initial=answer)
     return context
+
+
+def _repeats(repeats: list[Repeat], shown: ShownCalls) -> dict[str, Any]:
+    for repeat in repeats:
+        if repeat.may_take_effect and repeat.entry < len(shown.calls):
+            shown.calls[repeat.entry].is_repeat = True
+    return {"repeats": repeats, "repeats_seen": as_seen(repeats)}
+
+
+def _revisions(approval: Approval, files: list[WorkspaceFile]) -> dict[str, Any]:
+    """What it revises and, if it was sent back itself, what has come of that."""
+    revises = revisions.sent_back_before([approval]).get(approval.pk)
+    found: dict[str, Any] = {"revises": revises, "revised_by": revisions.revision_of(approval)}
+    if revises and not approval.run.purged_at:
+        found["revision"] = changes_since(revises, approval, files)
+    if approval.status == Approval.Status.CHANGES_REQUESTED and not found["revised_by"]:
+        asked = approval.run.questions.filter(suspension__step_key=approval.step_key)
+        found["question"] = asked.filter(status=Question.Status.PENDING).only("to", "run").first()
+    return found
+
+
+def _elsewhere(access: Access, approval: Approval) -> dict[str, Any]:
+    """The run's other gates or, for a child run, those of the others that its parent started."""
+    siblings = approval.run.approvals.exclude(pk=approval.pk)
+    decided = siblings.exclude(decided_by=None).only("run", "title", "status", "decided_by")
+    found = {
+        "open_siblings": siblings.filter(status=Approval.Status.PENDING).count(),
+        "earlier": decided.order_by("-closed_at").prefetch_related(Vote.with_voters())[:_EARLIER],
+    }
+    parents = access.runs().select_related("workflow").defer(*Run.LARGE_FIELDS)
+    if approval.run.parent_id and (parent := parents.filter(pk=approval.run.parent_id).first()):
+        others = gates_under(access, parent).exclude(run=approval.run_id)
+        found |= {
+            "parent": parent,
+            "open_in_parent": others.filter(status=Approval.Status.PENDING).count(),
+        }
+    return found
 
 
 def _people(access: Access, approval: Approval, voters: list[int]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Finding the other gates that have the same call, and what became of it there."""
 
 from datetime import timedelta
+from decimal import Decimal
 
 import pytest
 from django.db import connection
@@ -79,6 +80,12 @@ def test_a_whole_answer_is_compared_although_the_call_adds_defaults(world):
 
     paid = world.approve(world.start(whole), answer={"amount": 40})
     assert outcomes(world.gate(world.start(whole)), {"amount": 40}) == [(paid, "done")]
+
+
+def test_an_amount_is_the_same_with_or_without_its_last_zeros(world):
+    paid = world.approve(ask(world, connectors=[pay.call([Decimal("1250.00")])]).run)
+    assert outcomes(ask(world, connectors=[pay.call([Decimal("125.0")])])) == []
+    assert outcomes(ask(world, connectors=[pay.call([Decimal(1250)])])) == [(paid, "retired")]
 
 
 def test_a_bare_name_counts_by_the_call_that_was_made(world):

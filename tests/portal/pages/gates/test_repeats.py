@@ -5,10 +5,11 @@ from functools import partial
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from approvals.accounts.permissions import permit
 from portal.web.links import gate_path, run_path
 from tests.support.effects import pay
 from tests.support.web.pages import Tab, as_, credit, form_data, invoices, refund
-from workflows.sdk import parallel, suspend_for
+from workflows.sdk import child_run, parallel, suspend_for
 
 
 def amounts(amounts: list[int]):
@@ -92,6 +93,27 @@ def test_the_table_refuses_a_repeat_that_it_did_not_show(world):
     tab.press("approve")
     assert "Pay n1: Another gate has already allowed this call" in tab.text
     assert list(world.gates(run)) == ["n1"]
+
+
+def test_a_batch_of_child_runs_is_one_table_that_points_a_duplicate_out(world):
+    def batch(amounts: list[int]):
+        children = (partial(child_run, "refund", {"amount": amount}) for amount in amounts)
+        parallel({f"n{n}": child for n, child in enumerate(children)})
+
+    world.define(refund)
+    run = world.start(batch, amounts=[1, 2, 2, 3])
+    world.sweep()
+    gate = world.gate(run.children.first())
+    assert "3 more gates are open under its parent, batch" in Tab(world.reviewer, gate).text
+    tab = table(world, run)
+    assert "4 open gates in batch and its child runs" in tab.text
+    tab.press("tick_all")
+    tab.press("approve")
+    assert "You approved 2 gates" in tab.text
+    assert "2 of these gates repeat a call of another gate: Refund 2, Refund 2." in tab.text
+
+    permit(world.outsider, ["view"], [run.workflow], actor="test")
+    assert "This run has no open gate" in Tab(world.outsider, tab.path).text
 
 
 def test_the_table_makes_no_query_for_each_repeat(world):

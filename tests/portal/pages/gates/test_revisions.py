@@ -42,9 +42,7 @@ def revised(world, *versions):
 
 
 def changed(world, gate):
-    return (
-        Tab(world.second, gate).text.partition("What changed ")[2].partition(" If you approve")[0]
-    )
+    return Tab(world.second, gate).text.partition("What changed ")[2].partition(" What is asked")[0]
 
 
 def test_only_a_revisable_gate_can_be_sent_back(world):
@@ -94,6 +92,16 @@ def test_the_revision_shows_the_comment_and_what_changed_and_is_no_repeat(world)
     assert "You requested changes" in tab.text and "repeats a call" not in tab.text
     assert f'href="{gate_path(first)}"' in tab.html
     assert f'href="{gate_path(gate)}">See the revision' in Tab(world.reviewer, first).html
+
+
+def test_an_upload_that_the_request_no_longer_names_comes_last_and_says_so(world):
+    question = sent_back(world, filed(world, upload("bill.csv", CSV)))
+    gate = corrected(world, question, scan=upload("bill.csv", b"a,b\n"))
+    tab = Tab(world.reviewer, gate)
+    assert "Now bill.csv with other content" in tab.text
+    paths = [shown.file.path for shown in tab.response.context["files"]]
+    assert paths == [gate.request["scan"]["path"], question.initial["scan"]["path"]]
+    assert tab.response.context["unnamed"] == {paths[1]}
 
 
 def test_a_revision_that_changes_nothing_says_so(world):

@@ -103,7 +103,8 @@ def _captured(function: Any) -> Iterator[tuple[str, Any]]:
 def _rewritten(hint: Any, within: tuple[Any, ...] = ()) -> Any:
     """Pydantic does not take Python 3.11's own `TypedDict`, drops the other keys of any, reads an
     `Iterable` only once, and does not find an enum's member by its value as JSON."""
-    if isinstance(hint, EnumType) and not all(isinstance(m.value, str) for m in hint):
+    members: Any = hint if isinstance(hint, EnumType) else ()
+    if not all(isinstance(member.value, str) for member in members):
         return Annotated[hint, pydantic.BeforeValidator(partial(_member, hint))]
     if typing_extensions.is_typeddict(hint):
         return hint if hint in within else _open_typed_dict(hint, (*within, hint))

@@ -8,6 +8,7 @@ from approvals import queries
 from approvals.audit import trail
 from approvals.audit.kinds import AuditKind
 from approvals.gates import call_keys
+from approvals.gates.terms import Call
 from approvals.models import Approval, Grant
 from workflows.errors import CallHeld, GrantDenied
 from workflows.models import Run, Suspension
@@ -133,6 +134,9 @@ class GrantRequest:
         if grant is None:
             raise self._denial(_why_none(approval, self.name))
         self._hold_if_it_may_repeat(change.run, grant, key)
+        if grant.call_key is None:
+            call = Call(self.name)
+            grant.call_key = call_keys.key_given(approval.workflow_id, call, self.arguments)
         return spend(change, approval, grant, self.digest, key, actor=self.actor)
 
     def _adopt_equal(self, approval: Approval) -> Grant | None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 # In the order that settles a tie, since a comma may be part of any number.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
@@ -28,19 +29,31 @@ class Table:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row that holds anything, and its number in a spreadsheet. Raises `ValueError`."""
-        lines = io.StringIO(self._text, newline="")
-        reader = csv.reader(lines, delimiter=self.separator or _ONE_COLUMN, strict=True)
+        reader = _reader(self._text, self.separator or _ONE_COLUMN, strict=True)
         read = 0
         try:
             for number, row in enumerate(reader, 1):
                 read = reader.line_num
-                if any(row):
+                if _holds_anything(row):
                     yield number, row
         except csv.Error as error:
             fault = "a cell that begins with a quote and does not end with one"
             if "limit" in str(error):
                 fault = f"an unclosed quote, or a cell over {csv.field_size_limit():,} characters"
             raise ValueError(f"Line {read + self._lines_skipped + 1:,} has {fault}.") from None
+
+
+def _reader(text: str, separator: str, *, strict: bool = False) -> Any:
+    """In a file that is typed as `a, b`, the space belongs to the separator."""
+    lines = io.StringIO(text, newline="")
+    first = lines.readline()
+    lines.seek(0)
+    is_spaced = 0 < first.count(separator) == first.count(f"{separator} ")
+    return csv.reader(lines, delimiter=separator, skipinitialspace=is_spaced, strict=strict)
+
+
+def _holds_anything(row: list[str]) -> bool:
+    return bool("".join(row).strip(" \t"))
 
 
 def _separator(sample: str) -> str:
@@ -53,8 +66,7 @@ def _separator(sample: str) -> str:
 def _score(sample: str, separator: str) -> tuple[bool, int, bool, int]:
     rows: list[list[str]] = []
     with suppress(csv.Error):
-        reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator)
-        rows.extend(islice(filter(any, reader), _SAMPLE_ROWS))
+        rows.extend(islice(filter(_holds_anything, _reader(sample, separator)), _SAMPLE_ROWS))
     if len(sample) == _SAMPLE_CHARACTERS and 1 < len(rows) < _SAMPLE_ROWS:
         rows.pop()  # It was cut short.
     split = [row for row in rows if len(row) > 1]

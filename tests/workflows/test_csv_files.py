@@ -50,6 +50,7 @@ def test_any_separator_gives_the_same_cells(separator, quoting, end):
         ("Report\na,b\n1,2\n", [["Report"], ["a", "b"], ["1", "2"]]),
         ('item,size\npipe,12" wide\n', [["item", "size"], ["pipe", '12" wide']]),
         ('"sep=:"\na:b,c\n', [["a", "b,c"]]),
+        ('a, b\n  \n1, "2,5"\n', [["a", "b"], ["1", "2,5"]]),
         ("", []),
     ],
     ids=ascii,

@@ -131,7 +131,7 @@ def serve(request: HttpRequest, file: WorkspaceFile) -> HttpResponseBase:
         as_attachment=kind is None,
         filename=reveal(PurePosixPath(file.path).name),
         content_type=kind or "application/octet-stream",
-        headers=media.HEADERS if kind else _SANDBOX_HEADERS,
+        headers=media.headers(kind) if kind else _SANDBOX_HEADERS,
     )
 
 

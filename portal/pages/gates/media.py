@@ -17,15 +17,17 @@ _SIGNATURES = {
     PDF: rb"[^<]*%PDF-",
     SVG: rb".*<svg[\s>]",
 }
-# With no origin and no script, it can do nothing as the portal, even in a tab of its own.
-HEADERS = {
-    "Content-Security-Policy": (
-        "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
-        "frame-ancestors 'self'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "X-Frame-Options": "SAMEORIGIN",
-}
+_NO_SCRIPT = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'self'"
+
+
+def headers(kind: str) -> dict[str, str]:
+    """An image has no origin, even in a tab of its own. Safari shows no PDF that is sandboxed, and
+    a browser's viewer keeps a PDF's scripts away from the site."""
+    return {
+        "Content-Security-Policy": _NO_SCRIPT if kind == PDF else f"sandbox; {_NO_SCRIPT}",
+        "X-Content-Type-Options": "nosniff",
+        "X-Frame-Options": "SAMEORIGIN",
+    }
 
 
 def may_be_media(path: str) -> bool:

@@ -15,6 +15,7 @@ _START = (200, 80_000)
 _END = (10, 20_000)
 _COLUMNS = 50
 _CELL_CHARACTERS = 500
+_UNWRAPPED_CHARACTERS = 30
 _CUT = '<span class="cut">{:,} more characters</span>'
 
 
@@ -71,13 +72,15 @@ def _drawn(
     drawn: list[Row] = []
     for number, cells in rows:
         tag = "th" if heading and not drawn else "td"
-        html = "".join(f"<{tag}>{_cell(text)}</{tag}>" for text in (cells + [""] * width)[:width])
+        html = "".join(_cell(tag, text) for text in (cells + [""] * width)[:width])
         drawn.append(Row(number, SafeString(html)))
         if (room := room - len(html)) < 0:
             break
     return drawn
 
 
-def _cell(text: str) -> str:
+def _cell(tag: str, text: str) -> str:
     shown = truncate(text, _CELL_CHARACTERS)
-    return mark_hidden(shown) + (_CUT.format(len(text) - len(shown)) if shown != text else "")
+    cut = _CUT.format(len(text) - len(shown)) if shown != text else ""
+    wrapping = ' class="wraps"' if len(text) > _UNWRAPPED_CHARACTERS else ""
+    return f"<{tag}{wrapping}>{mark_hidden(shown)}{cut}</{tag}>"

@@ -35,7 +35,7 @@ class Inputs(HTMLParser):
                 self.data.appendlist(attrs["name"], attrs["value"])
         elif tag == "input":
             line_break = "\r\n" if attrs["type"] == "hidden" else ""
-            self.data.appendlist(attrs["name"], attrs["value"].replace("\n", line_break))
+            self.data.appendlist(attrs["name"], attrs.get("value", "").replace("\n", line_break))
         elif tag in ("textarea", "select"):
             self.open = (tag, attrs["name"])
         elif tag == "option" and ("selected" in attrs or self.open[1] not in self.data):

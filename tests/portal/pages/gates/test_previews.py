@@ -83,7 +83,8 @@ def test_only_what_is_an_image_or_a_pdf_is_served_as_one(world, name, content, s
     tab, address = Tab(world.reviewer, gate), f"{gate_path(gate)}/files/{name}?show"
     reply = tab.client.get(address)
     assert reply["Content-Type"] == (served_as or "application/octet-stream")
-    assert reply["Content-Security-Policy"].partition(";")[0] == "sandbox"
+    first_rule = "default-src 'none'" if served_as == "application/pdf" else "sandbox"
+    assert reply["Content-Security-Policy"].partition(";")[0] == first_rule
     assert (address in tab.html) == bool(served_as)
     assert not isinstance(content, str) or content in tab.text
     assert as_(world.outsider).get(address).status_code == 404
@@ -108,17 +109,17 @@ RED_SHARE = """async bytes => {
 }"""
 
 
+def red_share(page):
+    picture = page.locator("iframe").screenshot()
+    return page.evaluate(RED_SHARE, base64.b64encode(picture).decode())
+
+
 @pytest.mark.parametrize("width", [390, 1280])
 def test_chromium_draws_them_within_the_page(reviewing, page, width):
     page.set_viewport_size({"width": width, "height": 844})
     wide = "Payee;Sum;IBAN;Note\nZoë;1.234,50;DE89 3704 0044 0532 0130 00;" + "word " * 40
     reviewing({"a.pdf": pdf(), "b.png": png(1500, 300), "c.csv": wide})
-
-    def red_share():
-        picture = page.locator("iframe").screenshot()
-        return page.evaluate(RED_SHARE, base64.b64encode(picture).decode())
-
-    wait_for(lambda: red_share() > 0.5, "the PDF's page")
+    wait_for(lambda: red_share(page) > 0.5, "the PDF's page")
     page.get_by_role("img", name="b.png").scroll_into_view_if_needed()
     expect(page.get_by_role("img", name="b.png")).to_have_js_property("naturalWidth", 1500)
     expect(page.get_by_role("cell", name="1.234,50")).to_be_visible()
@@ -126,7 +127,13 @@ def test_chromium_draws_them_within_the_page(reviewing, page, width):
     assert Axe().run(page, options={"iframes": False}).response["violations"] == []
 
 
-def test_no_file_runs_a_script_as_the_portal(reviewing, page):
+def test_a_pdf_s_script_does_not_reach_the_page(reviewing, page):
+    reviewing({"a.pdf": pdf(script="top.document.title = 'ran'")})
+    wait_for(lambda: red_share(page) > 0.5, "the PDF's page")
+    assert page.title() == "writing · Countersign"
+
+
+def test_an_svg_runs_no_script_even_in_its_own_tab(reviewing, page):
     reviewing({"a.svg": SVG})
     expect(page.get_by_role("img", name="a.svg")).to_have_js_property("naturalWidth", 30)
     page.goto(f"{page.url}/files/a.svg?show")

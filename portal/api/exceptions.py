@@ -1,7 +1,8 @@
 """Every error under /api/v1 as an RFC 9457 problem with a `code`."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -17,7 +18,9 @@ from workflows.errors import (
     GrantDenied,
     InvalidAnswer,
     RunConflict,
+    SecretDetected,
     UnknownWorkflow,
+    Unretainable,
 )
 from workflows.store.lock_limits import is_busy
 from workflows.validation.values import Json, Path, safe_path
@@ -74,6 +77,17 @@ def unauthenticated(detail: str) -> Problem:
 def not_found(what: str) -> Problem:
     """The same words whether it is missing or only hidden from the caller."""
     return Problem(404, "not_found", f"There is no such {what}, or you may not view it.")
+
+
+@contextmanager
+def one_code_for_answers() -> Iterator[None]:
+    """An answer that cannot be stored is `invalid_answer` too, unless it holds a secret."""
+    try:
+        yield
+    except SecretDetected:
+        raise
+    except Unretainable as error:
+        raise Problem(400, InvalidAnswer.code, str(error)) from None
 
 
 def problem_for(error: Exception) -> Problem:

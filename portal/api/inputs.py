@@ -12,14 +12,17 @@ from pydantic.alias_generators import to_camel
 from pydantic.functional_validators import AfterValidator, BeforeValidator, WrapValidator
 from pydantic_core import PydanticCustomError
 
-from approvals.models import Approval
+from approvals.models import Approval, Question
 from approvals.outside_engines.summaries import STATUSES
-from workflows.models import Run
+from workflows.models import Callback, Run
 
+DECISIONS = ("approve", "reject", "request_changes")
 BATCH_ITEMS = 500
 PAGE_SIZE = 100
 LARGEST_PAGE = 500
 LONGEST_WAIT = 30
+
+_UPLOADS = 'A `File` is sent as `{"name": …, "base64": …}`.'
 
 
 def _word(value: object) -> object:
@@ -75,7 +78,9 @@ class Empty(Body):
 
 
 class Start(Body):
-    input: JsonObject = Field({}, description="The workflow function's keyword arguments.")
+    input: JsonObject = Field(
+        {}, description=f"The workflow function's keyword arguments. {_UPLOADS}"
+    )
     run_id: str | None = Field(None, description="Give one to make the call safe to repeat.")
     on_behalf_of: str | None = Field(None, description="An account, which then cannot decide.")
 
@@ -104,9 +109,9 @@ class Acknowledgement(Body):
 
 
 class Decision(Body):
-    decision: Annotated[Literal["approve", "reject"], AnyCase]
+    decision: Annotated[Literal[*DECISIONS], AnyCase]  # type: ignore[valid-type]
     answer: Any = Field({}, description="Must fit the gate's `responseSchema`. Null is an answer.")
-    comment: str | None = None
+    comment: str | None = Field(None, description="Required with `request_changes`.")
     amend: bool | None = Field(
         None, description="Replace a quorum's standing answer and its votes."
     )
@@ -127,6 +132,15 @@ class Delegation(Body):
 
 class NewComment(Body):
     text: str
+
+
+class Answer(Body):
+    answer: Any = Field(description=f"Must fit the question's `responseSchema`. {_UPLOADS}")
+
+
+class NewCallback(Body):
+    data: Any = Field(description="What `wait_for_callback` returns. Null is data too.")
+    idempotency_key: str | None = Field(None, description="Makes the call safe to repeat.")
 
 
 class Redemption(Body):
@@ -179,8 +193,11 @@ class Page(Query, Generic[Cursor]):
     cursor: Cursor | None = Field(None, description="Follow `next` instead of setting this.")
 
 
-class RunFilters(Page[Int64]):
+class ChildFilters(Page[Int64]):
     status: Annotated[list[str], _any_of(Run.Status.values)] = []
+
+
+class RunFilters(ChildFilters):
     workflow: Name | None = None
     version: Count | None = None
 
@@ -189,6 +206,17 @@ class ApprovalFilters(Page[UUID]):
     status: Annotated[list[str], _any_of(Approval.Status.values)] = []
     workflow: Name | None = None
     run_id: Name | None = None
+
+
+class QuestionFilters(Page[UUID]):
+    status: Annotated[list[str], _any_of(Question.Status.values)] = []
+    workflow: Name | None = None
+    run_id: Name | None = None
+    mine: bool = Field(False, description="Only those that are put to you.")
+
+
+class CallbackFilters(Page[Int64]):
+    status: Annotated[list[str], _any_of(Callback.State.values)] = []
 
 
 class Wait(Query):

@@ -27,8 +27,8 @@ _WORDING = {
 
 
 def read_json(request: Request) -> Json:
-    """The body, or `{}` if there is none. Middleware has refused one that is too large."""
-    data = request.body
+    """The body, or `{}` if there is none. Middleware has refused one too large for its route."""
+    data = request.read()
     if not data:
         if "Transfer-Encoding" in request.headers:  # Some WSGI servers hand Django no such body.
             raise Problem(411, "length_required", "Send the body with a Content-Length header.")

@@ -8,13 +8,17 @@ from uuid import UUID
 from django.db.models import F, FilteredRelation, Q, prefetch_related_objects
 
 from approvals.gates.eligibility import standing_votes
-from approvals.models import Account, Approval, Vote
+from approvals.gates.revisions import sent_back_before
+from approvals.models import Account, Approval, Question, Vote
 from approvals.outside_engines.people import unmatched_names
 from portal.web import links
-from workflows.models import Run, Suspension
+from workflows.models import Callback, Run, Suspension
 from workflows.validation.values import Json
 from workflows.workers import Workers
 
+Kind = Suspension.Kind
+
+_RUN_NAME = ("workflow__name", "run_id")
 _RUN_STATE = ("status", "result", "error", "updated_at", "reported_at")
 _WAIT = (
     "step_path",
@@ -30,13 +34,10 @@ _WAIT = (
 
 def preload_approvals(approvals: list[Approval]) -> list[Approval]:
     """Annotates each. No query loads a run's input or result, or builds a row just for a name."""
-    found = Run.objects.filter(pk__in={approval.run_id for approval in approvals})
-    runs = {row["pk"]: row for row in found.values("pk", "workflow__name", "run_id", "starters")}
+    runs = _runs_named({approval.run_id for approval in approvals}, "starters")
     unmatched = unmatched_names({a: runs[a.run_id]["starters"] for a in approvals})
-    people: dict[int | None, str] = {}
-    if named := {pk for a in approvals for pk in (a.decided_by_id, a.claimed_by_id) if pk}:
-        people.update(Account.objects.filter(pk__in=named).values_list("pk", "username"))
-    votes = _counted_votes(approvals)
+    people = _usernames({pk for a in approvals for pk in (a.decided_by_id, a.claimed_by_id)})
+    votes, sent_back = _counted_votes(approvals), sent_back_before(approvals)
     for approval in approvals:
         vars(approval).update(
             url=links.absolute(links.gate_path(approval)),
@@ -46,9 +47,57 @@ def preload_approvals(approvals: list[Approval]) -> list[Approval]:
             claimer_name=people.get(approval.claimed_by_id),
             decider_name=people.get(approval.decided_by_id),
             unmatched_names=unmatched[approval.pk],
+            revises=sent_back[approval.pk].pk if approval.pk in sent_back else None,
             counted_votes=votes[approval.pk],
         )
     return approvals
+
+
+def preload_questions(questions: list[Question]) -> list[Question]:
+    runs = _runs_named({question.run_id for question in questions})
+    people = _usernames({question.answered_by_id for question in questions})
+    for question in questions:
+        vars(question).update(
+            url=links.absolute(links.question_path(question)),
+            of_run=runs[question.run_id],
+            answerer_name=people.get(question.answered_by_id),
+            answered_at=question.closed_at if question.answered_by_id else None,
+        )
+    return questions
+
+
+def preload_callbacks(callbacks: list[Callback]) -> list[Callback]:
+    runs = _runs_named({callback.run_id for callback in callbacks})
+    for callback in callbacks:
+        vars(callback)["of_run"] = runs[callback.run_id]
+    return callbacks
+
+
+def preload_waits(waits: list[Suspension]) -> list[Suspension]:
+    """For waits for a callback or a child run."""
+    runs = _runs_named({wait.run_id for wait in waits})
+    started = Run.objects.filter(parent_wait__in=[w for w in waits if w.kind == Kind.CHILD])
+    children = {row["parent_wait"]: row for row in started.values("parent_wait", *_RUN_NAME)}
+    for wait in waits:
+        is_callback = wait.kind == Kind.CALLBACK
+        vars(wait).update(
+            of_run=runs[wait.run_id],
+            child_run=children.get(wait.pk),
+            schema=wait.response_schema if is_callback else None,
+            deadline=wait.due_at if is_callback else None,
+        )
+    return waits
+
+
+def _runs_named(pks: set[int], *also: str) -> dict[int, Json]:
+    """No query if there is none."""
+    found = Run.objects.filter(pk__in=pks).values("pk", *_RUN_NAME, *also) if pks else ()
+    return {row["pk"]: row for row in found}
+
+
+def _usernames(pks: set[int | None]) -> dict[int | None, str]:
+    named = pks - {None}
+    return dict(Account.objects.filter(pk__in=named).values_list("pk", "username")) if named else {}
 
 
 def _counted_votes(approvals: list[Approval]) -> dict[UUID, list[Vote]]:
@@ -57,15 +106,17 @@ def _counted_votes(approvals: list[Approval]) -> dict[UUID, list[Vote]]:
     if voted_on := [a for a in approvals if a.decided_by_id or a.quorum > 1]:
         # An open gate's vote lapses with its voter's right to decide, before anything voids it.
         standing = [vote.pk for cast in standing_votes(voted_on).values() for vote in cast]
+        by_id = {approval.pk: approval for approval in voted_on}
         closed = [a.pk for a in voted_on if not a.is_pending]
         counted = Vote.objects.filter(Q(approval_id__in=closed) | Q(pk__in=standing), void=False)
         for vote in counted.defer("change").annotate(username=F("voter__username")):
+            vote.approval = by_id[vote.approval_id]  # Its `decision` reads this.
             votes[vote.approval_id].append(vote)
     return votes
 
 
 def preload_runs(runs: list[Run]) -> list[Run]:
-    """Annotates a copy of each. At most three queries for any number.
+    """Annotates a copy of each. At most four queries for any number.
 
     A run may have moved on since the caller read it, so its status is read again in the same
     statement as its waits, and the two always agree.
@@ -84,7 +135,9 @@ def preload_runs(runs: list[Run]) -> list[Run]:
         pk for pk, r in copies.items() if r.status == Run.Status.RUNNING and not r.is_outside
     }
     workers = Workers() if running else None
+    parents = _runs_named({run.parent_id for run in runs if run.parent_id})
     for pk, run in copies.items():
+        vars(run)["parent_run"] = parents[run.parent_id] if run.parent_id else None
         vars(run)["under_way"] = workers.bodies_of(pk) if workers and pk in running else []
     return [_annotated(copies[run.pk], waits[run.pk]) for run in runs]
 
@@ -95,7 +148,8 @@ def _annotated(run: Run, waits: list[Suspension]) -> Run:
     vars(run).update(
         url=links.absolute(links.run_path(run)),
         suspended=[wait.step_path for wait in waits],
-        suspension_timers=[wait.step_key for wait in waits if wait.kind == Suspension.Kind.TIMER],
+        suspension_timers=[wait.step_key for wait in waits if wait.kind in Suspension.UNATTENDED],
+        suspension_kinds={wait.step_key: wait.kind for wait in waits},
         suspend_payload={wait.step_key: wait.request for wait in waits},
         suspended_at={w.step_key: w.suspended_at for w in waits if w.suspended_at is not None},
         resume_count={wait.step_key: wait.resume_count for wait in waits},

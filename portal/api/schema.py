@@ -18,6 +18,7 @@ from .exceptions import CONTENT_TYPE
 from .inputs import Page
 from .serializers import CallSerializer, Connectors, ProblemSerializer
 
+_SUCCESSES = {200: "Done.", 201: "Created.", 202: "Accepted."}
 _ALWAYS = {
     401: "`unauthenticated`",
     404: "`not_found`: missing, or you may not view it.",
@@ -76,7 +77,7 @@ class AutoSchema(openapi.AutoSchema):
                 errors[status] = f"{errors[status]}; also {codes}" if status in errors else codes
         responses = {
             (status, view.media_type): OpenApiResponse(
-                view.serializer_class or bytes, "Created." if status == 201 else "Done."
+                view.serializer_class or bytes, _SUCCESSES[status]
             )
             for status in statuses
         }

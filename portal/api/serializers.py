@@ -1,6 +1,6 @@
 """The JSON that the API and webhooks send. The OpenAPI document's replies are derived from it."""
 
-from typing import Any
+from typing import Any, Literal
 
 from rest_framework.fields import (
     BooleanField,
@@ -11,14 +11,18 @@ from rest_framework.fields import (
     UUIDField,
 )
 
-from approvals.models import Approval
+from approvals.grants.call_states import CallState
+from approvals.models import Approval, Question
 from approvals.runs import Action
-from workflows.models import Event, Run
+from workflows.models import Callback, Event, Run, Suspension
 from workflows.runtime.bodies.under_way import KINDS
 from workflows.validation.values import Json
 
-from .preloading import preload_approvals, preload_runs
+from . import preloading
+from .inputs import DECISIONS
 from .serializer_base import CamelCaseSerializer, OptionalText, PreloadingSerializer, Time, Value
+
+_Kind: Any = Literal[*Suspension.Kind.values]
 
 
 class StoredSerializer(CamelCaseSerializer):
@@ -53,13 +57,13 @@ class ReviewSerializer(StoredSerializer):
 
 class VoteSerializer(CamelCaseSerializer):
     by = CharField(source="username")
-    decision = ChoiceField(["approve", "reject"])
+    decision = ChoiceField(DECISIONS)
     comment = CharField()
     at = Time()
 
 
 class ApprovalSerializer(PreloadingSerializer):
-    preload = staticmethod(preload_approvals)
+    preload = staticmethod(preloading.preload_approvals)
 
     id = UUIDField()
     url = CharField(help_text="The gate's page.")
@@ -76,6 +80,8 @@ class ApprovalSerializer(PreloadingSerializer):
     response_schema = Value(dict[str, Any])
     connectors = Connectors(help_text="One call each. A name allows any arguments.")
     review = ReviewSerializer()
+    revisable = BooleanField(help_text="Whether a reviewer may request changes.")
+    revises = UUIDField(allow_null=True, help_text="The approval that was sent back before this.")
     requested_by = OptionalText()
     unmatched_names = Value(
         list[str],
@@ -94,6 +100,80 @@ class ApprovalSerializer(PreloadingSerializer):
     votes = VoteSerializer(many=True, source="counted_votes", help_text="Those that count.")
 
 
+class RepeatSerializer(CamelCaseSerializer):
+    entry = IntegerField(help_text="Which of this gate's `connectors`, from 0.")
+    connector = CharField()
+    approval_id = UUIDField(source="gate.pk", help_text="The other gate.")
+    run_id = CharField(source="gate.run.run_id")
+    title = CharField(source="gate.title")
+    outcome = ChoiceField([state.value for state in CallState], help_text="Of the other's call.")
+
+
+class QuestionSerializer(PreloadingSerializer):
+    preload = staticmethod(preloading.preload_questions)
+
+    id = UUIDField()
+    url = CharField(help_text="The question's page.")
+    workflow = CharField(source="of_run.workflow__name")
+    run_id = CharField(source="of_run.run_id")
+    status = ChoiceField(Question.Status.values)
+    title = CharField()
+    step_path = Value(list[str])
+    suspension_id = CharField()
+    request = Value()
+    response_schema = Value(dict[str, Any])
+    initial = Value(help_text="What its form starts with, or null.")  # type: ignore[assignment]
+    to = Value(list[str], help_text="The accounts and groups that it is put to.")
+    created_at = Time()
+    deadline = Time(allow_null=True)
+    answered_by = OptionalText(source="answerer_name")
+    answered_at = Time(allow_null=True)
+    withdrawn_because = OptionalText()
+    answer = Value()
+
+
+class RunNameSerializer(CamelCaseSerializer):
+    workflow = CharField(source="workflow__name")
+    run_id = CharField()
+
+
+class WaitSerializer(PreloadingSerializer):
+    preload = staticmethod(preloading.preload_waits)
+
+    workflow = CharField(source="of_run.workflow__name")
+    run_id = CharField(source="of_run.run_id")
+    kind = ChoiceField([Suspension.Kind.CALLBACK.value, Suspension.Kind.CHILD.value])
+    name = CharField(source="title", help_text="The callback's name, or the child's workflow.")
+    status = ChoiceField(["open", "answered", "expired", "failed", "withdrawn"], source="state")
+    step_path = Value(list[str])
+    suspension_id = CharField(source="pk")
+    schema = Value(dict[str, Any] | None, help_text="What a callback's `data` must fit.")
+    child = RunNameSerializer(source="child_run", allow_null=True)
+    created_at = Time()
+    deadline = Time(allow_null=True)
+    ended_at = Time(allow_null=True)
+
+
+class CallbackSerializer(PreloadingSerializer):
+    preload = staticmethod(preloading.preload_callbacks)
+
+    id = IntegerField()
+    workflow = CharField(source="of_run.workflow__name")
+    run_id = CharField(source="of_run.run_id")
+    name = CharField()
+    status = ChoiceField(Callback.State.values, source="state")
+    problem = OptionalText(help_text="Why it was set aside.")
+    data = Value()  # type: ignore[assignment]
+    idempotency_key = OptionalText(source="key")
+    sent_by = CharField()
+    received_at = Time()
+    suspension_id = OptionalText(help_text="The wait that took it, or set it aside.")
+
+
+class AcceptedSerializer(CamelCaseSerializer):
+    replayed = BooleanField(help_text="This key was sent before, so this callback was dropped.")
+
+
 class UnderWaySerializer(CamelCaseSerializer):
     kind = ChoiceField(KINDS)
     name = CharField()
@@ -103,7 +183,7 @@ class UnderWaySerializer(CamelCaseSerializer):
 
 
 class SummarySerializer(PreloadingSerializer):
-    preload = staticmethod(preload_runs)
+    preload = staticmethod(preloading.preload_runs)
 
     workflow = CharField(source="workflow.name")
     run_id = CharField()
@@ -113,7 +193,10 @@ class SummarySerializer(PreloadingSerializer):
     result = Value()
     error = OptionalText(help_text="Why it failed or stalled.")
     suspended = Value(list[list[str]], help_text="Step paths. The maps use them dot-joined.")
-    suspension_timers = Value(list[str])
+    suspension_timers = Value(
+        list[str], help_text="The waits that no person answers: timers, callbacks and children."
+    )
+    suspension_kinds = Value(dict[str, _Kind])
     suspend_payload = Value(dict[str, Any])
     suspended_at = Value(dict[str, int])
     resume_count = Value(dict[str, int])
@@ -122,6 +205,9 @@ class SummarySerializer(PreloadingSerializer):
     )
     requested_by = OptionalText(help_text="Of the latest wait.")
     requested_by_kind = OptionalText(help_text="As reported. Null for a native run.")
+    parent = RunNameSerializer(  # type: ignore[assignment]
+        source="parent_run", allow_null=True, help_text="Of a child run."
+    )
     started_by = OptionalText()
     on_behalf_of = OptionalText()
     created_at = Time()
@@ -203,6 +289,11 @@ class OutcomeSerializer(CamelCaseSerializer):
 
 class OutcomesSerializer(CamelCaseSerializer):
     results = OutcomeSerializer(many=True, help_text="In the order of the items.")
+
+
+class MeSerializer(CamelCaseSerializer):
+    username = CharField()
+    kind = ChoiceField(["human", "service"])
 
 
 class FaultSerializer(CamelCaseSerializer):

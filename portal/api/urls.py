@@ -1,17 +1,30 @@
-from django.urls import path
+from django.urls import path, register_converter
+from django.urls.converters import StringConverter
 
 from approvals.runs import ACTIONS
 
 from . import schema
-from .views import approvals, decisions, outside_engines, runs
+from .views import accounts, approvals, callbacks, decisions, outside_engines, questions, runs
 
 app_name = "api"
+
+
+class CallbackName(StringConverter):
+    regex = "[^/]{2,}|[^/-]"  # `fix/callbacks/-` is a run. See `portal.web.run_ids`.
+
+
+register_converter(CallbackName, "callback")
 
 RUN = "workflows/<str:workflow>/runs/<run_id:runId>"
 
 urlpatterns = [
     path("workflows/<str:workflow>/runs", runs.Start.as_view()),
     path("runs", runs.RunList.as_view()),
+    # Before the routes that a callback's name, such as `cancel`, could be taken for.
+    path(f"{RUN}/callbacks/<callback:name>", callbacks.Send.as_view()),
+    path(f"{RUN}/callbacks", callbacks.CallbackList.as_view()),
+    path(f"{RUN}/children", runs.ChildList.as_view()),
+    path(f"{RUN}/waits", runs.WaitList.as_view()),
     path(f"{RUN}/events", runs.EventList.as_view()),
     path(f"{RUN}/audit", runs.AuditList.as_view()),
     *(path(f"{RUN}/{action}", getattr(runs, action)) for action in ACTIONS),
@@ -22,6 +35,7 @@ urlpatterns = [
     path("approvals/batch/decide", decisions.DecideBatch.as_view()),
     path("approvals/<str:id>", approvals.ApprovalDetail.as_view()),
     path("approvals/<str:id>/comments", approvals.CommentList.as_view()),
+    path("approvals/<str:id>/repeats", approvals.RepeatList.as_view()),
     path("approvals/<str:id>/files", approvals.FileList.as_view()),
     path("approvals/<str:id>/files/<path:path>", approvals.FileDownload.as_view()),
     path("approvals/<str:id>/decide", decisions.Decide.as_view()),
@@ -29,6 +43,11 @@ urlpatterns = [
     path("approvals/<str:id>/release", decisions.release),
     path("approvals/<str:id>/delegate", decisions.Delegate.as_view()),
     path("approvals/<str:id>/redeem", outside_engines.Redeem.as_view()),
+    path("questions", questions.QuestionList.as_view()),
+    path("questions/<str:id>", questions.QuestionDetail.as_view()),
+    path("questions/<str:id>/files/<path:path>", questions.FileDownload.as_view()),
+    path("questions/<str:id>/answer", questions.Answer.as_view()),
+    path("me", accounts.Me.as_view()),
     path("openapi.json", schema.document, name="openapi"),
     path("docs", schema.docs, name="docs"),
 ]

@@ -173,7 +173,8 @@ def test_nothing_shows_an_outsider_that_the_marked_runs_exist(world, name):
 
     def replies(rows):
         for row in rows:
-            if not re.match("/accounts/.", row.address):  # These hold keys, and nothing of runs.
+            holds_keys = re.match("/accounts/.", row.address)  # And nothing of runs.
+            if not holds_keys and not (row.is_marked and name in row.allowed):
                 text = caller.send(row.method, row.address, row.body).text
                 yield str(row), PER_PAGE.sub("", text)
 

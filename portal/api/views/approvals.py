@@ -1,7 +1,4 @@
-"""Reading approvals, with their comments and files."""
-
-from io import BytesIO
-from pathlib import PurePosixPath
+"""Reading approvals, with their comments, repeats and files."""
 
 from django.db.models import QuerySet
 from django.http import FileResponse
@@ -10,14 +7,12 @@ from rest_framework.generics import ListAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from approvals.gates import assignment
+from approvals.gates import assignment, repeats
 from portal.api import inputs, serializers
-from portal.api.exceptions import not_found
-from workflows.models import Run
 from workflows.store import files
 
 from . import long_poll
-from .base import ApprovalView
+from .base import BYTES, ApprovalView, download
 
 
 class ApprovalList(ApprovalView, ListAPIView):
@@ -25,16 +20,7 @@ class ApprovalList(ApprovalView, ListAPIView):
     query_class = inputs.ApprovalFilters
 
     def get_queryset(self) -> QuerySet:
-        found, workflows = self.access.approvals().order_by("-id"), self.access.workflows()
-        if self.query.status:
-            found = found.filter(status__in=self.query.status)
-        if self.query.workflow:
-            workflows = workflows.filter(name=self.query.workflow)
-            found = found.filter(workflow__in=workflows)
-        if self.query.run_id:  # Naming the workflows lets this use the index on run IDs.
-            runs = Run.objects.filter(workflow__in=workflows, run_id=self.query.run_id)
-            found = found.filter(run__in=runs)
-        return found
+        return self.filtered(self.access.approvals(), self.access.workflows())
 
 
 class ApprovalDetail(ApprovalView):
@@ -74,28 +60,28 @@ class CommentList(ApprovalView, ListAPIView):
         return self.reply(assignment.add_comment(approval, actor=self.actor, text=body.text), 201)
 
 
+class RepeatList(ApprovalView, ListAPIView):
+    operation = "listRepeats", "List the other gates that allow, or allowed, the same call"
+    serializer_class = serializers.RepeatSerializer
+
+    def get(self, request: Request, *args: str, **path: str) -> Response:
+        """The likeliest to have taken effect is first. Only a call's latest uses are listed."""
+        return self.one_page(repeats.repeats_of(self.get_object()))
+
+
 class FileList(ApprovalView, ListAPIView):
     operation = "listFiles", "List the files that a gate shows"
     serializer_class = serializers.FileSerializer
 
     def get(self, request: Request, *args: str, **path: str) -> Response:
-        shown = self.get_serializer(files.shown_at(self.get_object().suspension), many=True)
-        return self.get_paginated_response(shown.data)  # All on one page.
+        return self.one_page(files.shown_at(self.get_object().suspension))
 
 
 class FileDownload(ApprovalView):
     operation = "getFile", "Download a file as the gate shows it"
     serializer_class = None
-    media_type = "application/octet-stream"
+    media_type = BYTES
 
     def get(self, request: Request, id: str, path: str) -> FileResponse:
         shown = files.shown_at(self.get_object().suspension)
-        file = next((file for file in shown if file.path == path), None)
-        if file is None:
-            raise not_found("file")
-        return FileResponse(
-            BytesIO(files.content(file)),
-            as_attachment=True,
-            filename=PurePosixPath(path).name,
-            content_type=self.media_type,
-        )
+        return download(next((file for file in shown if file.path == path), None))

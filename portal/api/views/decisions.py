@@ -8,9 +8,8 @@ from approvals.errors import AnswerDiffers
 from approvals.gates import assignment, decisions
 from approvals.models import Account, Approval
 from portal.api import inputs, parsers, serializers
-from portal.api.exceptions import Problem, problem_for
+from portal.api.exceptions import one_code_for_answers, problem_for
 from workflows import limits
-from workflows.errors import InvalidAnswer, SecretDetected, Unretainable
 from workflows.store import lock_limits
 from workflows.validation.values import Json, error_text
 
@@ -19,7 +18,10 @@ from .base import ActionView, ApprovalView
 _LEAST_WAIT_SECONDS = 0.005
 
 
+@one_code_for_answers()
 def _decide(approval: Approval, body: inputs.Decision, actor: Account) -> Approval:
+    if body.decision == "request_changes":
+        return decisions.request_changes(approval, actor=actor, comment=body.comment or "")
     try:
         return decisions.decide(
             approval,
@@ -31,19 +33,15 @@ def _decide(approval: Approval, body: inputs.Decision, actor: Account) -> Approv
         )
     except AnswerDiffers as error:
         raise AnswerDiffers(f'{error} To change it, send "amend": true.') from None
-    except SecretDetected:
-        raise
-    except Unretainable as error:  # Callers handle one code for whatever else is wrong.
-        raise Problem(400, InvalidAnswer.code, str(error)) from None
 
 
 class Decide(ApprovalView):
-    operation = "decide", "Approve or reject"
+    operation = "decide", "Approve, reject or request changes"
     body_class = inputs.Decision
     refusals = {
-        400: "`invalid_answer` or `secret_detected`.",
+        400: "`invalid_answer`, `invalid_input` or `secret_detected`.",
         403: "`self_decision` or `not_eligible`",
-        409: "`already_closed`, `blocked`, `already_voted` or `answer_differs`",
+        409: "`already_closed`, `blocked`, `already_voted`, `answer_differs` or `not_revisable`",
     }
 
     def post(self, request: Request, id: str) -> Response:

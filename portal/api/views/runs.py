@@ -6,10 +6,17 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from approvals import runs
+from approvals.access import Access
 from approvals.grants.settling import unsettled_calls
 from portal.api import inputs, serializers
+from workflows.models import Run, Suspension
 
 from .base import ActionView, RunView
+
+
+def _summaries(access: Access, statuses: list[str]) -> QuerySet[Run]:
+    found = access.runs().select_related("workflow").defer("input")
+    return found.filter(status__in=statuses) if statuses else found
 
 
 class RunList(RunView, ListAPIView):
@@ -17,9 +24,7 @@ class RunList(RunView, ListAPIView):
     query_class = inputs.RunFilters
 
     def get_queryset(self) -> QuerySet:
-        found = self.access.runs().select_related("workflow").defer("input").order_by("-id")
-        if self.query.status:
-            found = found.filter(status__in=self.query.status)
+        found = _summaries(self.access, self.query.status).order_by("-id")
         if self.query.workflow:
             found = found.filter(workflow__name=self.query.workflow)
         if self.query.version is not None:
@@ -30,6 +35,7 @@ class RunList(RunView, ListAPIView):
 class Start(RunView):
     operation = "startRun", "Start a run"
     body_class = inputs.Start
+    takes_uploads = True
     statuses = [201, 200]
     refusals = {
         400: "`invalid_input`, `unknown_name`, `unretainable` or `secret_detected`.",
@@ -46,6 +52,27 @@ class Start(RunView):
 
 class RunDetail(RunView, RetrieveAPIView):
     operation = "getRun", "Read a run's summary"
+
+
+class ChildList(RunView, ListAPIView):
+    operation = "listChildren", "List a run's child runs, oldest first"
+    description = "Only those of workflows that you may view."
+    query_class = inputs.ChildFilters
+
+    def get_queryset(self) -> QuerySet:
+        parent = self.get_object()
+        return _summaries(self.access, self.query.status).filter(parent=parent).order_by("id")
+
+
+class WaitList(RunView, ListAPIView):
+    operation = "listWaits", "List the callbacks and child runs that a run is waiting for"
+    serializer_class = serializers.WaitSerializer
+
+    def get(self, request: Request, *args: str, **path: str) -> Response:
+        """Oldest first, all on one page."""
+        kinds = Suspension.Kind.CALLBACK, Suspension.Kind.CHILD
+        waits = self.get_object().suspensions.filter(state=Suspension.State.OPEN, kind__in=kinds)
+        return self.one_page(waits.defer("request").order_by("created_at", "step_key"))
 
 
 class EventList(RunView, ListAPIView):

@@ -3,6 +3,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from approvals.gates import assignment
+from approvals.gates.decisions import request_changes
+from approvals.questions import answer
+from tests.support.runs.invoices import BILL, invoice, start_batch
 
 from .support import ask, ask_two, ok, refusal
 
@@ -59,6 +62,22 @@ def test_a_longer_list_takes_no_more_queries(world, api, path):
         return len(captured)
 
     assert queries() == queries() == queries()
+
+
+@pytest.mark.parametrize("path", ["/runs", "/approvals", "/questions"])
+def test_revisions_questions_and_children_take_no_more_queries(world, api, path):
+    def queries():
+        start_batch(world)
+        run = world.start(invoice, bill=BILL)
+        request_changes(world.gate(run), actor=world.reviewer, comment="No.")
+        answer(world.advance(run).questions.get(), actor=world.requester, answer=BILL)
+        world.advance(run)
+        viewer = api("viewer")
+        with CaptureQueriesContext(connection) as captured:
+            ok(viewer.get(path))
+        return len(captured)
+
+    assert queries() == queries()
 
 
 def test_a_bad_query_names_its_parameter(api):

@@ -15,9 +15,11 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from approvals.accounts.profile import set_superuser
+from approvals.gates.decisions import request_changes
 from approvals.sdk import Review
 from portal.demo import workflows as demo
 from tests.support import sampling
+from tests.support.runs.invoices import BILL, confirmed, invoice, start_batch
 from workflows.sdk import suspend_for
 
 from .support import APPROVE, REJECT, ask, ask_with_plan, gate_path, ok, run_path, suspended
@@ -37,17 +39,18 @@ def test_the_document_is_valid_and_has_no_warnings():
 
 def test_the_names_that_generated_clients_use_stay():
     operations = """
-    acknowledgeRun
-    addComment cancelRun claim decide decideBatch delegate dismissRun getApproval getFile getRun
-    listActions listApprovals listAudit listComments listEvents listFiles listRuns redeem
-    release releaseRun reportRun resumeRun retryRun settleRun startRun
+    acknowledgeRun addComment answerQuestion cancelRun claim decide decideBatch delegate dismissRun
+    getApproval getFile getMe getQuestion getQuestionFile getRun listActions listApprovals listAudit
+    listCallbacks listChildren listComments listEvents listFiles listQuestions listRepeats listRuns
+    listWaits redeem release releaseRun reportRun resumeRun retryRun sendCallback settleRun startRun
     """
     components = """
-    Acknowledgement
-    Actions Approval ApprovalPage Attachment AuditEntry AuditEntryPage Batch BatchItem Call
-    Comment CommentPage Decision Delegation Empty Event EventPage Fault File FilePage NewComment
-    Outcome Outcomes Problem Reason Redeemed Redemption Release Report Reported Review
-    Settlement Start Summary SummaryPage UnderWay UnsettledCall Vote
+    Accepted Acknowledgement Actions Answer Approval ApprovalPage Attachment AuditEntry
+    AuditEntryPage Batch BatchItem Call Callback CallbackPage Comment CommentPage Decision
+    Delegation Empty Event EventPage Fault File FilePage Me NewCallback NewComment Outcome Outcomes
+    Problem Question QuestionPage Reason Redeemed Redemption Release Repeat RepeatPage Report
+    Reported Review RunName Settlement Start Summary SummaryPage UnderWay UnsettledCall Vote Wait
+    WaitPage
     """
     response = Client().get("/api/v1/openapi.json")
     document = ok(response)
@@ -81,6 +84,13 @@ def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
 
     world.start(demo.agent_tool_call, ticket="t")
     world.approve(world.start(urgent))
+    start_batch(world)
+    scan = {"name": "scan.txt", "base64": "c2Nhbg=="}
+    sent_back = world.start(invoice, on_behalf_of="second", bill=BILL | {"scan": scan})
+    request_changes(world.gate(sent_back), actor=world.reviewer, comment="No.")
+    question = world.advance(sent_back).questions.get()
+    world.start(invoice, bill=BILL)
+    waiting = world.start(confirmed, timeout=60)
     run = world.start(ask_with_plan)
     gate = ok(api("viewer").get(gate_path(world, run)))
     ok(api("reviewer").post(f"{gate_path(world, world.start(ask))}/decide", REJECT))
@@ -92,6 +102,7 @@ def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
         "runId": run.run_id,
         "id": gate["id"],
         "path": "plans/план.html",
+        "name": "bank",
     }
     schema = schemathesis.openapi.from_wsgi("/api/v1/openapi.json", get_wsgi_application())
     seen = defaultdict(set)
@@ -114,6 +125,11 @@ def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
         names = {parameter.name: real[parameter.name] for parameter in operation.path_parameters}
         if operation.path.endswith("/summary"):
             names["workflow"] = outside.name
+        if "/questions/" in operation.path:
+            own = {"id": str(question.pk), "path": question.initial["scan"]["path"]}
+            names = {name: own[name] for name in names}
+        if operation.path.endswith(("/waits", "/callbacks", "/callbacks/{name}")):
+            names |= {"workflow": "confirmed", "runId": waiting.run_id}
         exercise(operation, EXAMPLES, path_parameters=names)
         if operation.query or operation.body:
             exercise(

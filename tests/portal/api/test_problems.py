@@ -107,7 +107,7 @@ def test_a_bad_decision_names_its_cause_and_leaves_the_gate_open(world, api):
         (b"[]", "invalid_request", "object"),
         (b'{"decision": "approve",}', "invalid_json", "line 1, column"),
         ('{"comment": "é"}'.encode("cp1252"), "invalid_json", "UTF-8"),
-        (b'{"decision": "yes"}', "invalid_request", "'approve' or 'reject'"),
+        (b'{"decision": "yes"}', "invalid_request", "'approve', 'reject' or 'request_changes'"),
         (b'{"decision": true}', "invalid_request", "decision"),
         (approving('"decision": "reject"'), "invalid_json", "decision twice"),
         (approving('"answer": {"n": 1, "n": 900}'), "invalid_json", "n twice"),

@@ -1,5 +1,6 @@
 """Who is asking, and the marked runs that they ask about."""
 
+import base64
 import itertools
 import re
 from types import SimpleNamespace
@@ -20,7 +21,7 @@ from approvals.grants import contradictions
 from approvals.models import Account, Grant, Token
 from approvals.outside_engines.registration import add_outside_workflow
 from approvals.outside_engines.reports import report
-from approvals.runs import resume_run
+from approvals.runs import resume_run, send_callback
 from approvals.sdk import connector
 from portal.notifications.destinations import add_webhook
 from portal.notifications.fanout import fan_out
@@ -28,18 +29,30 @@ from tests.support.runs.scenes import WorkerDied, die_in_the_call
 from tests.support.world import YES_OR_NO
 from workflows.actions import unsettled_call
 from workflows.models import Run
-from workflows.sdk import step, suspend_for, workspace
+from workflows.sdk import (
+    File,
+    ask,
+    child_run,
+    parallel,
+    step,
+    suspend_for,
+    wait_for_callback,
+    workspace,
+)
 from workflows.store.locking import locked
 
 # Pages repeat what was searched for, so a search is for the stem, which alone is no marker.
 STEM = "xyzzy"
 PLANTED = {"input", "request", "title", "file", "comment", "answer", "verdict", "error", "result"}
+PLANTED |= {"question", "upload", "callback"}
 
 # Each caller's groups. `neighbours` hold every permission, but on another workflow.
+# `senders` hold only `callback` on the marked ones.
 CAST = {
     "anonymous": None,
     "deactivated": ["reviewers", "operators"],
     "outsider": ["neighbours"],
+    "sender": ["senders"],
     "viewer": ["viewers"],
     "requester": ["starters", "reviewers"],
     "reviewer": ["reviewers"],
@@ -50,6 +63,8 @@ CAST = {
     "staff_manager": ["operators"],
     "superuser": [],
 }
+
+NOTE = {"type": "object", "properties": {"note": {"type": "string"}}}
 
 _drift = itertools.count()
 
@@ -79,8 +94,19 @@ def transfer(memo, fate):
 def payout(memo: str = "", fate: str = ""):
     prepare(fate)
     request = {"note": marker("request"), "n": next(_drift) if fate == "diverge" else 0}
-    suspend_for(request, YES_OR_NO, title=marker("title"), connectors=[transfer.call(memo, fate)])
+    calls = [transfer.call(memo, fate)]
+    suspend_for(request, YES_OR_NO, title=marker("title"), connectors=calls, revisable=True)
     return transfer(memo, fate)
+
+
+def intake(scan: File):
+    parallel(
+        {
+            "question": lambda: ask({"scan": scan}, NOTE, title=marker("question")),
+            "callback": lambda: wait_for_callback("bank"),
+            "child": lambda: child_run("payout", {"memo": marker("input")}),
+        }
+    )
 
 
 def summary(**fields):
@@ -99,6 +125,7 @@ def join(world, name):
     neighbours = create_group("neighbours", actor="test")
     permit(neighbours, PERMISSIONS, [next_door], actor="test")
     world.start(next_door)
+    create_group("senders", actor="test")
     groups = CAST[name]
     if groups is None:
         return None
@@ -137,6 +164,12 @@ def plant(world):
     (granted,) = report(outside, "granted", summary(), actor=world.bot)
     decide(granted, actor=world.second, approve=True)
     report(outside, "blocked", summary(requestedBy="stranger"), actor=world.bot)
+    scan = {"name": "scan.txt", "base64": base64.b64encode(marker("upload").encode()).decode()}
+    parent = world.start(intake, run_id="parent", scan=scan)
+    for name in ("bots", "senders"):
+        for group in Group.objects.filter(name=name):
+            permit(group, ["callback"], [parent.workflow], actor="test")
+    send_callback(parent, "early", marker("callback"), actor=world.bot)
     fan_out()
 
     set_alias(world.second, "sample-login", actor="test")
@@ -155,6 +188,9 @@ def plant(world):
         held=held.pk,
         call=unsettled_call(unknown).seq,
         gate=gate.pk,
+        question=parent.questions.get().pk,
+        upload=parent.input["scan"]["path"],
+        callback=parent.callbacks.get().pk,
         claimed=world.gate(claimed).pk,
         granted=granted.pk,
         suspension=gate.suspension_id,

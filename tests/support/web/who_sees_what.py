@@ -14,7 +14,7 @@ OK, SIGN_IN = "ok", "sign in"
 EVERYONE = set(CAST)
 KNOWN = EVERYONE - {"anonymous", "deactivated"}
 PEOPLE = KNOWN - {"service"}
-VIEW = KNOWN - {"outsider", "staff_outsider"}
+VIEW = KNOWN - {"outsider", "staff_outsider", "sender"}
 SUPERUSER = {"superuser"}
 STAFF = {"staff_outsider", "staff_viewer", "staff_manager"} | SUPERUSER
 START = {"requester", "service"} | SUPERUSER
@@ -23,6 +23,8 @@ CANCEL = MANAGE | {"requester"}
 REPORT = {"service"} | SUPERUSER
 # The requester and the service account hold `review` too, and the superuser all but that.
 DECIDE = {"reviewer"}
+ANSWER = {"requester"}
+CALLBACK = {"service", "sender"} | SUPERUSER
 NOBODY = set()
 
 
@@ -51,7 +53,7 @@ class Row:
             return SIGN_IN
         if self.address.startswith("/admin/") and name not in STAFF:
             return 403
-        if self.is_marked and name not in VIEW:
+        if self.is_marked and name not in VIEW | self.allowed:
             return 404
         return self.outcome if name in self.allowed else 409 if name in self.conflicts else 403
 
@@ -89,8 +91,9 @@ def pages(s):
         f"/approvals/{s.claimed}",
         "/workflows/payout/runs",
     )
-    run = f"{runs}/waiting"
+    run, question = f"{runs}/waiting", f"/questions/{s.question}"
     return [
+        *get(PEOPLE, "/?view=questions", "/?view=revised"),
         *get(PEOPLE, "/", "/?view=asked", "/?view=open", "/?view=history", "/?workflow=payout"),
         *get(PEOPLE, f"/?view=open&q={STEM}", f"/?view=history&q={STEM}", "/approvals/next"),
         *get(PEOPLE, "/runs", "/runs?q=wait", "/runs?workflow=payout", "/start"),
@@ -99,6 +102,7 @@ def pages(s):
             get(VIEW, gate, f"{gate}/in-full", f"{gate}/files", f"{gate}/files/plan.txt"),
             post(DECIDE, gate, {"action": "approve"}),
             post(DECIDE, gate, {"action": "reject"}),
+            post(DECIDE, gate, {"action": "request_changes", "comment": "Too much."}),
             post(DECIDE, gate, {"action": "claim"}),
             post(DECIDE, gate, {"action": "delegate", "to": "second"}),
             post(VIEW, gate, {"action": "comment", "text": "Why?"}),
@@ -106,6 +110,9 @@ def pages(s):
             form(VIEW, f"{run}/gates", {"action": "reject", f"item:{s.gate}": ""}, changes=DECIDE),
             get(VIEW, f"{runs}/paid", f"{runs}/failed", "/workflows/agent/runs/blocked", run),
             get(VIEW, f"{run}/live", f"{run}/history", f"{run}/parts/main", f"{run}/events/1"),
+            get(VIEW, question, f"{question}/in-full", f"{question}/files/{s.upload}"),
+            post(ANSWER, question, {"action": "answer", "answer.note": "Corrected."}),
+            get(VIEW, "/workflows/intake/runs/parent"),
             form(START, "/workflows/payout/start"),
             form(CANCEL, f"{run}/cancel"),
             form(MANAGE, f"{runs}/diverged/resume"),
@@ -150,12 +157,14 @@ def api(s):
     v1 = "/api/v1"
     gates, runs = f"{v1}/approvals", f"{v1}/workflows/payout/runs"
     gate, run = f"{gates}/{s.gate}", f"{runs}/waiting"
+    question, parent = f"{v1}/questions/{s.question}", f"{v1}/workflows/intake/runs/parent"
     batch = {"items": [{"id": str(s.gate), "decision": "approve"}]}
     call = {"connector": "send", "idempotencyKey": "1"}
     return [
         *get(EVERYONE, f"{v1}/openapi.json", f"{v1}/docs"),
         *get(KNOWN, f"{v1}/runs", f"{v1}/runs?workflow=payout", f"{v1}/runs?limit=1"),
         *get(KNOWN, gates, f"{gates}?workflow=payout", f"{gates}?runId=waiting"),
+        *get(KNOWN, f"{v1}/me", f"{v1}/questions", f"{v1}/questions?runId=parent"),
         *post(KNOWN, f"{gates}/batch/decide", batch, changes=DECIDE),
         *marked(
             post(START, runs, {"input": {}}),
@@ -171,10 +180,15 @@ def api(s):
             post(MANAGE, f"{runs}/unknown/settle", {"outcome": "done", "comment": "Seen."}),
             [Row("PUT", f"{v1}/workflows/agent/runs/new/summary", REPORT, summary())],
             [Row("PUT", f"{run}/summary", VIEW, summary(), outcome=409)],
-            get(VIEW, gate, f"{gate}/files", f"{gate}/files/plan.txt"),
+            get(VIEW, f"{parent}/children", f"{parent}/waits", f"{parent}/callbacks"),
+            post(CALLBACK, f"{parent}/callbacks/bank", {"data": {}}),
+            get(VIEW, question, f"{question}/files/{s.upload}"),
+            post(ANSWER, f"{question}/answer", {"answer": {}}),
+            get(VIEW, gate, f"{gate}/repeats", f"{gate}/files", f"{gate}/files/plan.txt"),
             form(VIEW, f"{gate}/comments", {"text": "Why?"}),
             post(DECIDE, f"{gate}/decide", {"decision": "approve"}),
             post(DECIDE, f"{gate}/decide", {"decision": "reject"}),
+            post(DECIDE, f"{gate}/decide", {"decision": "request_changes", "comment": "Too much."}),
             post(DECIDE, f"{gate}/claim"),
             post(DECIDE, f"{gate}/delegate", {"to": "second"}),
             post(

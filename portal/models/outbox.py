@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from approvals.encryption import decrypt
-from approvals.models import Account, Approval, Notice
+from approvals.models import Account, Approval, Notice, Question
 from workflows.models import Run, Workflow
 
 
@@ -80,9 +80,12 @@ class Delivery(models.Model):
     approval = models.ForeignKey(
         Approval, models.PROTECT, null=True, related_name="+", db_index=False
     )
+    question = models.ForeignKey(
+        Question, models.PROTECT, null=True, related_name="+", db_index=False
+    )
     message_id = models.UUIDField(default=uuid.uuid4, help_text="The same on every attempt.")
     payload = models.TextField(
-        default="", help_text="A webhook's body, why a run is stuck, or who commented."
+        default="", help_text="A webhook's body, why a run is stuck, who commented, or a callback."
     )
 
     status = models.CharField(max_length=8, choices=Status, default=Status.PENDING)

@@ -1,4 +1,4 @@
-"""What one mail or chat message says: titles and links, and nothing else of a gate."""
+"""What one mail or chat message says: titles and links, and nothing else of a run."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,19 +13,30 @@ from portal.web.invisible_text import reveal
 Kind, Status = Notice.Kind, Approval.Status
 
 _TITLE_CHARACTERS = 120
-_OPEN, _HISTORY = "/?view=open", "/?view=history"
+_OPEN, _HISTORY, _QUESTIONS = "/?view=open", "/?view=history", "/?view=questions"
 # Most pressing first. Each has its words for one, for several, and the page that lists them all.
 _SECTIONS: dict[str, tuple[str, str, str]] = {
     Kind.ESCALATED: ("Escalated", "{} gates were escalated", _OPEN),
     Kind.DELEGATED: ("Handed to you", "{} gates were handed to you", "/"),
+    Kind.REVISED: ("Revised", "{} gates that you sent back were revised", "/?view=revised"),
     Kind.FILED: ("Decision needed", "{} gates need a decision", "/"),
+    Status.CHANGES_REQUESTED: ("Changes requested", "{} gates were sent back", _HISTORY),
+    Kind.ASKED: ("Answer needed", "{} questions need an answer", "/"),
     Kind.STUCK: ("Run stuck", "{} runs are stuck", "/stuck"),
+    Kind.SET_ASIDE: ("Callback set aside", "{} runs set a callback aside", "/runs"),
+    Kind.WAIT_ENDED: ("No callback in time", "{} runs got no callback in time", "/runs"),
     Status.REJECTED: ("Rejected", "{} gates were rejected", _HISTORY),
     Kind.EXPIRED: ("Expired", "{} gates expired", _HISTORY),
     Status.APPROVED: ("Approved", "{} gates were approved", _HISTORY),
     Kind.WITHDRAWN: ("Withdrawn", "{} gates were withdrawn", _HISTORY),
+    "question expired": ("Question expired", "{} questions expired", _QUESTIONS),
+    "question answered": ("Answered", "{} questions were answered", _QUESTIONS),
+    "question withdrawn": ("Question withdrawn", "{} questions were withdrawn", _QUESTIONS),
     Kind.COMMENTED: ("New comment", "{} gates have new comments", "/?view=comments"),
 }
+_CALLS_TO_DECIDE = (Kind.FILED, Kind.REVISED, Kind.DELEGATED, Kind.ESCALATED)
+# No other news of the same gate or run makes these needless.
+_TOLD_APART = (Kind.COMMENTED, Kind.SET_ASIDE, Kind.WAIT_ENDED)
 
 
 class Item(NamedTuple):
@@ -48,20 +59,22 @@ class Digest(NamedTuple):
 
 def why_stale(delivery: Delivery) -> str:
     """Why this is no longer worth telling anyone, if it is not."""
-    gate = delivery.approval
-    if gate is None:
+    gate, question = delivery.approval, delivery.question
+    if question and delivery.event == Kind.ASKED and not question.is_pending:
+        return "The question closed first."
+    if delivery.event == Kind.STUCK:
         run = delivery.run  # One that failed for a denied grant was over when it became news.
         has_ended = run.is_final and run.updated_at > delivery.queued_at
         return "The run ended first." if has_ended else ""
-    if delivery.event in (Kind.FILED, Kind.DELEGATED, Kind.ESCALATED) and not gate.is_pending:
+    if gate and delivery.event in _CALLS_TO_DECIDE and not gate.is_pending:
         return "The gate closed first."
-    if delivery.event == Kind.DELEGATED and gate.claimed_by_id != delivery.recipient_id:
+    if gate and delivery.event == Kind.DELEGATED and gate.claimed_by_id != delivery.recipient_id:
         return "The gate changed hands first."
     return ""
 
 
 def digest(deliveries: Iterable[Delivery], *, listed: int) -> Digest:
-    """Each gate or run appears under its most pressing news, and once more if it has comments.
+    """Each gate, question or run appears under its most pressing news, and any `_TOLD_APART`.
 
     Sections list `listed` each.
     """
@@ -69,7 +82,8 @@ def digest(deliveries: Iterable[Delivery], *, listed: int) -> Digest:
     grouped: dict[str, list[Delivery]] = {}
     seen = set()
     for delivery in sorted(deliveries, key=lambda d: (order.index(_topic(d)), _priority(d), d.pk)):
-        about = delivery.approval_id or delivery.run_id, delivery.event == Kind.COMMENTED
+        subject_id = delivery.approval_id or delivery.question_id or delivery.run_id
+        about = subject_id, delivery.event in _TOLD_APART and delivery.event
         if about not in seen:
             seen.add(about)
             grouped.setdefault(_topic(delivery), []).append(delivery)
@@ -95,6 +109,8 @@ def one_line(text: str, characters: int = _TITLE_CHARACTERS) -> str:
 
 def _topic(delivery: Delivery) -> str:
     gate = delivery.approval
+    if delivery.question_id and delivery.event != Kind.ASKED:
+        return f"question {delivery.event}"
     return gate.status if gate and delivery.event == Kind.DECIDED else delivery.event
 
 
@@ -104,13 +120,18 @@ def _priority(delivery: Delivery) -> int:
 
 def _item(delivery: Delivery) -> Item:
     run, gate = delivery.run, delivery.approval
+    if question := delivery.question:
+        who = f"answered by {question.answered_by}" if question.answered_by else f"run {run.run_id}"
+        url = links.absolute(links.question_path(question))
+        return Item(one_line(question.title), one_line(f"{run.workflow.name}, {who}"), url)
     if gate is None:
         title = f"{run.workflow.name}, run {run.run_id}"
-        return Item(one_line(title), delivery.payload, links.absolute(links.run_path(run)))
+        why = delivery.payload if delivery.event == Kind.STUCK else f"callback {delivery.payload}"
+        return Item(one_line(title), one_line(why), links.absolute(links.run_path(run)))
     if delivery.event == Kind.COMMENTED:
         who = f"comment by {delivery.payload}"
     elif gate.deciders:
-        who = f"{gate.status} by {get_text_list([*gate.deciders], 'and')}"
+        who = f"{gate.get_status_display().lower()} by {get_text_list([*gate.deciders], 'and')}"
     else:
         who = f"asked by {gate.requested_by}"
     detail = f"{run.workflow.name}, {who}"

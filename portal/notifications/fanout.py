@@ -6,15 +6,14 @@ from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Exists, F
+from django.db.models import Exists
 from django.utils import timezone
 
 from approvals.models import Notice
 from portal.models import Delivery, Destination
 from workflows.store.lock_limits import short_transaction
 
-from . import recipients
-from .transports import webhooks
+from . import events, recipients
 
 Kind = Destination.Kind
 
@@ -23,11 +22,8 @@ _NOTICES_AT_ONCE = 500
 _BODIES_AT_ONCE = 25
 _LONGEST_PASS_SECONDS = 1
 _FOR_CHANNELS = (
-    Notice.Kind.FILED,
-    Notice.Kind.ESCALATED,
-    Notice.Kind.DECIDED,
-    Notice.Kind.EXPIRED,
-    Notice.Kind.WITHDRAWN,
+    *(Notice.Kind.FILED, Notice.Kind.ESCALATED, Notice.Kind.DECIDED),
+    *(Notice.Kind.ASKED, Notice.Kind.ANSWERED, Notice.Kind.EXPIRED, Notice.Kind.WITHDRAWN),
 )
 
 
@@ -60,31 +56,32 @@ def gathered(destination: Destination, **fields: Any) -> Delivery:
 @short_transaction()
 def _fan_out_batch() -> int:
     unclaimed = Notice.objects.select_for_update(skip_locked=True, of=["self"]).order_by("id")
-    notices = list(unclaimed.annotate(workflow_id=F("run__workflow_id"))[:_NOTICES_AT_ONCE])
+    notices: list[events.Described] = list(events.described(unclaimed)[:_NOTICES_AT_ONCE])
     destinations = list(Destination.objects.filter(workflow__in={n.workflow_id for n in notices}))
     for workflow_id in {destination.workflow_id for destination in destinations}:
         own = [notice for notice in notices if notice.workflow_id == workflow_id]
         targets = [one for one in destinations if one.workflow_id == workflow_id]
         if receivers := [one for one in targets if one.kind == Kind.WEBHOOK]:
-            _queue_webhooks(receivers, [n for n in own if n.kind in webhooks.TYPES])
+            _queue_webhooks(receivers, [n for n in own if events.type_of(n)])
         Delivery.objects.bulk_create(
-            gathered(channel, **_about(notice))
+            gathered(channel, payload=notice.name, **_about(notice))
             for channel in targets
             for notice in own
-            if channel.kind == Kind.CHAT and notice.kind in _FOR_CHANNELS
+            if channel.kind == Kind.CHAT
+            and (notice.kind in _FOR_CHANNELS or events.is_callback_trouble(notice))
         )
     if settings.COUNTERSIGN_SENDS_MAIL:
         server = mail_server()
         mails = [
-            gathered(server, recipient=person, payload=notice.author, **_about(notice))
-            for notice, person in recipients.of_notices(list(notices))
+            gathered(server, recipient=person, payload=notice.name, **_about(notice))
+            for notice, person in recipients.of_notices(notices)
         ]
         Delivery.objects.bulk_create(mails, batch_size=1_000)
     Notice.objects.filter(pk__in=[notice.pk for notice in notices]).delete()
     return len(notices)
 
 
-def _queue_webhooks(receivers: list[Destination], notices: list[Notice]) -> None:
+def _queue_webhooks(receivers: list[Destination], notices: list[events.Described]) -> None:
     for start in range(0, len(notices), _BODIES_AT_ONCE):
         some = notices[start : start + _BODIES_AT_ONCE]
         Delivery.objects.bulk_create(
@@ -94,7 +91,7 @@ def _queue_webhooks(receivers: list[Destination], notices: list[Notice]) -> None
                 message_id=_id(notice, receiver),
                 **_about(notice),
             )
-            for notice, body in zip(some, webhooks.bodies(some), strict=True)
+            for notice, body in zip(some, events.bodies(some), strict=True)
             for receiver in receivers
         )
 
@@ -106,4 +103,5 @@ def _id(notice: Notice, receiver: Destination) -> uuid.UUID:
 
 
 def _about(notice: Notice) -> dict[str, object]:
-    return {"event": notice.kind, "run_id": notice.run_id, "approval_id": notice.approval_id}
+    subjects = {name: getattr(notice, name) for name in ("run_id", "approval_id", "question_id")}
+    return {"event": notice.kind, **subjects}

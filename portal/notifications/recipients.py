@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from copy import copy
+from functools import cache
 from uuid import UUID
 
 from django.contrib.auth.models import Group
@@ -9,9 +11,13 @@ from django.db.models import Q
 
 from approvals.access import Access, access_of_each, holders
 from approvals.gates.eligibility import eligible_people
-from approvals.models import Account, Approval, Comment, Notice, Vote
-from approvals.names import fold
+from approvals.gates.revisions import sent_back_before
+from approvals.models import Account, Approval, Comment, Notice, Question, Vote
+from approvals.names import fold, fold_all
+from approvals.questions import answerers
+from workflows.models import Run
 
+from .events import Described, is_callback_trouble
 from .transports import mail
 
 Kind = Notice.Kind
@@ -21,8 +27,18 @@ _UPDATES = (Kind.DECIDED, Kind.EXPIRED, Kind.WITHDRAWN, Kind.COMMENTED)
 _CALLS_TO_ACT = (Kind.FILED, Kind.ESCALATED, Kind.DELEGATED)
 
 
-def of_notices(notices: list[Notice]) -> Iterator[tuple[Notice, Account]]:
-    """Each person once a notice, in a fixed number of queries."""
+def of_notices(notices: list[Described]) -> Iterator[tuple[Described, Account]]:
+    """Each person once a notice. The number of queries does not grow with a workflow's notices."""
+    yield from _of_gates([notice for notice in notices if notice.approval_id])
+    yield from _of_questions([n for n in notices if n.kind == Kind.ASKED])
+    yield from _to_starters([n for n in notices if _is_for_starters(n)])
+    managers_of = cache(managers)
+    for notice in notices:
+        if notice.kind == Kind.SET_ASIDE:
+            yield from ((notice, person) for person in managers_of(notice.workflow_id))
+
+
+def _of_gates(notices: list[Described]) -> Iterator[tuple[Described, Account]]:
     notices = [notice for notice in notices if notice.kind in (*_UPDATES, *_CALLS_TO_ACT)]
     gates = (
         Approval.objects.select_related("run")
@@ -36,11 +52,52 @@ def of_notices(notices: list[Notice]) -> Iterator[tuple[Notice, Account]]:
     participants = _participants(
         [g for notice, g in news if notice.kind == Kind.COMMENTED], can_decide
     )
-    people = _candidates([g for _, g in news], [*can_decide.values(), *participants.values()])
+    revised = sent_back_before([gate for notice, gate in news if notice.kind == Kind.FILED])
+    sent_back_by = {pk: earlier.decided_by_id for pk, earlier in revised.items()}
+    known = [*can_decide.values(), *participants.values(), sent_back_by.values()]
+    people = _candidates([gate for _, gate in news], known)
     for notice, gate in news:
         for person in people:
-            concerns = _concerns(person, notice, gate, can_decide[gate.pk], participants[gate.pk])
-            if concerns and not mail.why_skipped(person, gate.workflow_id):
+            if mail.why_skipped(person, gate.workflow_id):
+                continue
+            if notice.kind == Kind.FILED and person.account.pk == sent_back_by.get(gate.pk):
+                revision = copy(notice)
+                revision.kind = Kind.REVISED
+                yield revision, person.account
+            elif _concerns(person, notice, gate, can_decide[gate.pk], participants[gate.pk]):
+                yield notice, person.account
+
+
+def _of_questions(notices: list[Described]) -> Iterator[tuple[Described, Account]]:
+    pending = Question.objects.filter(status=Question.Status.PENDING).defer(*Question.LARGE_FIELDS)
+    asked = answerers(pending.filter(pk__in=[notice.question_id for notice in notices]))
+    people = {question.pk: accounts for question, accounts in asked.items()}
+    for notice in notices:
+        for account in people.get(notice.question_id, ()):
+            if mail.takes_mail(account):
+                yield notice, account
+
+
+def _is_for_starters(notice: Described) -> bool:
+    """A question has closed, or a callback never came."""
+    if notice.question_id:
+        return notice.kind != Kind.ASKED
+    return notice.kind == Kind.WAIT_ENDED and is_callback_trouble(notice)
+
+
+def _to_starters(notices: list[Described]) -> Iterator[tuple[Described, Account]]:
+    """The run's starter and the person it was started for. Nobody is told of their own answer."""
+    runs = Run.objects.only("started_by", "on_behalf_of").in_bulk({n.run_id for n in notices})
+    closed = Question.objects.filter(pk__in=[n.question_id for n in notices if n.question_id])
+    answered_by = dict(closed.values_list("pk", "answered_by"))
+    names = {pk: fold_all([run.started_by, run.on_behalf_of]) for pk, run in runs.items()}
+    named = Account.objects.filter(names__folded__in=set().union(*names.values()))
+    people = access_of_each(named.distinct())
+    for notice in notices:
+        for person in people:
+            is_own = person.account.pk == answered_by.get(notice.question_id)
+            concerns = person.names & names[notice.run_id] and not is_own
+            if concerns and not mail.why_skipped(person, notice.workflow_id):
                 yield notice, person.account
 
 
@@ -92,7 +149,7 @@ def _concerns(
     return pk in can_decide
 
 
-def _candidates(gates: list[Approval], known: Iterable[set[int]]) -> list[Access]:
+def _candidates(gates: list[Approval], known: Iterable[Iterable[int | None]]) -> list[Access]:
     pks = {pk for people in known for pk in people}
     pks |= {pk for gate in gates for pk in (gate.requester_id, gate.claimed_by_id) if pk}
     escalated = {fold(n) for g in gates if g.escalated_at for n in g.review["escalateTo"]}

@@ -10,7 +10,7 @@ from django.db.models import Max, Min, QuerySet
 from django.utils import timezone
 
 from approvals.access import access_of
-from approvals.models import Account, Approval, Vote
+from approvals.models import Account, Approval, Question, Vote
 from portal.models import Delivery, Destination
 from portal.notifications import digests
 from portal.notifications.transports import chat, mail, webhooks
@@ -24,6 +24,7 @@ _DELIVERIES_A_MESSAGE = 5_000
 _LONGEST_GATHERING = timedelta(minutes=2)
 _UNREAD = [
     *(f"approval__{name}" for name in (*Approval.LARGE_FIELDS, "comment")),
+    *(f"question__{name}" for name in Question.LARGE_FIELDS),
     *(f"run__{name}" for name in Run.LARGE_FIELDS),
 ]
 
@@ -59,7 +60,9 @@ def _mail_for(person: Account, pending: QuerySet[Delivery]) -> Message | None:
     access = access_of(person)
     batch = _gather(
         pending.filter(recipient=person),
-        lambda one: mail.why_skipped(access, one.run.workflow_id) or digests.why_stale(one),
+        lambda one: (
+            mail.why_skipped(access, one.run.workflow_id, one.question) or digests.why_stale(one)
+        ),
     )
     return Message(batch, partial(mail.send, mail.compose(person, batch))) if batch else None
 
@@ -75,8 +78,8 @@ def _gather(pending: QuerySet[Delivery], why_skip: Callable[[Delivery], str]) ->
         pending.filter(due_at__lt=ready).update(due_at=ready)
         return []
 
-    rows = pending.select_related("run__workflow", "approval").defer(*_UNREAD)
-    rows = rows.prefetch_related(Vote.with_voters("approval__votes"))
+    rows = pending.select_related("run__workflow", "approval", "question__answered_by")
+    rows = rows.defer(*_UNREAD).prefetch_related(Vote.with_voters("approval__votes"))
     by_reason: dict[str, list[Delivery]] = {}
     for delivery in rows.order_by("id")[:_DELIVERIES_A_MESSAGE]:
         by_reason.setdefault(why_skip(delivery), []).append(delivery)

@@ -9,7 +9,8 @@ from django.core.mail import EmailMessage
 from django.template.loader import render_to_string
 
 from approvals.access import Access
-from approvals.models import Account
+from approvals.models import Account, Question
+from approvals.questions import refusal
 from portal.models import Delivery
 from portal.notifications.digests import digest
 from portal.notifications.errors import TryLater, Unreachable, describe, smtp_failure
@@ -18,14 +19,18 @@ from portal.web import links
 _LISTED = 20
 
 
-def why_skipped(access: Access, workflow_id: int) -> str:
-    """Why this account gets no mail about this workflow, if it gets none."""
-    account = access.account
+def takes_mail(account: Account) -> bool:
+    return bool(account.email and account.wants_mail)
+
+
+def why_skipped(access: Access, workflow_id: int, question: Question | None = None) -> str:
+    """Why this account gets no mail about this workflow, or this question, if it gets none."""
     if not settings.COUNTERSIGN_SENDS_MAIL:
         return "Mail is off: EMAIL_URL is not set."
-    if not (access.is_person and account.email and account.wants_mail):
+    if not (access.is_person and takes_mail(access.account)):
         return "The account takes no mail."
-    if not access.may("view", workflow_id):
+    is_asked = question is not None and not refusal(access, question)
+    if not (is_asked or access.may("view", workflow_id)):
         return "The account can no longer see the workflow."
     return ""
 

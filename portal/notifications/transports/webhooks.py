@@ -1,8 +1,7 @@
-"""Webhooks in the Standard Webhooks format: their bodies, signatures and requests."""
+"""Webhooks in the Standard Webhooks format: their signatures and requests."""
 
 import asyncio
 import ssl
-from collections.abc import Iterator
 from functools import cache
 
 import certifi
@@ -11,34 +10,8 @@ from django.conf import settings
 from django.utils import timezone
 from standardwebhooks import Webhook
 
-from approvals.models import Approval, Notice
-from portal.api.serializers import ApprovalSerializer, SummarySerializer
 from portal.models import Delivery, Destination
 from portal.notifications.errors import NotSent, Refused, Unreachable, describe, request_to_wait
-from portal.web.timezones import rfc3339
-from workflows.models import Run
-from workflows.validation.values import Json, encode
-
-TYPES: dict[str, str] = {
-    Notice.Kind.FILED: "approval.filed",
-    Notice.Kind.BLOCKED: "approval.blocked",
-    Notice.Kind.DECIDED: "approval.decided",
-    Notice.Kind.EXPIRED: "approval.expired",
-    Notice.Kind.WITHDRAWN: "approval.withdrawn",
-    Notice.Kind.STALLED: "run.stalled",
-}
-
-
-def bodies(notices: list[Notice]) -> Iterator[str]:
-    """One body a notice, holding what the API would now say of its approval or run."""
-    gates = Approval.objects.in_bulk({n.approval_id for n in notices if n.approval_id})
-    runs = Run.objects.in_bulk({n.run_id for n in notices if not n.approval_id})
-    data: dict[object, Json] = {}
-    data.update(zip(gates, ApprovalSerializer(gates.values(), many=True).data, strict=True))
-    data.update(zip(runs, SummarySerializer(runs.values(), many=True).data, strict=True))
-    for notice in notices:
-        subject = data[notice.approval_id or notice.run_id]
-        yield encode({"type": TYPES[notice.kind], "timestamp": rfc3339(notice.at), "data": subject})
 
 
 def send(webhook: Destination, delivery: Delivery) -> None:

@@ -10,10 +10,12 @@ from .errors import (
     Refused,
     Unreachable,
 )
-from .records import Approval, Json
+from .records import Approval, Callback, Json, Question
+from .values import Upload
 
 __all__ = [
     "Approval",
+    "Callback",
     "Client",
     "CountersignError",
     "GateClosed",
@@ -21,6 +23,8 @@ __all__ = [
     "InvalidInput",
     "Json",
     "OutcomeUnknown",
+    "Question",
     "Refused",
     "Unreachable",
+    "Upload",
 ]

@@ -5,13 +5,14 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, Literal, Self
-from urllib.parse import quote
 
 import httpx
 
-from .errors import GrantDenied, InvalidInput, OutcomeUnknown, Refused
-from .records import Approval, Json
-from .transport import Transport, retry_after, to_json
+from .errors import GrantDenied, OutcomeUnknown, Refused
+from .paths import approval_path, question_path, run_path, segment
+from .records import Approval, Callback, Json, Question
+from .transport import UPLOAD_BODY_BYTES, Transport, retry_after
+from .values import to_json
 
 _LONGEST_POLL = 25
 # Stands for "no answer was given", since None is an answer.
@@ -46,6 +47,10 @@ class Client:
     def close(self) -> None:
         self._transport.close()
 
+    def me(self) -> dict[str, Json]:
+        """The token's account: its `username`, and its `kind`, `human` or `service`."""
+        return self._call("GET", "/me")
+
     def start(
         self,
         workflow: str,
@@ -57,41 +62,72 @@ class Client:
         """Start a native run. It always has an ID of our choosing, so a repeat starts no other."""
         body = {"input": dict(input), "runId": run_id or str(uuid.uuid4())}
         body |= {"onBehalfOf": on_behalf_of} if on_behalf_of else {}
-        return self._call("POST", f"/workflows/{_segment(workflow)}/runs", body)
+        return self._call(
+            "POST", f"/workflows/{segment(workflow)}/runs", body, limit=UPLOAD_BODY_BYTES
+        )
 
     def run(self, workflow: str, run_id: str) -> dict[str, Json]:
         """The run's summary."""
-        return self._call("GET", _run_path(workflow, run_id))
+        return self._call("GET", run_path(workflow, run_id))
+
+    def children(
+        self, workflow: str, run_id: str, *, status: str | None = None
+    ) -> Iterator[dict[str, Json]]:
+        """The summaries of the run's child runs, oldest first."""
+        return self._list(f"{run_path(workflow, run_id)}/children", status=status)
+
+    def waits(self, workflow: str, run_id: str) -> list[dict[str, Json]]:
+        """The callbacks and child runs that the run is waiting for."""
+        return list(self._list(f"{run_path(workflow, run_id)}/waits"))
+
+    def callback(
+        self,
+        workflow: str,
+        run_id: str,
+        name: str,
+        data: Json,
+        *,
+        idempotency_key: str | None = None,
+    ) -> bool:
+        """Send `data` to the run's `wait_for_callback(name)`. If it comes early, it is kept.
+
+        True means that `idempotency_key` was sent before, so this one was dropped. With no key,
+        we make one, so that our own retries deliver it once.
+        """
+        body = {"data": data, "idempotencyKey": idempotency_key or str(uuid.uuid4())}
+        reply = self._call("POST", f"{run_path(workflow, run_id)}/callbacks/{segment(name)}", body)
+        return bool(idempotency_key and reply["replayed"])
+
+    def callbacks(self, workflow: str, run_id: str) -> Iterator[Callback]:
+        """Those that the run has received, oldest first."""
+        return map(Callback.from_json, self._list(f"{run_path(workflow, run_id)}/callbacks"))
 
     def cancel(self, workflow: str, run_id: str) -> dict[str, Json]:
-        return self._call("POST", f"{_run_path(workflow, run_id)}/cancel", {}, repeatable=False)
+        return self._call("POST", f"{run_path(workflow, run_id)}/cancel", {}, repeatable=False)
 
     def report(self, workflow: str, run_id: str, summary: Mapping[str, Json]) -> list[Approval]:
         """Report an outside run. Returns the approvals of its current gates: none once it ends."""
         self._check_known({name for name in _MUST_BE_KNOWN if summary.get(name)})
-        reply = self._call("PUT", f"{_run_path(workflow, run_id)}/summary", dict(summary))
+        reply = self._call("PUT", f"{run_path(workflow, run_id)}/summary", dict(summary))
         return [Approval.from_json(raw) for raw in reply["approvals"]]
 
     def approval(self, approval_id: str) -> Approval:
-        return Approval.from_json(self._call("GET", _approval_path(approval_id)))
+        return Approval.from_json(self._call("GET", approval_path(approval_id)))
 
     def approvals(
         self, *, workflow: str | None = None, run_id: str | None = None, status: str | None = None
     ) -> Iterator[Approval]:
-        filters = {"workflow": workflow, "runId": run_id, "status": status}
-        query = httpx.QueryParams({name: v for name, v in filters.items() if v is not None})
-        while True:
-            page = self._call("GET", "/approvals", query=query)
-            yield from map(Approval.from_json, page["results"])
-            if not page["next"]:
-                return
-            # Only the cursor: behind a proxy, the link may name a host that is not ours to trust.
-            query = httpx.URL(page["next"]).params
+        found = self._list("/approvals", workflow=workflow, runId=run_id, status=status)
+        return map(Approval.from_json, found)
+
+    def repeats(self, approval: Approval) -> list[dict[str, Json]]:
+        """The other gates that allow, or allowed, one of its calls, with that call's `outcome`."""
+        return list(self._list(f"{approval_path(approval.id)}/repeats"))
 
     def wait(self, approval: Approval, *, timeout: float | None = None) -> Approval:
         """The approval once it is no longer pending, or as it stands after `timeout` seconds."""
         end = time.monotonic() + (float("inf") if timeout is None else timeout)
-        path = _approval_path(approval.id)
+        path = approval_path(approval.id)
         while True:
             began = time.monotonic()
             query = httpx.QueryParams(wait=round(max(0, min(end - began, _LONGEST_POLL))))
@@ -105,7 +141,7 @@ class Client:
     def decide(
         self,
         approval: Approval,
-        decision: Literal["approve", "reject"],
+        decision: Literal["approve", "reject", "request_changes"],
         *,
         answer: Json = _ABSENT,
         comment: str = "",
@@ -113,8 +149,22 @@ class Client:
     ) -> Approval:
         body = {"decision": decision, "comment": comment, "amend": amend}
         body |= {} if answer is _ABSENT else {"answer": answer}
-        path = f"{_approval_path(approval.id)}/decide"
+        path = f"{approval_path(approval.id)}/decide"
         return Approval.from_json(self._call("POST", path, body, repeatable=False))
+
+    def question(self, question_id: str) -> Question:
+        return Question.from_json(self._call("GET", question_path(question_id)))
+
+    def questions(
+        self, *, workflow: str | None = None, run_id: str | None = None, status: str | None = None
+    ) -> Iterator[Question]:
+        found = self._list("/questions", workflow=workflow, runId=run_id, status=status)
+        return map(Question.from_json, found)
+
+    def answer(self, question: Question, answer: Json) -> Question:
+        path, body = f"{question_path(question.id)}/answer", {"answer": answer}
+        reply = self._call("POST", path, body, repeatable=False, limit=UPLOAD_BODY_BYTES)
+        return Question.from_json(reply)
 
     def redeem(
         self,
@@ -137,7 +187,7 @@ class Client:
             "idempotencyKey": idempotency_key or str(uuid.uuid4()),
         }
         body |= {} if approval.suspended_at is None else {"suspendedAt": approval.suspended_at}
-        reply = self._call("POST", f"{_approval_path(approval.id)}/redeem", body)
+        reply = self._call("POST", f"{approval_path(approval.id)}/redeem", body)
         return bool(idempotency_key and reply["replayed"])
 
     def redeem_among(
@@ -186,29 +236,15 @@ class Client:
                 "limits who may decide. Upgrade the server first."
             )
 
+    def _list(self, path: str, **filters: str | None) -> Iterator[dict[str, Json]]:
+        query = httpx.QueryParams({name: v for name, v in filters.items() if v is not None})
+        while True:
+            page = self._call("GET", path, query=query)
+            yield from page["results"]
+            if not page["next"]:
+                return
+            # Only the cursor: behind a proxy, the link may name a host that is not ours to trust.
+            query = httpx.URL(page["next"]).params
+
     def _call(self, method: str, path: str, body: Json = None, **options: Any) -> dict[str, Json]:
         return self._transport.send(method, path, body, patience=self.patience, **options).json()
-
-
-def _segment(name: str) -> str:
-    """Servers decode an escaped slash, so such a name would address something else."""
-    if "/" in name:
-        raise InvalidInput(f"{name!r} holds a slash, which only a run's ID may.")
-    if name in ("", ".", "..") or not name.isprintable():
-        raise InvalidInput(
-            f"{name!r} cannot name a workflow or a run: it is empty, only dots, or holds an "
-            "unprintable character."
-        )
-    return quote(name, safe="")
-
-
-def _run_path(workflow: str, run_id: str) -> str:
-    """An ID with slashes ends with `/-`, and `~` guards each part that a proxy would drop."""
-    parts = run_id.split("/")
-    if len(parts) > 1:
-        parts = [*(f"~{p}" if p in ("", ".", "..") or p[0] == "~" else p for p in parts), "-"]
-    return f"/workflows/{_segment(workflow)}/runs/{'/'.join(map(_segment, parts))}"
-
-
-def _approval_path(approval_id: str) -> str:
-    return f"/approvals/{_segment(approval_id)}"

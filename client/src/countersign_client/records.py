@@ -2,7 +2,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeAlias
 
 Json: TypeAlias = Any
-Status: TypeAlias = Literal["pending", "approved", "rejected", "expired", "withdrawn"]
+Status: TypeAlias = Literal[
+    "pending", "approved", "rejected", "changes_requested", "expired", "withdrawn"
+]
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,16 @@ class Approval:
         return self.status == "pending"
 
     @property
+    def revisable(self) -> bool:
+        """Whether the decision `request_changes` is allowed."""
+        return bool(self.raw.get("revisable"))
+
+    @property
+    def revises(self) -> str | None:
+        """The ID of the approval that was sent back, if this is its revision."""
+        return self.raw.get("revises")
+
+    @property
     def outcome(self) -> str:
         """One sentence on how the gate stands."""
         deciders = [self.decided_by] if self.decided_by else []
@@ -57,6 +69,8 @@ class Approval:
             deciders = [vote["by"] for vote in self.raw["votes"]]
         by = f" by {' and '.join(deciders)}" if deciders else ""
         because = f": {self.comment}" if self.comment else "."
+        if self.status == "changes_requested":
+            return f"Changes were requested{by}{because}"
         return f"The gate is {self.status}{by}{because}"
 
     def grants_for(self, connector: str, arguments: dict[str, Json]) -> int:
@@ -74,3 +88,58 @@ class Approval:
         else:
             allowed = [entry["arguments"] | {k: self.answer[f] for k, f in answered.items()}]
         return entry["connector"] == connector and arguments in allowed
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a run asks of a person. `initial` is what its form starts with."""
+
+    id: str
+    url: str
+    workflow: str
+    run_id: str
+    status: Literal["pending", "answered", "expired", "withdrawn"]
+    title: str
+    request: Json
+    response_schema: dict[str, Json]
+    initial: Json
+    answer: Json
+    answered_by: str | None
+    raw: dict[str, Json] = field(repr=False)
+
+    @classmethod
+    def from_json(cls, raw: dict[str, Json]) -> Self:
+        return cls(
+            id=raw["id"],
+            url=raw["url"],
+            workflow=raw["workflow"],
+            run_id=raw["runId"],
+            status=raw["status"],
+            title=raw["title"],
+            request=raw["request"],
+            response_schema=raw["responseSchema"],
+            initial=raw["initial"],
+            answer=raw["answer"],
+            answered_by=raw["answeredBy"],
+            raw=raw,
+        )
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status == "pending"
+
+
+@dataclass(frozen=True)
+class Callback:
+    """Data that another system sent to a run. `problem` says why it was set aside."""
+
+    name: str
+    status: Literal["early", "taken", "set_aside"]
+    data: Json
+    sent_by: str
+    problem: str | None
+    raw: dict[str, Json] = field(repr=False)
+
+    @classmethod
+    def from_json(cls, raw: dict[str, Json]) -> Self:
+        return cls(raw["name"], raw["status"], raw["data"], raw["sentBy"], raw["problem"], raw)

@@ -1,20 +1,20 @@
 """Sending one request, and repeating it where that is safe."""
 
-import json
 import logging
 import random
 import time
 from contextlib import suppress
-from decimal import Decimal
 
 import httpx
 
 from .errors import GrantDenied, InvalidInput, Refused, Unreachable
 from .records import Json
+from .values import to_json
 
 logger = logging.getLogger("countersign_client")
 
 BODY_BYTES = 8 * 2**20
+UPLOAD_BODY_BYTES = 83 * 2**20  # Of a start or an answer.
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _REPLY_SECONDS = 30
 
@@ -43,6 +43,7 @@ class Transport:
         query: httpx.QueryParams | None = None,
         patience: float,
         repeatable: bool = True,
+        limit: int = BODY_BYTES,
     ) -> httpx.Response:
         """A successful JSON reply, after trying for up to `patience` seconds.
 
@@ -53,7 +54,7 @@ class Transport:
             method,
             f"{self.base}/api/v1{path}",
             params=query,
-            content=None if body is None else self._encode(body),
+            content=None if body is None else self._encode(body, limit),
             headers={"Content-Type": "application/json"},
             timeout=httpx.Timeout(long_poll + min(_REPLY_SECONDS, max(patience, 5)), connect=5),
         )
@@ -82,13 +83,13 @@ class Transport:
             time.sleep(min(max(asked, pause * random.uniform(0.5, 1)), left))
             pause = min(pause * 2, 5)
 
-    def _encode(self, body: Json) -> bytes:
+    def _encode(self, body: Json, limit: int) -> bytes:
         try:
             content = to_json(body).encode()
         except UnicodeEncodeError:
             raise InvalidInput("The request holds text that is not valid Unicode.") from None
-        if len(content) > BODY_BYTES:
-            raise InvalidInput(f"The request is past the limit of {BODY_BYTES >> 20} MiB.")
+        if len(content) > limit:
+            raise InvalidInput(f"The request is past the limit of {limit >> 20} MiB.")
         if self._token.encode() in content:
             raise InvalidInput("The request holds the API token, which reviewers would then see.")
         return content
@@ -108,20 +109,6 @@ class Transport:
             f"{self.base} does not answer as Countersign does (HTTP {reply.status_code}{moved}). "
             "Check the address."
         )
-
-
-def to_json(value: Json) -> str:
-    """A `Decimal` goes as text, because a JSON number is read as a double."""
-
-    def exactly(part: object) -> str:
-        if isinstance(part, Decimal) and part.is_finite():
-            return str(part)
-        raise TypeError(f"it holds a value of type {type(part).__name__}")
-
-    try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=exactly)
-    except (TypeError, ValueError) as error:
-        raise InvalidInput(f"The request is not JSON: {error}.") from None
 
 
 def _is_busy(reply: httpx.Response) -> bool:

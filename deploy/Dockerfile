@@ -8,6 +8,7 @@ COPY requirements.txt ./
 RUN pip install -r requirements.txt
 COPY pyproject.toml README.md LICENSE ./
 COPY approvals approvals
+COPY examples/payables examples/payables
 COPY portal portal
 COPY pytest_countersign pytest_countersign
 COPY templates templates

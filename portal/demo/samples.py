@@ -1,5 +1,6 @@
 """The demo's sample accounts and runs."""
 
+import base64
 import json
 import secrets
 
@@ -13,6 +14,9 @@ from portal.settings.environment import data_dir
 from workflows.models import Workflow
 from workflows.runtime.executor import execute
 from workflows.runtime.registry import get_workflow
+from workflows.validation.values import Json
+
+from . import EXAMPLE
 
 # The release needs three reviewers: whoever passes a check cannot allow the deploy as well.
 ROLES: dict[str, tuple[str, list[Permission]]] = {
@@ -22,10 +26,23 @@ ROLES: dict[str, tuple[str, list[Permission]]] = {
     "sample-reviewer-3": ("decides gates", ["review"]),
     "sample-operator": ("uses the admin console at /admin/", ["manage"]),
 }
-RUNS = {
+BANK = "sample-bank"  # An automation, which confirms the invoices' payments.
+INVOICE = "supplier-invoice"
+FILES = EXAMPLE / "samples"
+_PDF = base64.b64encode((FILES / "invoice.pdf").read_bytes()).decode()
+RUNS: dict[str, Json] = {
     "release": {"version": "1.4"},
     "refund": {"order": "A-1042", "amount": 129.5, "reason": "The parcel arrived damaged."},
     "agent-tool-call": {"ticket": "T-77"},
+    INVOICE: {
+        "invoice": {
+            "supplier": "Sample Paper Ltd",
+            "number": "INV-1042",
+            "amount": "1420.50",  # The document says 1,240.50, for a reviewer to notice.
+            "account": "SAMPLE-ACCOUNT-001",
+            "document": {"name": "invoice.pdf", "base64": _PDF},
+        }
+    },
 }
 
 
@@ -41,6 +58,9 @@ def prepare() -> dict[str, str]:
                 account.save(update_fields=["password"])
             held = access_of(account).held["view"]
             permit(account, permissions, Workflow.objects.exclude(pk__in=held), actor="demo")
+
+    bank = find_account(BANK) or create_account(BANK, actor="demo", service=True)
+    permit(bank, ["callback"], [get_workflow(INVOICE)], actor="demo")
 
     requester = get_account("sample-requester")
     for name, input in RUNS.items():

@@ -1,6 +1,7 @@
-"""The demo's sample workflows. Their connectors only add a line to a file in its data folder."""
+"""The demo's sample workflows. Their connectors only write to files in its data folder."""
 
 from datetime import timedelta
+from importlib import import_module
 from typing import Any
 
 from approvals.sdk import Review, answered, connector
@@ -9,6 +10,8 @@ from workflows.sdk import parallel, sleep, step, suspend_for, workflow, workspac
 
 YES_OR_NO = {"type": "object", "properties": {"approved": {"type": "boolean"}}}
 EFFECTS_FILE = "effects.log"
+
+import_module("portal.demo.payables")
 
 
 def _effect(line: str) -> str:

@@ -20,7 +20,8 @@ GATE = "Pay 40 to sample-payee"
 def repository(tmp_path):
     """The working tree as a repository, so that uncommitted changes are what gets cloned."""
     folder, git = tmp_path / "repository", needs.program("git")
-    for name in ("approvals", "portal", "pytest_countersign", "templates", "workflows"):
+    packages = "approvals", "portal", "pytest_countersign", "workflows"
+    for name in (*packages, "examples/payables", "templates"):
         shutil.copytree(ROOT / name, folder / name)
     for name in (".gitignore", "LICENSE", "README.md", "pyproject.toml"):
         shutil.copy(ROOT / name, folder)

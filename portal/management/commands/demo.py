@@ -1,6 +1,9 @@
+import os
+
 from django.core.management import CommandError
 
-from portal.demo import samples
+from portal.demo import confirmations, samples
+from portal.settings.environment import data_dir
 from workflows.runtime import registry
 
 from . import serve
@@ -16,8 +19,13 @@ class Command(serve.Command):
         return super().execute(*args, **options)
 
     def prepare(self) -> None:
+        os.environ["PAYABLES_DIR"] = str(data_dir() / "books")
+        confirmations.schedule()
         passwords = samples.prepare()
         self.stdout.write(f"\n  {'Sample account':<20}{'Password':<15}Role")
         for name, (role, _) in samples.ROLES.items():
             self.stdout.write(f"  {name:<20}{passwords[name]:<15}{role}")
-        self.stdout.write("")
+        self.stdout.write(
+            "\n  Invoice INV-1042 has the wrong amount: send it back, correct it, then approve it."
+            f"\n  Sample files to upload are in {samples.FILES}\n\n"
+        )

@@ -30,9 +30,8 @@ from workflows.sdk import (
 )
 
 TWO_APPROVERS_FROM = 10_000
-# Always two places, so that 80 and 80.00 are the same payment when a duplicate is looked for.
-Money = Annotated[Decimal, Field(gt=0, le=10**9, decimal_places=2)]
-Money = Annotated[Money, AfterValidator(lambda amount: round(amount, 2))]
+TO_CENTS = AfterValidator(lambda amount: round(amount, 2))  # 80 reads as 80.00.
+Money = Annotated[Decimal, Field(gt=0, max_digits=12, decimal_places=2), TO_CENTS]
 
 
 class Invoice(BaseModel):
@@ -42,6 +41,15 @@ class Invoice(BaseModel):
     currency: Literal["EUR", "GBP", "USD"] = "EUR"
     account: str = Field(min_length=1, max_length=40, title="Supplier's bank account")
     document: File
+
+
+class Transfer(BaseModel):
+    payee: str
+    account: str
+    amount: Decimal
+    currency: str
+    reference: str
+    run_id: str  # Where the bank sends its confirmation.
 
 
 class Confirmation(BaseModel):
@@ -62,15 +70,6 @@ def keep(folder: str, record: BaseModel) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.with_suffix(".part").write_text(record.model_dump_json(indent=2), encoding="utf-8")
     path.with_suffix(".part").replace(path)
-
-
-class Transfer(BaseModel):
-    payee: str
-    account: str
-    amount: Decimal
-    currency: str
-    reference: str
-    run_id: str  # Where the bank sends its confirmation.
 
 
 @connector("bank-transfer", idempotent=True, retries=3)

@@ -51,7 +51,7 @@ def accept(page, invitation):
 
 
 def test_a_newcomer_gets_from_an_empty_folder_to_one_approved_payment(site, page, repository):
-    install, export, accounts, serve, read_log, read_audit = blocks(TUTORIAL, "sh")
+    install, export, accounts, serve, read_log, read_audit, test = blocks(TUTORIAL, "sh")
     port = free_port()
     del site.environment["COUNTERSIGN_DATA_DIR"]
     site.environment |= {
@@ -64,7 +64,8 @@ def test_a_newcomer_gets_from_an_empty_folder_to_one_approved_payment(site, page
         "PIP_NO_BUILD_ISOLATION": "0",  # pip reads this one inverted.
     }
     shell(site, install)
-    (site.folder / "payouts.py").write_text(*blocks(TUTORIAL, "python"))
+    for name, code in zip(("payouts", "test_payouts"), blocks(TUTORIAL, "python"), strict=True):
+        (site.folder / f"{name}.py").write_text(code)
     shell(site, export)
     requester, reviewer = re.findall(r"^http\S+", shell(site, accounts), re.M)
     server = site.listening(site.spawn(*serve.split(), "--port", str(port)), port)
@@ -93,3 +94,4 @@ def test_a_newcomer_gets_from_an_empty_folder_to_one_approved_payment(site, page
     assert server.wait() == 0
     assert [shell(site, read_log)] == blocks(TUTORIAL, "text")
     assert "sample-reviewer" in shell(site, read_audit)
+    assert "1 passed" in shell(site, test)

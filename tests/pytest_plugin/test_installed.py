@@ -1,5 +1,6 @@
 """The fixture in projects that have only installed the wheel, far from this checkout."""
 
+import shutil
 import subprocess
 from pathlib import Path
 from textwrap import dedent
@@ -8,6 +9,7 @@ import pytest
 
 from tests.docs.pages import blocks
 from tests.support.installation.wheels import install
+from tests.support.processes import ROOT
 
 GUIDE = "docs/how-to/test-a-workflow.md"
 FLOWS = """
@@ -68,6 +70,11 @@ def run_pytest(python, project, tmp_path):
         return done.stdout
 
     return run_pytest
+
+
+def test_the_payables_example_s_tests_pass(run_pytest, project):
+    shutil.copytree(ROOT / "examples/payables", project, dirs_exist_ok=True)
+    assert "7 passed" in run_pytest({})
 
 
 def test_other_tests_meet_neither_django_nor_our_packages(run_pytest):

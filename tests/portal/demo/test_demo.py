@@ -1,11 +1,12 @@
 """The main job, as a newcomer meets it: the real demo process and a real browser."""
 
+import json
 import re
 import signal
 
 from playwright.sync_api import expect
 
-from tests.support.processes import wait_for
+from tests.support.processes import ROOT, wait_for
 
 REFUND = "Refund 129.50 EUR for order A-1042"
 expect.set_options(timeout=60_000)
@@ -64,3 +65,36 @@ def test_the_requester_is_refused_a_colleague_approves_and_the_connector_runs_on
     expect(page.get_by_role("listitem").filter(has_text=REFUND)).to_contain_text("Approved")
     assert interrupt(process) == 0
     assert effects.read_text() == "paid 129.50 EUR for A-1042\n"
+
+
+def test_the_sample_invoice_is_corrected_and_the_demo_s_bank_confirms_it(site, page):
+    process, passwords = start_demo(site)
+    assert f"Sample files to upload are in {ROOT}/examples/payables/" in process.log.read_text()
+
+    def open_as(name, title):
+        page.context.clear_cookies()
+        sign_in(page, site, name, passwords)
+        link = page.get_by_role("link", name=title)
+        wait_for(lambda: page.reload() and link.is_visible(), f"{title} in the inbox")
+        link.click()
+
+    open_as("sample-reviewer-1", "Pay 1,420.50 EUR for invoice INV-1042")
+    page.get_by_label("Comment").first.fill("The invoice says 1,240.50.")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Request changes").click()
+    open_as("sample-requester", "Correct invoice INV-1042")
+    page.get_by_label("Amount").fill("1240.50")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Send the answer").click()
+    open_as("sample-reviewer-1", "Pay 1,240.50 EUR for invoice INV-1042")
+    page.get_by_role("button", name="Approve").click()
+    page.get_by_role("link", name="See the run").click()
+
+    books = site.folder / "data/demo/books"
+    (path,) = wait_for(lambda: [*books.glob("ledger/*.json")], "the ledger's entry")
+    entry = json.loads(path.read_text())
+    assert (entry["invoice"]["amount"], entry["approvers"]) == ("1240.50", ["sample-reviewer-1"])
+    assert entry["run"] == f"{site.url}/workflows/supplier-invoice/runs/sample-supplier-invoice"
+    expect(page.get_by_text(entry["bank_reference"]).first).to_be_visible()
+    assert len([*books.glob("transfers/*.json")]) == 1
+    assert interrupt(process) == 0

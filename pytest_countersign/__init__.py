@@ -6,7 +6,8 @@ a name that the project may use too, and it imports neither Django nor the engin
 
 import sys
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -26,15 +27,13 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     early_config.add_cleanup(lambda: sys.meta_path.remove(finder))
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(
-    item: pytest.Item,
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+@pytest.hookimpl(hookwrapper=True)  # The newer `wrapper` would stop an older pytest from starting.
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     """A failed test shows where each of its runs stands."""
-    report = yield
+    report = (yield).get_result()
     if report.failed and (harness := item.stash.get(_HARNESS, None)):
-        report.sections.append(("Countersign's runs", harness.describe()))
-    return report
+        with suppress(Exception):  # The test may have broken the database, or ended with it.
+            report.sections.append(("Countersign's runs", harness.describe()))
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from textwrap import indent
 
-from django.db import connection
 from django.utils import timezone
 
 from approvals.models import Approval
@@ -17,8 +16,6 @@ _MOST_LINES = 12  # Of each kind, so that a wide run stays readable.
 
 
 def of_all() -> str:
-    if connection.needs_rollback:
-        return "They cannot be read after the database's error."
     return _some(map(of_run, Run.objects.filter(parent=None).order_by("pk")))
 
 

@@ -18,6 +18,7 @@ from django.utils.safestring import SafeString
 
 from portal.templatetags.countersign import badge, readable, visible, when
 from workflows.fields import JSONText
+from workflows.models import Run
 from workflows.validation.values import encode
 
 _NOTHING = SafeString('<span class="muted">None</span>')
@@ -71,7 +72,11 @@ def display(request: HttpRequest, value: Any, field: Any = None, *, brief: bool 
         return "Yes" if value else "No"
     if field and field.choices:
         name = str(dict(field.flatchoices).get(value, value))
-        return badge(name.lower()) if field.name in _BADGES else visible(name.capitalize())
+        return (
+            badge(name.lower().replace(" ", "_"))
+            if field.name in _BADGES
+            else visible(name.capitalize())
+        )
     return _text(str(value), brief)
 
 
@@ -79,9 +84,11 @@ def _text(text: str, brief: bool) -> SafeString:
     return visible(truncatechars(text, _BRIEF_CHARACTERS) if brief else text)
 
 
-def _link(request: HttpRequest, row: models.Model, brief: bool) -> str:
+def _link(request: Any, row: models.Model, brief: bool) -> str:
     model_admin = admin.site._registry.get(type(row))
     name = _text(str(row), brief)
     if not model_admin or not model_admin.has_view_permission(request):
         return name
+    if isinstance(row, Run) and not request.access.may("view", row.workflow_id):
+        return name  # The parent or child of one that they may view.
     return format_html('<a href="{}">{}</a>', admin_url(row), name)

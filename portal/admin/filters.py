@@ -18,7 +18,7 @@ from workflows.errors import InvalidInput
 from workflows.models import Run
 
 _RUNS_NAMED = 1_000
-_PEOPLE = ("started_by", "on_behalf_of", "requested_by")
+_PEOPLE = ("started_by", "on_behalf_of", "requested_by", "sent_by")
 
 
 def one_of(name: str, /, **options: tuple[str, Q | Callable[[], Q]]) -> type[SimpleListFilter]:

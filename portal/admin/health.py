@@ -13,6 +13,7 @@ from approvals.models import Approval, Sweep
 from approvals.stuck.detection import StuckRuns, grace_period
 from approvals.stuck.waiting import what_holds_the_slots
 from portal.notifications.maintenance import backlog
+from portal.pages.runs.waits.kinds import count_open, counted, of_unfinished
 from workflows.models import Run
 from workflows.runtime.bodies.under_way import CALL
 from workflows.workers import Report, Workers, work_of
@@ -66,10 +67,12 @@ def summary(access: Access) -> dict[str, Any]:
         if decider and closed:
             decided[bisect_right(_BOUNDS, closed - filed)] += 1
 
+    waits = count_open(of_unfinished(access.runs()))
     stuck_runs = StuckRuns(access)
     swept = Sweep.objects.values_list("finished_at", flat=True).first()
     return {
         "gates": gates,
+        "waits": [(kind, counted(kind, number)) for kind, number in waits.items()],
         "stuck_total": stuck_runs.total,
         "stuck_counts": [(reason, count) for reason, count in stuck_runs.counts.items() if count],
         "stuck": stuck_runs.explain(limit=_STUCK_SHOWN),

@@ -12,14 +12,14 @@ from django.http import HttpRequest
 
 from approvals.accounts import history
 from approvals.audit.kinds import VOTES, AuditKind, Subject
-from approvals.models import Account, Approval, AuditEntry, Grant, Vote
+from approvals.models import Account, Approval, AuditEntry, Grant, Question, Vote
 from approvals.names import fold
 from portal.admin.operations.runs import RUN_ACTIONS, Reassign, Reconcile
 from portal.templatetags.countersign import readable
 from portal.web import links
 from portal.web.search import containing, json_containing
 from portal.web.timezones import rfc3339
-from workflows.models import Event, Run, Suspension, Workflow
+from workflows.models import Callback, Event, Run, Suspension, Workflow
 
 from .base import ReadOnlyAdmin
 from .display import admin_url
@@ -27,14 +27,17 @@ from .filters import WorkflowFilter, belonging_to, equal_to, linked, one_of
 from .health import overdue
 
 _PENDING = Q(status=Approval.Status.PENDING)
-_SHOWN = ("request", "response_schema", "connectors", "review", "workspace_root")
-_RUN_FILTERS = (belonging_to("run", "run"), WorkflowFilter)
+_OF_QUESTIONS = Q(kind__in=AuditKind.about(Subject.QUESTION))
+SHOWN = ("request", "response_schema", "connectors", "review", "workspace_root")
+RUN_FILTERS = (belonging_to("run", "run"), WorkflowFilter)
 
 
 def _links_of_run(pk: int | None) -> dict[str, str]:
     lists = {
         "Run's suspensions": Suspension,
         "Run's approvals": Approval,
+        "Run's questions": Question,
+        "Run's callbacks": Callback,
         "Run's grants": Grant,
         "Run's journal": Event,
         "Run's audit": AuditEntry,
@@ -45,23 +48,31 @@ def _links_of_run(pk: int | None) -> dict[str, str]:
 @admin.register(Run)
 class RunAdmin(ReadOnlyAdmin):
     workflow_field, run_field = "workflow_id", "pk"
-    list_select_related = ["workflow"]
+    list_select_related = ["workflow", "parent"]
     search_help_text = "Run ID or starter"
     search_fields = ["run_id", "started_by", "on_behalf_of"]
     date_field = "created_at"
-    list_filter = [WorkflowFilter, equal_to("status", Run.Status.values)]
-    list_display = ["run_id", "workflow", "status", "started_by", "created_at", "updated_at"]
+    list_filter = [
+        belonging_to("parent", "parent"),
+        WorkflowFilter,
+        equal_to("status", Run.Status.values),
+    ]
+    list_display = [
+        *("run_id", "workflow", "status", "started_by", "parent", "created_at", "updated_at")
+    ]
     fields = [
         *("workflow", "version", "status", "cause", "error", "started_by", "on_behalf_of"),
-        *("created_at", "updated_at", "held_since", "purged_at", "input", "result"),
+        *("parent", "barred", "created_at", "updated_at", "held_since", "purged_at"),
+        *("input", "result"),
     ]
     operations = [Reconcile, *RUN_ACTIONS]
 
     def get_links(self, obj: Run) -> dict[str, str]:
-        return {"Run page": links.run_path(obj), **_links_of_run(obj.pk)}
+        children = {"Child runs": admin_url(Run, parent=obj.pk)} if obj.children.exists() else {}
+        return {"Run page": links.run_path(obj), **children, **_links_of_run(obj.pk)}
 
 
-class _PartOfRunAdmin(ReadOnlyAdmin):
+class PartOfRunAdmin(ReadOnlyAdmin):
     workflow_field, run_field = "run__workflow_id", "run"
     list_select_related = ["run__workflow"]
 
@@ -69,15 +80,25 @@ class _PartOfRunAdmin(ReadOnlyAdmin):
         return _links_of_run(obj.run_id)
 
 
+class WithUUIDAdmin(PartOfRunAdmin):
+    """A search for a whole ID finds only that record."""
+
+    def search_condition(self, term: str) -> Q:
+        with suppress(ValueError):  # A run's ID can be a UUID too.
+            if self.model.objects.filter(pk=UUID(term)).exists():
+                return Q(pk=UUID(term))
+        return super().search_condition(term)
+
+
 @admin.register(Approval)
-class ApprovalAdmin(_PartOfRunAdmin):
+class ApprovalAdmin(WithUUIDAdmin):
     workflow_field = "workflow_id"
     list_select_related = ["run__workflow", "claimed_by"]
     search_help_text = "Title, run ID, requester or ID"
     search_fields = ["run__run_id", "title", "requested_by"]
     date_field = "created_at"
     list_filter = [
-        *_RUN_FILTERS,
+        *RUN_FILTERS,
         equal_to("status", Approval.Status.values),
         one_of(
             "attention",
@@ -90,9 +111,9 @@ class ApprovalAdmin(_PartOfRunAdmin):
         *("title", "run", "run__workflow", "status", "requested_by", "deciders", "created_at")
     ]
     fields = [
-        *("id", "run", "run__workflow", "status", "blocked", "priority", "step_key"),
+        *("id", "run", "run__workflow", "status", "blocked", "priority", "revisable", "step_key"),
         *("requested_by", "claimed_by", "created_at", "deadline", "escalated_at", "closed_at"),
-        *("deciders", "votes_cast", "answer", "comment", "withdrawn_because", *_SHOWN),
+        *("deciders", "votes_cast", "answer", "comment", "withdrawn_because", *SHOWN),
     ]
     operations = [Reassign]
 
@@ -117,37 +138,8 @@ class ApprovalAdmin(_PartOfRunAdmin):
             for vote in Vote.objects.filter(approval=obj).select_related("voter")
         ]
 
-    def search_condition(self, term: str) -> Q:
-        with suppress(ValueError):  # A run's ID can be a UUID too.
-            if Approval.objects.filter(pk=UUID(term)).exists():
-                return Q(pk=UUID(term))
-        return super().search_condition(term)
-
     def get_links(self, obj: Approval) -> dict[str, str]:
         return {"Gate page": links.gate_path(obj), **super().get_links(obj)}
-
-
-@admin.register(Suspension)
-class SuspensionAdmin(_PartOfRunAdmin):
-    ordering = ["-run_id", "-pk"]  # Its own key is a digest, which says nothing of its age.
-    search_help_text = "Run ID, step, title or requester"
-    search_fields = ["run__run_id", "step_key", "title", "requested_by"]
-    date_field = "created_at"
-    list_filter = [
-        *_RUN_FILTERS,
-        equal_to("state", Suspension.State.values),
-        equal_to("kind", Suspension.Kind.values),
-    ]
-    list_display = ["step_key", "run", "run__workflow", "state", "kind", "created_at", "due_at"]
-    fields = [
-        *("id", "run", "run__workflow", "step_key", "kind", "state", "title", "requested_by"),
-        *("advanced_by", "suspended_at", "resume_count", "created_at", "due_at", "ended_at"),
-        *("superseded", "refusal", *_SHOWN),
-    ]
-
-    def search_condition(self, term: str) -> Q:
-        is_id = Suspension.objects.filter(pk=term).exists()
-        return Q(pk=term) if is_id else super().search_condition(term)
 
 
 @admin.register(Grant)
@@ -177,12 +169,12 @@ class GrantAdmin(ReadOnlyAdmin):
 
 
 @admin.register(Event)
-class EventAdmin(_PartOfRunAdmin):
+class EventAdmin(PartOfRunAdmin):
     menu_label = "Journal"
     search_help_text = "Run ID"
     search_fields = ["run__run_id"]
     date_field = "at"
-    list_filter = [*_RUN_FILTERS, equal_to("type", Event.Type.values)]
+    list_filter = [*RUN_FILTERS, equal_to("type", Event.Type.values)]
     list_display = ["type", "run", "run__workflow", "seq", "step_path", "at"]
     fields = ["run", "run__workflow", "seq", "type", "at", "step_path", "data", "workspace_root"]
 
@@ -195,7 +187,7 @@ def _changes_to(model: Any, find: Callable[[Any], Iterable[int]]) -> type[admin.
 
 
 @admin.register(AuditEntry)
-class AuditEntryAdmin(_PartOfRunAdmin):
+class AuditEntryAdmin(PartOfRunAdmin):
     menu_group, menu_label = "Evidence", "Audit"
     ordering = ["-at", "-pk"]
     list_json_fields = ["detail"]
@@ -203,12 +195,13 @@ class AuditEntryAdmin(_PartOfRunAdmin):
     search_fields = ["run__run_id"]
     date_field = "at"
     list_filter = [
-        *_RUN_FILTERS,
+        *RUN_FILTERS,
         one_of(
             "about",
             decisions=("Votes and decisions", Q(kind__in=VOTES)),
+            questions=("Questions", _OF_QUESTIONS),
             grants=("Grants", Q(kind__in=AuditKind.about(Subject.GRANT))),
-            runs=("Runs", Q(approval=None, run__isnull=False)),
+            runs=("Runs", Q(approval=None, run__isnull=False) & ~_OF_QUESTIONS),
             accounts=("Accounts and permissions", Q(run=None)),
         ),
         _changes_to(Account, history.changes_to_account),

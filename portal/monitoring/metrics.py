@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from approvals.models import Approval, Sweep
 from approvals.stuck.detection import StuckRuns
 from portal.notifications.maintenance import backlog
-from workflows.models import Run, Workflow
+from workflows.models import Run, Suspension, Workflow
 from workflows.workers import Work, Workers, work_of
 
 _LIVE = [status for status in Run.Status.values if status not in Run.FINAL]
@@ -24,6 +24,8 @@ _GAUGES = {
     "runs": ("Runs that have not ended.", ["workflow", "status"]),
     "open_gates": ("Gates that await a decision.", ["workflow"]),
     "oldest_gate_age_seconds": ("How long the oldest open gate has waited.", ["workflow"]),
+    "open_waits": ("Waits that have not ended.", ["workflow", "kind"]),
+    "oldest_wait_age_seconds": ("How long the oldest of them has been open.", ["workflow", "kind"]),
     "stuck_runs": ("Runs that cannot move.", ["reason"]),
     "workers": ("Workers that execute runs.", ["state"]),
     "worker_slots": ("How many runs the live workers can execute at once.", []),
@@ -58,6 +60,7 @@ def _samples() -> Iterator[tuple[str, list[str], float]]:
     runs = {(pk, status): count for pk, status, count in live.annotate(Count("pk"))}
     pending = Approval.objects.filter(status=Approval.Status.PENDING).values_list("workflow")
     gates = {pk: rest for pk, *rest in pending.annotate(Count("pk"), Min("created_at"))}
+    waits = _open_waits()
     # Zeroes are reported too: an alert cannot compare a series that is absent.
     for pk, name in Workflow.objects.values_list("pk", "name"):
         for status in _LIVE:
@@ -65,6 +68,10 @@ def _samples() -> Iterator[tuple[str, list[str], float]]:
         count, oldest = gates.get(pk, (0, None))
         yield "open_gates", [name], count
         yield "oldest_gate_age_seconds", [name], age(oldest)
+        for kind in Suspension.Kind.values:
+            count, oldest = waits.get((pk, kind), (0, None))
+            yield "open_waits", [name, kind], count
+            yield "oldest_wait_age_seconds", [name, kind], age(oldest)
 
     stuck_runs = StuckRuns(None)
     for reason, count in stuck_runs.counts.items():
@@ -78,6 +85,13 @@ def _samples() -> Iterator[tuple[str, list[str], float]]:
     yield "outbox_messages", ["pending"], outbox.pending
     yield "outbox_messages", ["failed"], outbox.failed
     yield "outbox_oldest_age_seconds", [], age(outbox.oldest)
+
+
+def _open_waits() -> dict[tuple[int, str], tuple[int, datetime]]:
+    """No index finds every open wait, but one finds the only runs that can have any."""
+    waits = Suspension.objects.filter(run__status__in=_LIVE, state=Suspension.State.OPEN)
+    rows = waits.values_list("run__workflow", "kind").annotate(Count("pk"), Min("created_at"))
+    return {(pk, kind): (count, oldest) for pk, kind, count, oldest in rows}
 
 
 def _worker_samples(workers: Workers) -> Iterator[tuple[str, list[str], float]]:

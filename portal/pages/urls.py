@@ -5,7 +5,7 @@ from approvals.runs import ACTIONS
 from .gates import batch, files, views
 from .inbox import views as inbox
 from .questions import views as questions
-from .runs import actions, detail, listing, starting, stuck
+from .runs import actions, detail, listing, starting, stuck, uploads
 
 _RUN = "workflows/<str:workflow>/runs/<run_id:run_id>"
 
@@ -15,6 +15,7 @@ _of_a_run = [
     path("gates", batch.run_gates, name="run_gates"),
     path("live", detail.live, name="run-live"),
     path("history", detail.history_page, name="run-history"),
+    path("upload", uploads.download, name="run-upload"),
     re_path(f"^(?P<action>{'|'.join(ACTIONS)})$", actions.act, name="run-action"),
 ]
 

@@ -12,12 +12,17 @@ from django.shortcuts import redirect, render
 from approvals.access import Access
 from approvals.accounts.changes import clean_reason
 from approvals.errors import GateConflict
-from approvals.models import Approval
+from approvals.gates.too_few_reviewers import Stranded
+from approvals.models import Approval, Question
 from portal.admin.display import admin_url, column
 from portal.templatetags.countersign import plain
 from workflows.errors import CountersignError, RunConflict
 
-_GATES_NAMED = 5
+_STRANDED_NAMED = 5
+_STRANDED = {
+    Approval: "Gates left with too few people to decide them",
+    Question: "Questions left with nobody to answer them",
+}
 
 
 class ShownOnce(NamedTuple):
@@ -32,14 +37,12 @@ class Caution(str):
     """What was done, where that is not all that the operator will have expected."""
 
 
-def noting_stranded(done: str, gates: list[Approval]) -> str:
-    if not gates:
-        return done
-    titles = "; ".join(gate.title[:60] for gate in gates[:_GATES_NAMED])
-    return Caution(
-        f"{done} Gates left with too few people to decide them ({len(gates):,}): {titles}. "
-        "The Stuck page lists them all."
-    )
+def noting_stranded(done: str, stranded: Stranded) -> str:
+    notes = []
+    for model, words in _STRANDED.items():
+        if titles := [each.title[:60] for each in stranded if isinstance(each, model)]:
+            notes.append(f"{words} ({len(titles):,}): {'; '.join(titles[:_STRANDED_NAMED])}.")
+    return Caution(" ".join([done, *notes, "The Stuck page lists them all."])) if notes else done
 
 
 class Operation(forms.Form):

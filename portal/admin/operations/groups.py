@@ -96,13 +96,13 @@ _MEANINGS = {
     "review": "decide gates",
     "manage": "cancel, resume, retry, settle, release and dismiss runs",
     "report": "report an outside engine's runs and redeem grants",
-    "callback": "send callbacks to its runs",
+    "callback": "send callbacks to its runs, and see nothing",
 }
 
 
 class Permit(Operation):
     slug, title = "permit", "Give permissions"
-    explanation = "Each permission implies view."
+    explanation = "Each permission but callback implies view."
     action: ClassVar[Callable[..., list[Workflow]]] = permit
     unchanged = "had been given that already"
 

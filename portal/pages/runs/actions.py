@@ -14,8 +14,9 @@ from approvals.access import Access
 from approvals.audit.kinds import AuditKind
 from approvals.grants import contradictions
 from approvals.grants.settling import UnsettledCall, unsettled_calls
-from approvals.models import Account, Approval
+from approvals.models import Account
 from portal.pages.lookup import form_view, run_or_404
+from portal.pages.runs.waits.kinds import count_open
 from portal.schemaform.parsing import read_json, two_readings
 from portal.schemaform.state import Unreadable
 from portal.web.links import run_path
@@ -151,8 +152,12 @@ def call_shown(form: forms.Form, run: Run, action: str, asked: str = "") -> Unse
 
 def explain(action: runs.Action, run: Run, call: UnsettledCall | None) -> str:
     """What the action will do, as HTML for a confirmation page."""
-    open_gates = run.approvals.filter(status=Approval.Status.PENDING).count()
-    context = {"action": action, "run": run, "call": call, "open_gates": open_gates}
+    context = {
+        "action": action,
+        "run": run,
+        "call": call,
+        "open": count_open(run.suspensions.all()),
+    }
     found = contradictions.described([run.pk]).get(run.pk) if action == "acknowledge" else []
     return render_to_string("runs/_explanation.html", context | {"contradictions": found})
 

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from django.conf import settings
+from django.urls import reverse
 
 from approvals.audit.kinds import AuditKind
 from portal.pages.runs.diagram.captions import event_excerpts
@@ -18,9 +20,10 @@ class Line:
     at: datetime
     words: str
     actor: str = ""
-    gate_id: object = None
-    gate_title: str = ""
     note: str = ""
+    # The gate or question that its words lead up to.
+    link: str = ""
+    title: str = ""
 
 
 def _words(stored: str, actor: str, detail: dict[str, object]) -> str:
@@ -47,6 +50,7 @@ def history(run: Run, newest: int, count: int) -> list[Line]:
     events = [] if run.is_outside or run.purged_at else event_excerpts(among[:_MAX_EVENTS])
     # An audit entry and its event are written at the same instant.
     reasons = {(e["at"], e["type"], e.get("name")): e.get("reason", "") for e in events}
+    questions, problems = _question_titles(run, entries), _callback_problems(run, entries)
 
     lines = []
     for entry in entries:
@@ -54,8 +58,18 @@ def history(run: Run, newest: int, count: int) -> list[Line]:
         actor = "" if entry["actor"] == settings.COUNTERSIGN_SYSTEM_PRINCIPAL else entry["actor"]
         words = _words(kind, actor, detail)
         note = detail.get("reason") or reasons.get((entry["at"], kind, detail.get("connector")), "")
-        gate = None if kind == AuditKind.GRANT_DENIED else entry["approval_id"]
-        lines.append(Line(entry["at"], words, actor, gate, entry["approval__title"] or "", note))
+        line = Line(entry["at"], words, actor, note)
+        if entry["approval_id"] and kind != AuditKind.GRANT_DENIED:
+            line.link = reverse("gate", args=[entry["approval_id"]])
+            line.title = entry["approval__title"] or "a gate"
+        elif question := detail.get("questionId"):
+            line.link = reverse("question", args=[question])
+            line.title = questions.get(question) or "a question"
+        elif kind == AuditKind.CALLBACK_SET_ASIDE:
+            line.note = problems.get(detail.get("callback"), "")
+        elif parent := detail.get("parent"):
+            line.note = f"As a child of {parent['workflow']} {parent['runId']}"
+        lines.append(line)
     lines += [
         Line(event["at"], "Its worker stopped, and the run was taken back")
         for event in events
@@ -63,3 +77,15 @@ def history(run: Run, newest: int, count: int) -> list[Line]:
         and not (following and event["at"] == following["at"])
     ]
     return sorted(lines, key=lambda line: line.at, reverse=True)
+
+
+def _question_titles(run: Run, entries: list[dict[str, Any]]) -> dict[str, str]:
+    ids = {entry["detail"].get("questionId") for entry in entries} - {None}
+    return {
+        str(pk): title for pk, title in run.questions.filter(pk__in=ids).values_list("pk", "title")
+    }
+
+
+def _callback_problems(run: Run, entries: list[dict[str, Any]]) -> dict[int, str]:
+    pks = {entry["detail"].get("callback") for entry in entries} - {None}
+    return dict(run.callbacks.filter(pk__in=pks).values_list("pk", "problem"))

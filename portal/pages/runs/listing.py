@@ -1,18 +1,20 @@
 """The list of runs, newest first. Its filters and its place are in the address."""
 
 from django import forms
-from django.db.models import Count, Min, QuerySet
+from django.db.models import Prefetch, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from approvals.access import Access
-from approvals.models import Approval
 from approvals.stuck.detection import StuckRuns
 from portal.pages.lookup import page_view
 from portal.web import search
 from portal.web.query_form import QueryForm
 from workflows import paging
 from workflows.models import Run
+
+from .waits.children import named
+from .waits.kinds import in_brief
 
 _PAGE = 50
 _PEOPLE = ("started_by", "on_behalf_of")
@@ -30,6 +32,8 @@ class Filters(QueryForm):
     workflow = forms.CharField(label="Workflow", required=False)
     status = _StatusField(label="Status", required=False, choices=_STATUSES)
     mine = forms.BooleanField(required=False)
+    top = forms.BooleanField(required=False)
+    parent = forms.IntegerField(label="Parent", required=False, min_value=1, max_value=2**62)
     before = forms.IntegerField(label="Page", required=False, min_value=0, max_value=2**62)
     after = forms.IntegerField(label="Page", required=False, min_value=0, max_value=2**62)
 
@@ -51,6 +55,10 @@ class Filters(QueryForm):
             runs = runs.filter(status=given["status"])
         if given["mine"]:
             runs = runs.filter(search.naming(_PEOPLE, access))
+        if given["parent"]:
+            runs = runs.filter(parent=given["parent"])
+        elif given["top"]:
+            runs = runs.filter(parent=None)
         return runs
 
 
@@ -66,7 +74,9 @@ def run_list(request: HttpRequest, access: Access) -> HttpResponse:
         return render(request, "runs/list.html", context, status=400)
 
     runs = filters.narrow(access.runs(), access).select_related("workflow")
-    runs = runs.defer(*Run.LARGE_FIELDS)
+    runs = runs.defer(*Run.LARGE_FIELDS).prefetch_related(
+        Prefetch("parent", named(Run.objects.all()))
+    )
     exact = []
     if text := filters.cleaned_data["q"]:
         pks = search.runs_with_id(access, text)
@@ -81,16 +91,16 @@ def run_list(request: HttpRequest, access: Access) -> HttpResponse:
         page, has_older = older.rows, bool(older.next)
 
     listed = page if has_newer else exact + page
-    pending = Approval.objects.filter(run__in=listed, status=Approval.Status.PENDING)
-    gates = pending.values("run").annotate(count=Count("pk"), first=Min("title"))
-    waiting = {row["run"]: row for row in gates}
+    waiting = in_brief(listed)
     stuck = StuckRuns(access, among=listed).runs
     rows = [
         (run, waiting.get(run.pk), [r for r in stuck if run.pk in stuck[r] and r != run.status])
         for run in listed
     ]
+    parent = filters.cleaned_data["parent"]
     context |= {
         "rows": rows,
+        "parent": parent and named(access.runs().filter(pk=parent)).first(),
         "newer": page[0].pk if page and has_newer else None,
         "older": page[-1].pk if page and has_older else None,
         "is_filtered": filters.has_changed(),

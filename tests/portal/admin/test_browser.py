@@ -3,7 +3,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from approvals.access import access_of, get_account
-from tests.support.runs import scenes
+from tests.support.runs import scenes, wait_scenes
 from tests.support.runs.audited import command
 from tests.support.world import PASSWORD
 
@@ -74,6 +74,24 @@ def test_an_operator_goes_from_health_to_settling_a_call_and_exporting(world, op
         page.get_by_role("button", name="Download").click()
     download.value.save_as(tmp_path / "audit.csv")
     assert command("verify_audit", "--heads", tmp_path / "audit.csv").endswith("5. No findings.\n")
+
+
+def test_an_operator_goes_from_health_to_a_child_and_to_questions_and_callbacks(world, operator):
+    parent = wait_scenes.of_every_kind(world, run_id="june")
+    wait_scenes.with_untaken_callbacks(world)
+    operator.submit(login="root", password=PASSWORD)
+    operator.look("Health")
+    operator.press("a child run")
+    operator.press("child")
+    operator.press(parent.children.get().run_id)
+    operator.press("june")
+    operator.press("Child runs")
+    operator.look("Runs")
+    for menu, row in (("Questions", "Correct the bill"), ("Callbacks", "bank")):
+        operator.press(menu)
+        operator.look(menu)
+        operator.press(row)
+        operator.look(row)
 
 
 def test_a_superuser_invites_a_person_and_lets_them_review(world, operator):

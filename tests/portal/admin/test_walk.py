@@ -19,21 +19,31 @@ from approvals.accounts.permissions import get_holder
 from approvals.accounts.tokens import issue_token
 from approvals.gates.assignment import claim
 from approvals.grants import contradictions
-from approvals.models import Account, Approval, AuditEntry, Grant, Invitation, Name, Token, Vote
+from approvals.models import (
+    Account,
+    Approval,
+    AuditEntry,
+    Grant,
+    Invitation,
+    Name,
+    Question,
+    Token,
+    Vote,
+)
 from portal.admin.base import ReadOnlyAdmin
 from portal.models import Delivery, Destination
 from portal.notifications.destinations import add_webhook
 from portal.notifications.fanout import fan_out
 from portal.submissions import keys
-from tests.support.runs import scenes
+from tests.support.runs import scenes, wait_scenes
 from tests.support.runs.audited import findings
 from workflows.actions import unsettled_call
-from workflows.models import Event, Run, Suspension, Workflow
+from workflows.models import Callback, Event, Run, Suspension, Workflow
 from workflows.store.locking import locked
 
 from .conftest import address, as_staff, signed_in
 
-RECORDS = {Run, Suspension, Approval, Grant, Event, AuditEntry, Delivery}
+RECORDS = {Run, Suspension, Approval, Question, Callback, Grant, Event, AuditEntry, Delivery}
 FOR_SUPERUSERS = {Account, Group, Workflow, Destination}
 # What someone would post to decide a gate, edit a record or take over an account.
 HOSTILE = {
@@ -52,6 +62,7 @@ def scene(world, root):
         contradictions.record(change, Grant.objects.get().idempotency_key, "failed")
     scenes.outcome_unknown(world), world.start(lambda: 1 / 0)
     waiting = world.start(scenes.refund, amount=10)
+    wait_scenes.with_untaken_callbacks(world), wait_scenes.batch_of(world, 1)
     claim(world.gate(waiting), actor=world.reviewer)
     Run.objects.filter(pk=waiting.pk).update(lease_token="lease-" + "0" * 26)
     Run.objects.filter(pk=waiting.pk).update(held_since=waiting.created_at)
@@ -134,6 +145,8 @@ def guarded():
         "decisions": set(Approval.objects.exclude(decided_by=None).values_list("pk", "status")),
         "votes": set(Vote.objects.values_list("pk", "voter", "approves")),
         "gates": list(Approval.objects.order_by("pk").values("request", "answer")),
+        "answers": list(Question.objects.order_by("pk").values("answer", "answered_by")),
+        "callbacks": list(Callback.objects.order_by("pk").values()),
         "bars": set(Approval.objects.values_list("pk", "bars__name")),
         "grants": [
             row | {"contradicted_at": None} for row in Grant.objects.order_by("pk").values()

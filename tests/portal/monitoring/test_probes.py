@@ -2,6 +2,7 @@ import pytest
 from django.utils import timezone
 
 from approvals.sdk import Review
+from tests.support.runs import wait_scenes
 from workflows.sdk import suspend_for
 
 from .conftest import TOKEN
@@ -56,6 +57,22 @@ def test_metrics_follow_the_state_of_runs(world, clock, scrape):
     assert found["stuck_runs", "overdue"] == found["oldest_gate_age_seconds", "ask"] == 0
     swept = found["last_sweep_timestamp_seconds",]
     assert swept == pytest.approx(timezone.now().timestamp(), abs=100)
+
+
+def test_each_kind_of_wait_is_counted_apart(world, clock, scrape):
+    def of(found, name, workflow):
+        kinds = ("gate", "question", "callback", "child", "timer")
+        return [found[name, *sorted((kind, workflow))] for kind in kinds]
+
+    run = wait_scenes.of_every_kind(world)
+    wait_scenes.sent_back(world)
+    clock.shift(600)
+    wait_scenes.send(run, {"reference": "R-1"})
+    found = scrape()
+    assert of(found, "open_waits", "everything") == [1, 1, 0, 1, 1]
+    assert of(found, "oldest_wait_age_seconds", "everything") == [600, 600, 0, 600, 600]
+    assert of(found, "open_waits", "payable") == [0, 1, 0, 0, 0]
+    assert (found["open_gates", "payable"], found["open_gates", "invoice"]) == (0, 1)
 
 
 @pytest.mark.parametrize("path", ["/accounts/login/", "/api/v1/runs"])

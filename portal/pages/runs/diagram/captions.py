@@ -1,18 +1,18 @@
 """Words for the nodes that a page shows, in a fixed number of queries."""
 
 import json
-from collections.abc import Iterable
+from collections import defaultdict
 from datetime import timedelta
 from typing import Any
 
 import pydantic_core
-from django.db.models import Count, Q, QuerySet, TextField
+from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast, Left
-from django.urls import reverse
 from django.utils import timezone
 
-from approvals.gates.eligibility import standing_votes
-from approvals.models import Approval, AuditEntry
+from approvals.access import Access
+from approvals.models import AuditEntry
+from portal.pages.runs.waits.kinds import KINDS
 from portal.web import links
 from workflows.models import Event, Run, Suspension
 from workflows.validation.values import Json
@@ -23,6 +23,7 @@ from .nodes import Node, State
 _EXCERPT_CHARACTERS = 6_000
 _NOTE_CHARACTERS = 300
 _VALUE_CHARACTERS = 90
+_LABELS = {"step": "Step", "call": "Call", "denial": "Call", "patch": "Patch"}
 Row = dict[str, Any]
 
 
@@ -36,43 +37,51 @@ def event_excerpts(events: QuerySet[Event]) -> list[Row]:
     ]
 
 
-def caption(run: Run, nodes: list[Node]) -> None:
+def caption(access: Access, run: Run, nodes: list[Node]) -> None:
     seqs = {seq for node in nodes for seq in node.events[:1] + node.events[-1:]}
     events = {event["seq"]: event for event in event_excerpts(run.events.filter(seq__in=seqs))}
-    waits = _waits(run, [node.suspension_id for node in nodes if node.suspension_id])
     audited = run.audit.filter(seq__in=[node.audit_seq for node in nodes if node.audit_seq])
     entries = {entry.seq: entry for entry in audited}
     address = links.run_path(run)
-    soon = timezone.now() + timedelta(seconds=2)
 
     for node in nodes:
+        node.label = _LABELS.get(node.kind, "")
         if node.events:
             node.link = f"{address}/events/{node.events[0]}"
-            _from_events(node, events[node.events[0]], events[node.events[-1]])
+            first, last = events[node.events[0]], events[node.events[-1]]
+            if node.kind not in KINDS:
+                _from_events(node, first, last)
+            elif last is not first:
+                node.ending = last
         if node.audit_seq:
             _from_audit(node, entries[node.audit_seq])
-        if wait := waits.get(node.suspension_id):
-            (_timer if wait["kind"] == Suspension.Kind.TIMER else _gate)(node, wait, run)
+    _from_waits(access, run, {node.suspension_id: node for node in nodes if node.suspension_id})
+
+    soon = timezone.now() + timedelta(seconds=2)
+    for node in nodes:
         if node.due and node.due <= soon:
             node.due, node.due_words = None, f"{node.due_words} at any moment"
         node.note = _clipped(node.note, _NOTE_CHARACTERS)
 
 
-def _waits(run: Run, ids: Iterable[str]) -> dict[str, Row]:
-    gate = ("id", "title", "blocked", "review", "comment", "escalated_at", "withdrawn_because")
-    rows = run.suspensions.filter(pk__in=ids).values(
-        *("id", "kind", "state", "step_path", "title", "created_at", "ended_at", "due_at"),
-        *(f"approval__{column}" for column in (*gate, "decided_by__username")),
-    )
-    cast = Q(approval__votes__void=False, approval__votes__approves=True)
-    waits = {row["id"]: row for row in rows.annotate(votes=Count("approval__votes", cast))}
-    # On an open gate a vote lapses with its voter's right to decide, before anything voids it.
-    if voted_on := [pk for pk, row in waits.items() if row["votes"] and row["state"] == "open"]:
-        gates = list(run.approvals.filter(suspension__in=voted_on).defer(*Approval.LARGE_FIELDS))
-        standing = standing_votes(gates)
-        for approval in gates:
-            waits[approval.suspension_id]["votes"] = len(standing[approval.pk])
-    return waits
+def _from_waits(access: Access, run: Run, nodes: dict[str, Node]) -> None:
+    """What every wait says, and then what its kind adds."""
+    by_kind: dict[str, dict[Suspension, Node]] = defaultdict(dict)
+    for wait in run.suspensions.filter(pk__in=nodes).defer(*Suspension.LARGE_FIELDS):
+        node, kind = nodes[wait.pk], KINDS[wait.kind]
+        is_open, is_backoff = node.state == State.WAITING, node.kind != wait.kind
+        if is_open and wait.due_at and kind.due:
+            node.due, node.due_words = wait.due_at, "Tries again" if is_backoff else kind.due
+        if is_backoff:
+            continue
+        node.label, node.at = kind.label, wait.ended_at or wait.created_at
+        node.name = wait.title or " > ".join(wait.step_path or [kind.label])
+        node.outcome = "Waiting" if is_open else wait.get_state_display().capitalize()
+        if wait.kind in Suspension.UNATTENDED:  # A person's answer has a page of its own.
+            node.value = _preview(node.ending.get("answer"))
+        by_kind[wait.kind][wait] = node
+    for name, of_kind in by_kind.items():
+        KINDS[name].caption(access, run, of_kind)
 
 
 def _from_events(node: Node, first: Row, last: Row) -> None:
@@ -92,6 +101,8 @@ def _from_events(node: Node, first: Row, last: Row) -> None:
         node.value = _arguments(first)
     elif node.kind == "clock":
         node.name = "Read the time"
+    elif node.kind == "patch":
+        node.outcome = "Applied"
     elif node.kind == "refusal":
         node.name, node.outcome, node.note = "A wait", "Refused", first["reason"]
     else:
@@ -121,47 +132,6 @@ def _from_audit(node: Node, entry: AuditEntry) -> None:
     node.note = entry.detail.get("reason", "")
 
 
-def _timer(node: Node, wait: Row, run: Run) -> None:
-    is_backoff = node.kind in ("step", "call")
-    if node.state == State.WAITING and wait["due_at"]:
-        node.due = wait["due_at"]
-        node.due_words = "Tries again" if is_backoff else "Ends"
-    if is_backoff:
-        return
-    node.at = wait["ended_at"] or wait["created_at"]
-    node.outcome = {State.WAITING: "Waiting", State.DONE: "Ended"}.get(node.state, "Withdrawn")
-    if run.is_outside or not wait["due_at"]:
-        node.name = " > ".join(wait["step_path"])
-    else:
-        node.name = f"Wait {_duration((wait['due_at'] - wait['created_at']).total_seconds())}"
-
-
-def _gate(node: Node, wait: Row, run: Run) -> None:
-    approval = {key.removeprefix("approval__"): wait[key] for key in wait if "__" in key}
-    node.name = approval["title"] or wait["title"] or " > ".join(wait["step_path"] or ["Gate"])
-    node.at = wait["ended_at"] or wait["created_at"]
-    if approval["id"]:
-        node.link = reverse("gate", args=[approval["id"]])
-    if node.state == State.WAITING:
-        if wait["due_at"]:
-            node.due, node.due_words = wait["due_at"], "Expires"
-        if not approval["id"]:
-            node.outcome = "Not filed yet"
-        elif approval["blocked"]:
-            node.outcome, node.note = "Blocked", approval["blocked"]
-        else:
-            node.outcome = "Overdue" if approval["escalated_at"] else "Waiting"
-            if (quorum := approval["review"].get("quorum", 1)) > 1:
-                node.outcome += f", {wait['votes']} of {quorum} approved"
-    elif decider := approval["decided_by__username"]:
-        others = wait["votes"] - 1 if node.state == State.DONE else 0
-        node.outcome = f"{'Approved' if node.state == State.DONE else 'Rejected'} by {decider}"
-        node.outcome += f" and {others} more" if others > 0 else ""
-        node.note = approval["comment"]
-    else:
-        node.outcome, node.note = wait["state"].capitalize(), approval["withdrawn_because"] or ""
-
-
 def _failure(event: Row) -> str:
     if error := event.get("error"):
         return f"{error.get('type', '')}: {error.get('message', '')}"
@@ -180,10 +150,3 @@ def _preview(value: Json) -> str:
 
 def _clipped(text: str, most: int) -> str:
     return text if len(text) <= most else text[:most] + "\N{HORIZONTAL ELLIPSIS}"
-
-
-def _duration(seconds: float) -> str:
-    units = (("day", 86_400), ("hour", 3_600), ("minute", 60))
-    unit, size = next((unit for unit in units if seconds >= unit[1]), ("second", 1))
-    count = round(seconds / size, 1)
-    return f"{count:,g} {unit}{'' if count == 1 else 's'}"

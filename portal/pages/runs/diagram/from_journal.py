@@ -91,6 +91,11 @@ class _Reader:
             node.events.append(seq)
         elif type == Type.SUSPENSION_REQUEST:
             self._wait(lane, call, position, seq, is_backoff=at.part == "backoff")
+        elif type == Type.SUSPENSION_ENDED:
+            if at.part != "backoff":
+                self.nodes[position].events.append(seq)
+        elif type == Type.PATCH_APPLIED:
+            lane.members.append(Node("patch", events=[seq]))
         elif type == Type.PARALLEL_STARTED:
             fork = self.forks[call] = self.diagram.fork(lane, json.loads(text)["branches"])
             self.lanes.update((positions.branch(call, b.name), b) for b in fork.members)
@@ -136,7 +141,7 @@ class _Reader:
                 node.state = State.WITHDRAWN
         else:
             node = self._node(lane, position, kind)
-            node.state = state
+            node.state, node.events = state, [seq]
         node.suspension_id = suspension_id
 
     def _reopen(self, positions: list[str]) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from workflows.models import Suspension
 
@@ -15,6 +16,7 @@ class State(StrEnum):
     WAITING = "waiting"
     UNDER_WAY = "under-way"
     UNFINISHED = "unfinished"
+    SENT_BACK = "sent-back"
     WITHDRAWN = "withdrawn"
     UNKNOWN = "unknown"
     DONE = "done"
@@ -25,7 +27,16 @@ class State(StrEnum):
 
 
 _STATE_WORDS = {"failed": "stopped", "unfinished": "not finished", "unknown": "end not recorded"}
-_KIND_WORDS = {"step": "Step", "gate": "Gate", "timer": "Timer", "call": "Call", "denial": "Call"}
+_OF_SUSPENSION = {
+    Suspension.State.OPEN: State.WAITING,
+    Suspension.State.ANSWERED: State.DONE,
+    Suspension.State.FIRED: State.DONE,
+    Suspension.State.SENT_BACK: State.SENT_BACK,
+    Suspension.State.REJECTED: State.FAILED,
+    Suspension.State.EXPIRED: State.FAILED,
+    Suspension.State.FAILED: State.FAILED,
+    Suspension.State.WITHDRAWN: State.WITHDRAWN,
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -38,7 +49,10 @@ class Node:
     events: list[int] = field(default_factory=list)
     suspension_id: str = ""
     audit_seq: int = 0
+    # For a wait that has ended: as much of that event's data as an excerpt holds.
+    ending: dict[str, Any] = field(default_factory=dict)
 
+    label: str = ""
     name: str = ""
     outcome: str = ""
     note: str = ""
@@ -47,10 +61,6 @@ class Node:
     due: datetime | None = None
     due_words: str = ""
     link: str = ""
-
-    @property
-    def kind_words(self) -> str:
-        return _KIND_WORDS.get(self.kind, "")
 
 
 @dataclass(slots=True, eq=False)
@@ -107,7 +117,6 @@ class Diagram:
 
 
 def state_of_suspension(state: str, kind: str, is_outside: bool) -> State:
-    if state == "withdrawn":  # An outside engine ends a timer by no longer listing it.
-        return State.DONE if kind == Suspension.Kind.TIMER and is_outside else State.WITHDRAWN
-    ended = State.FAILED if state in ("rejected", "expired") else State.DONE
-    return State.WAITING if state == "open" else ended
+    if is_outside and kind == Suspension.Kind.TIMER and state == Suspension.State.WITHDRAWN:
+        return State.DONE  # An outside engine ends a timer by no longer listing it.
+    return _OF_SUSPENSION[Suspension.State(state)]

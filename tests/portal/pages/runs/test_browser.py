@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from approvals.sdk import Review
 from portal.web.links import run_path
-from tests.support.runs import scenes
+from tests.support.runs import scenes, wait_scenes
 from workflows.models import Run
 
 PATIENCE = 60_000
@@ -38,6 +38,23 @@ def open_as(live_server, world, page, visit):
     yield go
     page.goto("about:blank")
     assert faults == []
+
+
+def faults_of(pages, world, page, open_as):
+    folder, faults = os.environ.get("SCREENSHOTS"), []
+    for name, path in pages.items():
+        open_as(world.requester if "start" in path else world.operator, path)
+        for view in list(VIEWS)[: None if folder else 2]:
+            width, theme = VIEWS[view]
+            page.set_viewport_size({"width": width, "height": 700})
+            page.emulate_media(color_scheme=theme)
+            if folder:
+                page.screenshot(path=f"{folder}/{name}-{view}.png", full_page=True)
+            if page.evaluate("document.documentElement.scrollWidth") > width:
+                faults.append((name, view, "wider than the screen"))
+            for found in Axe().run(page).response["violations"]:
+                faults.append((name, view, found["id"], found["nodes"][0]["html"]))
+    return faults
 
 
 def test_a_run_is_started_from_its_form_and_followed_live(world, page, open_as):
@@ -122,20 +139,59 @@ def test_every_page_is_accessible_and_fits_its_screen(world, page, open_as, cloc
         "start": "/start",
         "form": "/workflows/rollout/start",
     }
-    folder, faults = os.environ.get("SCREENSHOTS"), []
-    for name, path in pages.items():
-        open_as(world.requester if "start" in path else world.operator, path)
-        for view in list(VIEWS)[: None if folder else 2]:
-            width, theme = VIEWS[view]
-            page.set_viewport_size({"width": width, "height": 700})
-            page.emulate_media(color_scheme=theme)
-            if folder:
-                page.screenshot(path=f"{folder}/{name}-{view}.png", full_page=True)
-            if page.evaluate("document.documentElement.scrollWidth") > width:
-                faults.append((name, view, "wider than the screen"))
-            for found in Axe().run(page).response["violations"]:
-                faults.append((name, view, found["id"], found["nodes"][0]["html"]))
-    assert faults == []
+    assert faults_of(pages, world, page, open_as) == []
+
+
+def test_every_kind_of_wait_is_accessible_and_fits_its_screen(world, page, open_as):
+    every = wait_scenes.of_every_kind(world)
+    batch, children = wait_scenes.batch_of(world, 50, run_id="june")
+    world.approve(children[0]), world.reject(children[1], comment="Billed twice.")
+    Run.objects.filter(pk=children[2].pk).update(status="stalled", error="It keeps crashing.")
+    wait_scenes.work(batch)
+    pages = {
+        "every-kind": run_path(every),
+        "untaken": run_path(wait_scenes.with_untaken_callbacks(world)),
+        "batch": run_path(batch),
+        "child": run_path(children[1]),
+        "child-event": f"{run_path(batch)}/events/4",
+        "children": f"/runs?parent={batch.pk}&status=rejected",
+        "marked": "/runs?status=stalled",
+        "cancel-parent": f"{run_path(every)}/cancel",
+        "stuck-child": "/stuck",
+    }
+    assert faults_of(pages, world, page, open_as) == []
+
+
+def test_a_batch_is_followed_to_a_child_and_back_and_cancelled_once(world, page, open_as):
+    run, children = wait_scenes.batch_of(world, 6, run_id="june")
+    open_as(world.operator, run_path(run))
+    page.get_by_role("link", name="See all 6 child runs").click()
+    page.get_by_label("Run ID or person").fill("n3")
+    page.get_by_role("button", name="Filter").click()
+    expect(page.locator(".run-row")).to_have_count(1)
+    page.locator(".run-link").click()
+    page.get_by_role("link", name="batch june").click()
+    page.get_by_role("link", name="Cancel the run").click()
+    expect(page.get_by_text("6 unfinished child runs are cancelled too")).to_be_visible()
+    page.get_by_role("button", name="Cancel the run").dblclick()
+    expect(page.get_by_role("link", name="6 cancelled")).to_be_visible(timeout=PATIENCE)
+    page.reload(), page.go_back()
+    assert children[3].audit.filter(kind="run_cancelled").count() == 1
+
+
+def test_how_to_send_a_callback_stays_open_while_the_page_changes(world, page, open_as):
+    run = wait_scenes.with_untaken_callbacks(world)
+    page.set_viewport_size({"width": 390, "height": 740})
+    open_as(world.viewer, run_path(run))
+    page.get_by_text("How to send it").click()
+    wait_scenes.send(run, {}, "customs")
+    expect(page.get_by_text("sent the callback customs")).to_be_visible(timeout=PATIENCE)
+    expect(page.get_by_text("/callbacks/bank")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert Axe().run(page).response["violations"] == []
+    with page.expect_download() as download:
+        page.get_by_role("link", name="bill.csv").click()
+    assert download.value.path().read_bytes() == wait_scenes.SCAN
 
 
 @pytest.mark.parametrize("of_a_run", [True, False], ids=["run", "inbox"])

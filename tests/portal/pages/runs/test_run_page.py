@@ -20,7 +20,6 @@ from portal.web.links import gate_path, run_path
 from tests.support.runs import scenes
 from tests.support.runs.outside_engine import SAMPLES
 from tests.support.runs.scenes import echo, gate
-from tests.support.web.pages import words
 from tests.support.world import SECRET
 from workflows.primitives.middleware import RefuseWait
 from workflows.sdk import Unretainable, parallel, sleep, step, suspend_for
@@ -33,16 +32,6 @@ def outline(lane):
         else f"{member.kind} {member.state}"
         for member in lane.members
     ]
-
-
-@pytest.fixture
-def read(world, visit):
-    def page(run, suffix="", by=None):
-        response = visit(by or world.viewer).get(run_path(run) + suffix)
-        assert response.status_code == 200
-        return words(response)
-
-    return page
 
 
 def test_branches_nest_and_each_says_where_it_stands(world):

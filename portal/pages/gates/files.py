@@ -1,6 +1,7 @@
 """A gate's files: previews for its page, and downloads that no browser will run."""
 
 import io
+from collections import Counter
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import PurePosixPath
@@ -38,6 +39,7 @@ class ShownFile:
 
     file: WorkspaceFile
     media_type: str | None = None
+    shares_name: bool = False
     is_binary: bool = False
     text: Text | None = None
     is_previewed: bool = False
@@ -46,8 +48,8 @@ class ShownFile:
     table_fault: str = ""
 
     @property
-    def upload_name(self) -> str | None:
-        return name_of(self.file.path)
+    def name(self) -> str:
+        return _name(self.file)
 
     @property
     def is_pdf(self) -> bool:
@@ -59,13 +61,20 @@ def files_of(approval: Approval) -> list[WorkspaceFile]:
         return []
     needed = ("run_id", "position", "workspace_root", "workspace_version", "branch_files_only")
     gate = Suspension.objects.only(*needed, "terms").get(pk=approval.suspension_id)
-    return files.shown_at(gate)
+    return sorted(files.shown_at(gate), key=_name)
+
+
+def _name(file: WorkspaceFile) -> str:
+    return name_of(file.path) or file.path
 
 
 def with_previews(listed: list[WorkspaceFile]) -> list[ShownFile]:
     """Only all of a file says how it is encoded. One query reads them."""
     heads = _heads([file for file in listed if media.may_be_media(file.path)])
     shown = [ShownFile(f, media.media_type(f.path, heads.get(f.digest, b""))) for f in listed]
+    names = Counter(entry.name for entry in shown)
+    for entry in shown:
+        entry.shares_name = names[entry.name] > 1
     textual = [entry for entry in shown if entry.media_type in (None, media.SVG)]
     contents = _contents([entry.file for entry in textual]) if textual else {}
     for entry in textual:

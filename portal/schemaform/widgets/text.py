@@ -175,7 +175,7 @@ class Number(Input):
 
     def describe(self, bound: BoundField) -> None:
         limits = [
-            f"{words} {format_number(self.rules[keyword])}"
+            f"{words} {_grouped(self.rules[keyword])}"
             for keyword, words in _BOUNDS.items()
             if type(limit := self.rules.get(keyword)) in (int, float)
             and limit not in (_SAFE_INTEGER, -_SAFE_INTEGER)
@@ -204,6 +204,12 @@ _BOUNDS = {
     "maximum": "at most",
     "exclusiveMaximum": "less than",
 }
+
+
+def _grouped(number: float) -> str:
+    """Only from a million, where the commas cannot be taken for a decimal one."""
+    text = format_number(number)
+    return f"{Decimal(text):,}" if abs(number) >= 10**6 and "e" not in text else text
 
 
 def is_decimal_text(value: Json) -> bool:

@@ -11,7 +11,7 @@ from workflows.inputs.typed import Shape
 
 class Payment(pydantic.BaseModel):
     amount: Decimal = pydantic.Field(gt=0, decimal_places=2)
-    rate: Decimal | None = None
+    rate: Decimal | None = pydantic.Field(None, le=10**9)
 
 
 SCHEMA = Shape(Payment).schema
@@ -47,6 +47,10 @@ def test_it_is_stored_as_text(typed, stored):
 def test_what_does_not_fit_is_refused_at_its_field(typed, message):
     form = submit(SCHEMA, {"answer.amount": typed})
     assert message in messages(form) and form.errors[0][0] == ("amount",)
+
+
+def test_a_large_bound_is_written_in_groups():
+    assert "At most 1,000,000,000." in str(submit(SCHEMA))
 
 
 @pytest.mark.parametrize("amount", ["1.500", "12.50", 12.5])

@@ -10,8 +10,9 @@ from playwright.sync_api import expect
 
 from portal.web.links import gate_path
 from tests.support.processes import wait_for
-from tests.support.sample_files import pdf, png
+from tests.support.sample_files import pdf, png, sent
 from tests.support.web.pages import Tab, as_, with_files
+from workflows.sdk import File, suspend_for
 
 SCRIPT = "<script>document.documentElement.setAttribute('data-ran', 'yes')</script>"
 SVG = f'<svg xmlns="http://www.w3.org/2000/svg" width="30" height="30">{SCRIPT}</svg>'
@@ -88,6 +89,16 @@ def test_only_what_is_an_image_or_a_pdf_is_served_as_one(world, name, content, s
     assert (address in tab.html) == bool(served_as)
     assert not isinstance(content, str) or content in tab.text
     assert as_(world.outsider).get(address).status_code == 404
+
+
+def test_uploads_are_listed_by_name_and_twins_told_apart(world):
+    def flow(scans: list[File]):
+        suspend_for({})
+
+    scans = [sent("b.txt", b"1"), sent("b.txt", b"2"), sent("a.txt", b"3")]
+    text = Tab(world.reviewer, world.gate(world.start(flow, scans=scans))).text
+    listed = re.findall(r"(\S+ uploaded.*?) ·", text)
+    assert listed == ["a.txt uploaded", "b.txt uploaded (6b86b2)", "b.txt uploaded (d4735e)"]
 
 
 @pytest.fixture

@@ -149,4 +149,8 @@ class Migration(migrations.Migration):
             model_name='question',
             constraint=models.CheckConstraint(condition=models.Q(models.Q(('status', 'answered'), _negated=True), ('answered_by__isnull', False), _connector='OR'), name='answer_has_an_answerer'),
         ),
+        migrations.AddIndex(
+            model_name='approval',
+            index=models.Index(condition=models.Q(('resume_count__gt', 0)), fields=['run', 'step_key', 'resume_count'], name='approval_following'),
+        ),
     ]

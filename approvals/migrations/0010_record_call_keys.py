@@ -31,10 +31,11 @@ def _keys_of_grants(grants: Any) -> Iterator[tuple[int | None, int]]:
     known = grants.exclude(digest="").values_list(*columns, "digest")
     for pk, workflow, connector, digest in known.iterator():
         yield key_of(workflow, connector, digest), pk
-    whole = grants.filter(from_whole_answer=True).values_list(*columns, "arguments")
-    for pk, workflow, connector, arguments in whole.iterator(20):
+    # Where the arguments are still there, they give the key instead.
+    given = grants.values_list(*columns, "arguments", "from_whole_answer")
+    for pk, workflow, connector, arguments, is_whole in given.iterator(200):
         if arguments is not None:
-            yield key_given(workflow, Call(connector, {}, True), arguments), pk
+            yield key_given(workflow, Call(connector, {}, is_whole), arguments), pk
 
 
 class Migration(migrations.Migration):

@@ -169,6 +169,11 @@ class Approval(models.Model):
                 condition=Q(status="changes_requested"),
                 name="approval_sent_back_by",
             ),
+            models.Index(
+                fields=["run", "step_key", "resume_count"],
+                condition=Q(resume_count__gt=0),
+                name="approval_following",
+            ),
         ]
 
     def __str__(self) -> str:

@@ -188,7 +188,7 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
         "for. Otherwise have the run cancelled.",
     ),
     (Reason.STUCK_CHILD, ""): Remedy(
-        "Whoever can fix the child run",
+        "Someone who manages the child's workflow",
         "Fix the child run, or cancel it. This run then goes on by itself.",
     ),
     (Reason.GRANT_DENIED, ""): Remedy(

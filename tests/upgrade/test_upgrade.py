@@ -74,13 +74,15 @@ def test_every_record_reads_as_it_did(site):
 
 def test_stored_calls_are_indexed_as_new_ones_are(site):
     script = """
-from approvals.gates.call_keys import exact_keys, key_of
-from approvals.gates.terms import calls_of
+from approvals.gates.call_keys import exact_keys, key_given, key_of
+from approvals.gates.terms import Call, calls_of
 from approvals.models import Approval, Grant
 grants = Grant.objects.exclude(digest="")
 assert grants
 for grant in grants:
-    assert grant.call_key == key_of(grant.approval.workflow_id, grant.connector, grant.digest)
+    workflow, call = grant.approval.workflow_id, Call(grant.connector, {}, grant.from_whole_answer)
+    given = key_given(workflow, call, grant.arguments)
+    assert grant.call_key == (given or key_of(workflow, grant.connector, grant.digest))
 for gate in Approval.objects.filter(status="pending"):
     keys = [gate.call_key, *gate.further_calls.values_list("call_key", flat=True)]
     assert keys == (exact_keys(gate.workflow_id, calls_of(gate.connectors)) or [None])

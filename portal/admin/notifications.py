@@ -94,7 +94,8 @@ class DeliveryAdmin(ReadOnlyAdmin):
     ]
     list_display = ["event", "to", "run", "status", "attempts", "queued_at", "error"]
     fields = [
-        *("event", "destination", "recipient", "run", "approval", "status", "attempts", "error"),
+        *("event", "destination", "recipient", "run", "approval", "question"),
+        *("status", "attempts", "error"),
         *("queued_at", "due_at", "finished_at", "message_id", "payload"),
     ]
     operations = [Resend]

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from typing import TypeVar
 
+from django.conf import settings
 from django.core.exceptions import TooManyFieldsSent
 from pydantic import BaseModel, ValidationError
 from rest_framework.request import Request
@@ -37,6 +38,11 @@ def read_json(request: Request) -> Json:
     if media_type not in ("", "application/json") and not media_type.endswith("+json"):
         detail = "Send the body as JSON, with the header Content-Type: application/json."
         raise Problem(415, "unsupported_media_type", detail)
+    # Base64 has no commas. Parsing tens of millions of small values would take many seconds.
+    if len(data) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE and data.count(b",") > limits.VALUE_BYTES:
+        most = limits.VALUE_BYTES >> 20
+        detail = f"Apart from its files, the body is larger than the limit of {most} MiB."
+        raise Problem(413, "too_large", detail)
     try:
         return json.loads(
             data, object_pairs_hook=_object, parse_int=_integer, parse_float=parse_float

@@ -96,7 +96,7 @@ def _runs_named(pks: set[int], *also: str) -> dict[int, Json]:
 
 
 def _usernames(pks: set[int | None]) -> dict[int | None, str]:
-    named = pks - {None}
+    named = {pk for pk in pks if pk}
     return dict(Account.objects.filter(pk__in=named).values_list("pk", "username")) if named else {}
 
 

@@ -122,7 +122,7 @@ class QuestionSerializer(PreloadingSerializer):
     suspension_id = CharField()
     request = Value()
     response_schema = Value(dict[str, Any])
-    initial = Value(help_text="What its form starts with, or null.")  # type: ignore[assignment]
+    initial = Value(help_text="What its form starts with, or null.")
     to = Value(list[str], help_text="The accounts and groups that it is put to.")
     created_at = Time()
     deadline = Time(allow_null=True)
@@ -205,9 +205,7 @@ class SummarySerializer(PreloadingSerializer):
     )
     requested_by = OptionalText(help_text="Of the latest wait.")
     requested_by_kind = OptionalText(help_text="As reported. Null for a native run.")
-    parent = RunNameSerializer(  # type: ignore[assignment]
-        source="parent_run", allow_null=True, help_text="Of a child run."
-    )
+    parent = RunNameSerializer(source="parent_run", allow_null=True, help_text="Of a child run.")
     started_by = OptionalText()
     on_behalf_of = OptionalText()
     created_at = Time()

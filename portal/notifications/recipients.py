@@ -70,8 +70,8 @@ def _of_gates(notices: list[Described]) -> Iterator[tuple[Described, Account]]:
 
 def _of_questions(notices: list[Described]) -> Iterator[tuple[Described, Account]]:
     pending = Question.objects.filter(status=Question.Status.PENDING).defer(*Question.LARGE_FIELDS)
-    asked = answerers(pending.filter(pk__in=[notice.question_id for notice in notices]))
-    people = {question.pk: accounts for question, accounts in asked.items()}
+    asked = answerers(pending.in_bulk({notice.question_id for notice in notices}).values())
+    people: dict[UUID | None, list[Account]] = {q.pk: accounts for q, accounts in asked.items()}
     for notice in notices:
         for account in people.get(notice.question_id, ()):
             if mail.takes_mail(account):
@@ -88,16 +88,18 @@ def _is_for_starters(notice: Described) -> bool:
 def _to_starters(notices: list[Described]) -> Iterator[tuple[Described, Account]]:
     """The run's starter and the person it was started for. Nobody is told of their own answer."""
     runs = Run.objects.only("started_by", "on_behalf_of").in_bulk({n.run_id for n in notices})
-    closed = Question.objects.filter(pk__in=[n.question_id for n in notices if n.question_id])
-    answered_by = dict(closed.values_list("pk", "answered_by"))
+    closed = Question.objects.defer(*Question.LARGE_FIELDS).in_bulk(
+        {n.question_id for n in notices}
+    )
     names = {pk: fold_all([run.started_by, run.on_behalf_of]) for pk, run in runs.items()}
     named = Account.objects.filter(names__folded__in=set().union(*names.values()))
     people = access_of_each(named.distinct())
     for notice in notices:
+        question = closed.get(notice.question_id)
         for person in people:
-            is_own = person.account.pk == answered_by.get(notice.question_id)
+            is_own = question and question.answered_by_id == person.account.pk
             concerns = person.names & names[notice.run_id] and not is_own
-            if concerns and not mail.why_skipped(person, notice.workflow_id):
+            if concerns and not mail.why_skipped(person, notice.workflow_id, question):
                 yield notice, person.account
 
 

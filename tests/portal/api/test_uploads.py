@@ -61,6 +61,12 @@ def test_a_body_is_refused_by_its_length_at_the_limit_of_its_route(world, api, r
     assert f"{mebibytes} MiB" in response.json()["detail"]
 
 
+def test_the_room_for_files_is_not_for_other_values(world, api):
+    world.define(enquiry)
+    body = b'{"input": {"to": [%s0]}}' % (b"0," * 5 * 2**20)
+    assert refusal(api("requester").post("/workflows/enquiry/runs", body)) == (413, "too_large")
+
+
 def test_a_multipart_form_is_told_to_send_json(world, api):
     world.define(enquiry)
     response = api("requester").client.post("/api/v1/workflows/enquiry/runs", {"runId": "one"})

@@ -85,12 +85,14 @@ def test_nobody_is_asked_a_question_that_closed_before_the_mail_left(world, subj
 
 
 def test_the_starter_hears_of_a_question_or_callback_that_expired(world, subjects, clock):
-    world.start(enquiry, to=["viewer"], timeout=5)
+    world.start(enquiry, to=["outsider"], on_behalf_of="outsider", timeout=5)
     world.start(confirmed, run_id="june", timeout=50)
-    assert subjects() == {"viewer": "Answer needed: Enter the bill"}
+    assert subjects() == {"outsider": "Answer needed: Enter the bill"}
     clock.shift(6)
     world.sweep()
-    assert subjects() == {"requester": "Question expired: Enter the bill"}
+    assert subjects() == dict.fromkeys(
+        ["outsider", "requester"], "Question expired: Enter the bill"
+    )
     clock.shift(50)
     world.sweep()
     assert subjects() == {"requester": "No callback in time: confirmed, run june"}
@@ -142,6 +144,7 @@ def test_a_webhook_learns_that_a_run_waits_for_its_callback(world, receiver, clo
     world.start(confirmed, timeout=5)
     clock.shift(6)
     world.sweep()
+    cancel_run(world.start(confirmed), actor=world.operator)
     deliver()
     events = receiver.events(webhook.secret)[2:]
     assert [(e["type"], e["data"]["name"], e["data"]["status"]) for e in events] == [
@@ -150,6 +153,8 @@ def test_a_webhook_learns_that_a_run_waits_for_its_callback(world, receiver, clo
         ("callback.taken", "bank", "taken"),
         ("callback.awaited", "bank", "expired"),
         ("callback.expired", "bank", "expired"),
+        ("callback.awaited", "bank", "withdrawn"),
+        ("callback.withdrawn", "bank", "withdrawn"),
     ]
     assert {(e["data"]["workflow"], e["data"]["runId"]) for e in events[:3]} == {
         ("confirmed", "a/b")

@@ -68,10 +68,8 @@ def repeats_of(approval: Approval, answer: Json = None) -> list[Repeat]:
         given = approval.answer if answer is None else answer  # The one that stands, if any.
         keys = keys_of(approval, calls_of(approval.connectors), given)
     elif approval.status == Approval.Status.APPROVED:
-        known = approval.grants.exclude(call_key=None).order_by("-entry")
-        keys = {
-            key: (n, name) for key, n, name in known.values_list("call_key", "entry", "connector")
-        }
+        grants = approval.grants.order_by("-entry").values_list("call_key", "entry", "connector")
+        keys = {key: (entry, name) for key, entry, name in grants if key is not None}
     return repeats_among({approval: keys})[approval]
 
 

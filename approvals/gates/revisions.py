@@ -1,6 +1,7 @@
 """A gate that was sent back, and its revision: the run's next gate on the same step path."""
 
 from collections.abc import Collection
+from typing import Any
 from uuid import UUID
 
 from django.db.models import OuterRef, QuerySet, Subquery
@@ -59,6 +60,6 @@ def _revision() -> Subquery:
     return Subquery(following.values("pk")[:1])
 
 
-def _following(run: object, step_key: object, resume_count: object) -> QuerySet[Approval]:
+def _following(run: Any, step_key: Any, resume_count: Any) -> QuerySet[Approval]:
     later = Approval.objects.filter(run=run, step_key=step_key, resume_count__gt=resume_count)
-    return later.order_by("resume_count")
+    return later.filter(resume_count__gt=0).order_by("resume_count")  # As its index is partial.

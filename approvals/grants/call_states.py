@@ -47,8 +47,8 @@ def states_of(grants: Collection[Grant]) -> dict[Grant, CallState]:
 
 def _from_journals(grants: list[Grant]) -> dict[Grant, CallState]:
     runs = {grant.approval.run_id for grant in grants}
-    by_entry = {(grant.approval_id, grant.entry): grant for grant in grants}
-    began = {grant: grant.spent_at for grant in grants}
+    by_entry: dict[object, Grant] = {(grant.approval_id, grant.entry): grant for grant in grants}
+    began = {grant: grant.spent_at for grant in grants if grant.spent_at}
     corrected = {}
     kinds = (AuditKind.GRANT_RETRIED, AuditKind.CALL_CONTRADICTED)
     for entry in AuditEntry.objects.filter(run__in=runs, kind__in=kinds).order_by("seq"):
@@ -73,7 +73,7 @@ def _from_journals(grants: list[Grant]) -> dict[Grant, CallState]:
     }
 
 
-def _positions(began: dict[Grant, datetime | None], runs: set[int]) -> dict[Grant, str]:
+def _positions(began: dict[Grant, datetime], runs: set[int]) -> dict[Grant, str]:
     """Where each call's latest attempt is journaled.
 
     It began in the transaction that spent its grant. That moment finds it without reading the run's

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.contrib.auth.decorators import login_required
 from django.core.paginator import Page, Paginator
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
@@ -66,8 +66,10 @@ def approval_or_404(access: Access, id: UUID) -> Approval:
 
 
 def gates_under(access: Access, run: Run) -> QuerySet[Approval]:
-    """A run's gates and its children's, which make one table."""
-    return access.approvals().filter(run__in=Run.objects.filter(Q(pk=run.pk) | Q(parent=run)))
+    """The gates of a run that this person may view, and of such of its children, for one table."""
+    children = run.children.values_list("pk", "workflow_id")
+    viewed = [pk for pk, workflow in children if access.may("view", workflow)]
+    return Approval.objects.filter(run__in=[run.pk, *viewed])
 
 
 def question_or_404(access: Access, id: UUID) -> Question:

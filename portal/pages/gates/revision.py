@@ -62,7 +62,7 @@ def changes_since(earlier: Approval, approval: Approval, files: list[WorkspaceFi
         if len(was) > 1 or len(now) > 1:
             calls.compare(was, now, (name,))
         else:
-            calls.compare(*(each[0] if each else MISSING for each in (was, now)), (name,))
+            calls.compare(was[0] if was else MISSING, now[0] if now else MISSING, (name,))
     request.compare(earlier.request, approval.request)
 
     changed = _paired(files_of(earlier), files, calls.swapped | request.swapped)
@@ -97,7 +97,7 @@ def _paired(
     by_name = {name: path for path in gone if (name := name_of(path))}
     changes = []
     for file in new:
-        if file.path in before:
+        if file.path in before and file.path not in swapped:
             if before[file.path].digest != file.digest:
                 changes.append(FileChange(before[file.path], file))
         else:

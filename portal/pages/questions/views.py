@@ -13,6 +13,7 @@ from approvals import questions
 from approvals.access import Access
 from approvals.gates import revisions
 from approvals.models import Approval, Question
+from approvals.questions.uploads import uploads_of
 from portal.pages.gates.answers import formatter_for
 from portal.pages.gates.context import shown_status
 from portal.pages.gates.drafts import clear_errors
@@ -28,7 +29,6 @@ from portal.web.body_limits import takes_uploads
 from portal.web.timezones import zone_of_form
 from workflows.errors import CountersignError, InvalidAnswer
 from workflows.inputs.uploads import paths_in
-from workflows.models import WorkspaceFile
 
 
 @takes_uploads
@@ -41,10 +41,9 @@ def question_page(request: HttpRequest, access: Access, id: UUID) -> HttpRespons
     form = _form(request, access, question, request.POST)
     if form.is_editing:  # A row was added or removed.
         return show_again(request)
-    try:
-        # Where the form is not the trouble, `answer` says what is.
-        if not form.is_valid() and _can_answer(access, question):
-            raise InvalidAnswer("The answer is not complete.")
+    if not form.is_valid() and _can_answer(access, question):
+        return show_again(request, status=400, problems=[])
+    try:  # If the form is not valid, `answer` raises the more important reason.
         given = form.value if form.is_valid() else None
         questions.answer(question, actor=access.account, answer=given)
     except CountersignError as refusal:
@@ -75,7 +74,8 @@ def _address(question: Question, path: str) -> str:
 def _page(request: HttpRequest, access: Access, question: Question) -> HttpResponse:
     status, may_view = shown_status(question), access.may("view", question.workflow_id)
     is_open, can_answer = status == Question.Status.PENDING, _can_answer(access, question)
-    files = _files(question, paths_in([question.request, question.answer or question.initial]))
+    held, entries = uploads_of(question), question.answer or question.initial
+    files = [held[path] for path in paths_in([question.request, entries]) if path in held]
     links = {file.path: _address(question, file.path) for file in files}
     sent_back = _sent_back(access, question, may_view)
     context: dict[str, Any] = {
@@ -129,21 +129,11 @@ def _adds_anything(question: Question, sent_back: Approval | None) -> bool:
     return request not in (None, {}, "") and not (sent_back and values == [sent_back.comment])
 
 
-def _files(question: Question, paths: list[str]) -> list[WorkspaceFile]:
-    """The first write of each path, which is the upload itself."""
-    written = WorkspaceFile.objects.filter(run=question.run_id, path__in=paths)
-    found = {file.path: file for file in written.order_by("-version")}
-    return [found[path] for path in paths if path in found]
-
-
 @page_view
 def download(request: HttpRequest, access: Access, id: UUID, path: str) -> HttpResponseBase:
-    """Only an upload that the question itself holds."""
-    question = question_or_404(access, id)
-    is_held = path in paths_in([question.request, question.initial, question.answer])
-    if not is_held or not (found := _files(question, [path])):
-        raise Http404
-    return serve(request, found[0])
+    if file := uploads_of(question_or_404(access, id)).get(path):
+        return serve(request, file)
+    raise Http404
 
 
 @page_view

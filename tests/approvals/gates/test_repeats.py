@@ -11,12 +11,15 @@ from django.utils import timezone
 from approvals.audit.retention import purge_run
 from approvals.gates.decisions import decide
 from approvals.gates.repeats import repeats_of
+from approvals.grants import contradictions
 from approvals.grants.settling import settle
 from approvals.models import FurtherCall
 from approvals.sdk import answered, connector
 from tests.support.effects import WorkerDied, dies, failing, pay
+from tests.support.runs.outside_engine import Engine, suspended
 from tests.support.web.pages import AMOUNT, ask, credit, refund
 from workflows.sdk import suspend_for
+from workflows.store.locking import locked
 
 
 def outcomes(gate, answer=None):
@@ -90,8 +93,8 @@ def test_an_amount_is_the_same_with_or_without_its_last_zeros(world):
 
 def test_a_bare_name_counts_by_the_call_that_was_made(world):
     def paying(exact: bool):
-        suspend_for({}, connectors=[pay.call(7) if exact else pay])
-        return pay(7)
+        suspend_for({}, connectors=[pay.call(Decimal("7.0")) if exact else pay])
+        return pay(Decimal("7.00"))
 
     bare, exact = world.start(paying, exact=False), world.gate(world.start(paying, exact=True))
     assert outcomes(exact) == []
@@ -136,6 +139,17 @@ def test_a_call_whose_worker_died_is_unknown_until_it_is_settled(world, clock, d
     assert outcomes(gate) == [(run, outcome)]
 
 
+def test_a_workers_word_counts_over_an_operators(world, clock):
+    run, gate = calling(world, failing(WorkerDied()))
+    dies(world.approve, run)
+    clock.shift(3_600)
+    world.sweep()
+    settle(run.pk, actor="operator", done=False, comment="Found nothing.")
+    with locked(run.pk) as change:
+        contradictions.record(change, run.approvals.get().grants.get().idempotency_key, "done")
+    assert outcomes(gate) == [(run, "done")]
+
+
 def test_a_call_that_is_retried_ends_as_its_last_attempt_does(world, clock):
     errors = [ValueError("busy")]
 
@@ -150,6 +164,14 @@ def test_a_call_that_is_retried_ends_as_its_last_attempt_does(world, clock):
     clock.shift(3_600)
     world.sweep()
     assert outcomes(gate) == [(run, "done")]
+
+
+def test_an_outside_engine_says_only_that_it_redeemed_the_grant(world):
+    engine, call = Engine(world), {"connector": "pay", "arguments": {"n": 1}}
+    summary = suspended({"gate": {"connectors": [call]}})
+    (first,), (gate,) = engine.report(summary, "one"), engine.report(summary, "two")
+    engine.redeem(decide(first, actor=world.reviewer, approve=True), arguments={"n": 1})
+    assert outcomes(gate) == [(first.run, "redeemed")]
 
 
 def test_a_purged_run_still_tells_how_its_call_ended(world):

@@ -53,6 +53,16 @@ def on_gates(s):
     ]
 
 
+def on_revisions(s):
+    said, corrected = {"comment": "As agreed."}, {"answer.number": "A 2"}
+    listing = "/workflows/payout/runs/waiting/gates"
+    return [
+        Form(f"/approvals/{s.gate}", said, action("request_changes")),
+        Form(listing, said | {"item:": "on"}, action("request_changes")),
+        Form(f"/questions/{s.asked}", corrected, action("answer")),
+    ]
+
+
 def _own_pages(s, under):
     rows = table(s)
     pages = {row.address for row in rows if row.method == "GET"}
@@ -146,4 +156,12 @@ def signed_out(visitor):
     visitor.context.clear_cookies()
 
 
-GROUPS = (on_gates, on_runs, on_console_people, on_console_others, on_account, on_entrances)
+GROUPS = (
+    on_gates,
+    on_revisions,
+    on_runs,
+    on_console_people,
+    on_console_others,
+    on_account,
+    on_entrances,
+)

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from approvals.accounts.groups import set_groups
 from tests.support.runs.marked_runs import plant
 from tests.support.tables import changed_since, put_back, records
+from tests.support.web.bills import CSV, filed, sent_back, upload
 from tests.support.web.pages import as_, credit
 from tests.support.web.schema_forms import Inputs
 from tests.support.web.who_sees_what import table
@@ -35,6 +36,7 @@ def scene(world, configure):
     ).pk
     scene.me = world.person("root", superuser=True)
     set_groups(scene.me, Group.objects.filter(name="reviewers"), actor="test")
+    scene.asked = sent_back(world, filed(world, upload("bill.csv", CSV), to=["root"])).pk
     return scene
 
 

@@ -101,7 +101,10 @@ def test_an_upload_that_the_request_no_longer_names_comes_last_and_says_so(world
     assert "Now bill.csv with other content" in tab.text
     paths = [shown.file.path for shown in tab.response.context["files"]]
     assert paths == [gate.request["scan"]["path"], question.initial["scan"]["path"]]
-    assert tab.response.context["unnamed"] == {paths[1]}
+    assert tab.response.context["unnamed"] == {paths[1]} and "Not in this request" in tab.text
+
+    back = corrected(world, sent_back(world, gate.run), scan=upload("bill.csv", CSV))
+    assert "bill.csv Replaced" in changed(world, back)
 
 
 def test_a_revision_that_changes_nothing_says_so(world):

@@ -49,7 +49,7 @@ def test_a_refusal_keeps_what_was_typed_and_uploaded(world, question):
     tab = opened(world.requester, question)
     new = {"answer.scan": SimpleUploadedFile("new.csv", b"a,b\n"), "answer.number": "A-2"}
     assert tab.press("answer", new | {"answer.amount": "lots"}) == 400
-    assert "another look" in tab.text and "new.csv" in tab.text
+    assert "One thing needs another look" in tab.text and "new.csv" in tab.text
     assert form_data(tab.response)["answer.amount"] == "lots"
     assert tab.press("answer", {"answer.amount": "5"}) == 200
     scan = {"name": "new.csv", "path": path_for("new.csv", b"a,b\n")}

@@ -10,7 +10,7 @@ from itertools import count
 from django.contrib.auth.models import Group
 
 from approvals import questions
-from approvals.access import access_of, find_account
+from approvals.access import Permission, access_of, find_account
 from approvals.accounts.groups import ensure_group, set_groups
 from approvals.accounts.permissions import permit
 from approvals.accounts.profile import create_account
@@ -21,6 +21,7 @@ from approvals.names import fold
 from workflows.models import Workflow
 
 _ACTOR = "pytest"
+_PERMISSIONS: list[Permission] = ["start", "review", "manage", "callback"]
 
 
 class People:
@@ -39,8 +40,7 @@ class People:
 
     def acting(self, name: str, workflow: Workflow, *, service: bool = False) -> Account:
         if workflow not in self._permitted:
-            needed = "start", "review", "manage", "callback"
-            permit(self._everyone, needed, [workflow], actor=_ACTOR)
+            permit(self._everyone, _PERMISSIONS, [workflow], actor=_ACTOR)
             self._permitted.add(workflow)
         return self.account(name, service=service)
 

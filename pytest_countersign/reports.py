@@ -29,7 +29,7 @@ def _state(run: Run) -> str:
     elif run.status == Run.Status.SUSPENDED:
         state = "is suspended."
     else:
-        verb = {Run.Status.FAILED: "has", Run.Status.EXPIRED: "has"}.get(run.status, "is")
+        verb = "has" if run.status in (Run.Status.FAILED, Run.Status.EXPIRED) else "is"
         state = f"{verb} {run.status}{_where(run)}. {run.error}".strip()
     details = _waits(run), _errors(run), _callbacks(run), _failed_children(run)
     return "\n".join([state, *(indent(text, "  ") for text in map(_some, details) if text)])

@@ -100,6 +100,11 @@ class Run(_Handle):
         """An operator's Resume, which replays the whole run against the code as it is now."""
         self._operate(runs.resume_run)
 
+    def settle(self, *, done: bool, result: Any = None) -> None:
+        """An operator's word on a call whose outcome is unknown, as after a lost reply."""
+        given = {"done": done, "result": to_json(result, "The result"), "comment": "By a test."}
+        self._operate(runs.settle_run, **given)
+
     def read(self, path: str) -> str | bytes:
         """A file of its workspace."""
         __tracebackhide__ = True
@@ -108,9 +113,9 @@ class Run(_Handle):
             return files.read(file)
         raise FileNotFoundError(f"The workspace has no file {path}.")
 
-    def _operate(self, action: Callable[..., object]) -> None:
+    def _operate(self, action: Callable[..., object], **given: Json) -> None:
         __tracebackhide__ = True
-        action(self._row, actor=self._people.acting("operator", self._row.workflow))
+        action(self._row, actor=self._people.acting("operator", self._row.workflow), **given)
         self._work()
 
     def _open(self, model: type[Row]) -> list[Row]:
@@ -125,7 +130,7 @@ class Run(_Handle):
     def _only(self, kind: str, rows: list[Row], which: str | None) -> Row:
         __tracebackhide__ = True
         if which is not None:
-            exact = [row for row in rows if which in (row.title, *row.step_path)]
+            exact = [row for row in rows if which == row.title or which in row.step_path]
             rows = exact or [row for row in rows if which in row.title]
         if len(rows) == 1:
             return rows[0]

@@ -175,6 +175,15 @@ def test_retries_wait_for_the_clock_and_an_operator_can_retry(countersign, defin
     assert run.result == "found A-1"
 
 
+def test_a_lost_reply_stalls_the_run_until_it_is_settled(countersign, start):
+    lost = countersign.stub(pay, raises=TimeoutError)
+    run = start()
+    run.gate().approve({"amount": 1})
+    assert run.status == "stalled"
+    run.settle(done=True, result="found on the statement")
+    assert (run.result, len(lost.calls)) == ("found on the statement", 1)
+
+
 def test_a_stub_may_be_async_and_write_files(countersign, define):
     async def fake(order):
         await asyncio.sleep(0)

@@ -48,7 +48,7 @@ def _links_of_run(pk: int | None) -> dict[str, str]:
 @admin.register(Run)
 class RunAdmin(ReadOnlyAdmin):
     workflow_field, run_field = "workflow_id", "pk"
-    list_select_related = ["workflow", "parent"]
+    list_select_related = ["workflow"]
     search_help_text = "Run ID or starter"
     search_fields = ["run_id", "started_by", "on_behalf_of"]
     date_field = "created_at"
@@ -57,9 +57,7 @@ class RunAdmin(ReadOnlyAdmin):
         WorkflowFilter,
         equal_to("status", Run.Status.values),
     ]
-    list_display = [
-        *("run_id", "workflow", "status", "started_by", "parent", "created_at", "updated_at")
-    ]
+    list_display = ["run_id", "workflow", "status", "started_by", "created_at", "updated_at"]
     fields = [
         *("workflow", "version", "status", "cause", "error", "started_by", "on_behalf_of"),
         *("parent", "barred", "created_at", "updated_at", "held_since", "purged_at"),

@@ -10,9 +10,11 @@ from django.urls import reverse
 
 from approvals.audit.kinds import AuditKind
 from portal.pages.runs.diagram.captions import event_excerpts
+from portal.pages.runs.waits.children import label
 from workflows.models import Event, Run
 
 _MAX_EVENTS = 200
+_OF_A_CHILD = (AuditKind.CHILD_STARTED, AuditKind.CHILD_ENDED)
 
 
 @dataclass
@@ -51,11 +53,14 @@ def history(run: Run, newest: int, count: int) -> list[Line]:
     # An audit entry and its event are written at the same instant.
     reasons = {(e["at"], e["type"], e.get("name")): e.get("reason", "") for e in events}
     questions, problems = _question_titles(run, entries), _callback_problems(run, entries)
+    children = _child_labels(run, entries)
 
     lines = []
     for entry in entries:
         kind, detail = entry["kind"], entry["detail"]
         actor = "" if entry["actor"] == settings.COUNTERSIGN_SYSTEM_PRINCIPAL else entry["actor"]
+        if child := children.get(detail.get("suspensionId")):
+            detail = detail | {"runId": child}
         words = _words(kind, actor, detail)
         note = detail.get("reason") or reasons.get((entry["at"], kind, detail.get("connector")), "")
         line = Line(entry["at"], words, actor, note)
@@ -89,3 +94,11 @@ def _question_titles(run: Run, entries: list[dict[str, Any]]) -> dict[str, str]:
 def _callback_problems(run: Run, entries: list[dict[str, Any]]) -> dict[int, str]:
     pks = {entry["detail"].get("callback") for entry in entries} - {None}
     return dict(run.callbacks.filter(pk__in=pks).values_list("pk", "problem"))
+
+
+def _child_labels(run: Run, entries: list[dict[str, Any]]) -> dict[str, str]:
+    """By suspension ID."""
+    details = (entry["detail"] for entry in entries if entry["kind"] in _OF_A_CHILD)
+    workflows = {detail.get("suspensionId"): detail.get("workflow") for detail in details}
+    waits = run.suspensions.filter(pk__in=workflows).values_list("pk", "position")
+    return {pk: label(workflows[pk], position) for pk, position in waits}

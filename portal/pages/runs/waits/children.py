@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from django.db.models import Case, Count, QuerySet, When
+from django.db.models import Case, Count, F, QuerySet, When
 
 from approvals.access import Access
 from approvals.models import Approval
 from portal.pages.runs.diagram.nodes import Node, State
 from portal.web.links import run_path
+from workflows import positions
 from workflows.models import Run, Suspension
 
 _WITHOUT_A_STATUS = {State.DONE: "Completed", State.FAILED: "Did not complete"}
@@ -20,7 +21,7 @@ _UNFINISHED: dict[str, str] = {
 
 
 class OpenChildren(NamedTuple):
-    first: list[Run]
+    first: list[tuple[Run, str]]  # Each with its `label`.
     hidden: int
     gates: int
 
@@ -51,7 +52,14 @@ def find_open(access: Access, run: Run, most: int) -> OpenChildren:
     stalled = Case(When(status=Run.Status.STALLED, then=0), default=1)
     hidden = awaited.exclude(workflow__in=access.workflows()).count()
     gates = access.approvals().filter(run__parent=run, status=Approval.Status.PENDING).count()
-    return OpenChildren(list(viewable.order_by(stalled, "pk")[:most]), hidden, gates)
+    first = viewable.annotate(at=F("parent_wait__position")).order_by(stalled, "pk")[:most]
+    return OpenChildren([(c, label(c.workflow.name, c.at)) for c in first], hidden, gates)
+
+
+def label(workflow: str, position: str) -> str:
+    """On its parent's page a child goes by its branch, which people know better than its ID."""
+    names = positions.branch_names(positions.branch_of(position))
+    return f"{workflow} ({' > '.join(names)})" if names else workflow
 
 
 def tally(access: Access, run: Run) -> list[tuple[str, int]]:

@@ -185,7 +185,9 @@ def test_how_to_send_a_callback_stays_open_while_the_page_changes(world, page, o
     open_as(world.viewer, run_path(run))
     page.get_by_text("How to send it").click()
     wait_scenes.send(run, {}, "customs")
-    expect(page.get_by_text("sent the callback customs")).to_be_visible(timeout=PATIENCE)
+    expect(page.get_by_text(re.compile("sent the callback .?customs"))).to_be_visible(
+        timeout=PATIENCE
+    )
     expect(page.get_by_text("/callbacks/bank")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     assert Axe().run(page).response["violations"] == []

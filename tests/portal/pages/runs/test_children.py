@@ -31,13 +31,13 @@ def test_a_parent_and_its_children_link_to_each_other_and_say_how_each_stands(wo
     world.approve(paid), world.reject(rejected, comment="Twice."), stall(stalled)
     text = read(scenes.work(run))
     for expected in (
-        f"Waiting for 2 child runs invoice {stalled.run_id} Stalled invoice {waiting.run_id}",
+        "Waiting for 2 child runs invoice (n2) Stalled invoice (n3) Suspended",
         'n0 Done Child run invoice Completed · just now "paid 0"',
         "n1 Stopped Child run invoice Rejected",
         "n2 Waiting Child run invoice Stalled It crashes.",
         "n3 Waiting Child run invoice Waiting About",
         "Child runs 1 suspended, 1 stalled, 1 completed, 1 rejected",
-        f"The child run {paid.run_id} ended as completed",
+        "The child run invoice (n0) ended as completed",
     ):
         assert expected in text
     viewer = visit(world.viewer)

@@ -7,6 +7,7 @@ from textwrap import indent
 from django.utils import timezone
 
 from approvals.models import Approval
+from workflows import errors
 from workflows.models import Callback, Event, Run, Suspension
 from workflows.store.transitions import open_suspensions
 
@@ -36,13 +37,17 @@ def _state(run: Run) -> str:
 
 
 def _where(run: Run) -> str:
-    end = run.events.filter(type=Type.RUN_ENDED).order_by("seq").last() if run.is_final else None
+    """Not for an error of the engine's own, whose line would be none of the author's."""
+    if not run.is_final or hasattr(errors, run.error.partition(":")[0]):
+        return ""
+    end = run.events.filter(type=Type.RUN_ENDED).order_by("seq").last()
     return f" at {end.data['where']}" if end and end.data.get("where") else ""
 
 
 def _waits(run: Run) -> Iterator[str]:
     for wait in open_suspensions(run):
-        branch = "" if wait.step_path == ["main"] else f" on the branch {wait.step_key!r}"
+        path = " > ".join(wait.step_path)
+        branch = "" if path == "main" else f" on the branch {path!r}"
         left = wait.due_at and _duration(wait.due_at - timezone.now())
         timeout = f" It times out in {left}." if left else ""
         if wait.kind == Kind.TIMER:

@@ -129,7 +129,9 @@ def read_rows(sheet: File) -> dict[str, dict[str, str]]:
 
 
 def pay_row(row: dict[str, str], sheet: File) -> str:
-    amount = re.sub(r",(\d\d?)$", r".\1", row.get("amount", ""))  # A decimal comma.
+    amount = row.get("amount", "").replace(",", ".")  # Many locales save a decimal comma.
+    if not re.fullmatch(r"\d+(\.\d\d?)?", amount):  # 1.240 could be a thousand, or one.
+        return "Not paid. Write its amount as 1240.50 or 1240,50."
     try:
         invoice = Invoice.model_validate(row | {"amount": amount, "document": sheet})
         entry = child_run(supplier_invoice, {"invoice": invoice})

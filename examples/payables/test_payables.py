@@ -106,11 +106,13 @@ def test_one_rejection_does_not_stop_a_batch(countersign, transfers, ledger):
     )
 
 
-def test_a_sheet_with_decimal_commas_and_a_bad_row(countersign, transfers):
-    rows = "Supplier;Number;Amount;Account\nSample Café;A-1;12,5;X\n;;;\nSample Café;A-2;1,240;X\n"
-    batch = countersign.start(
-        invoice_batch, sheet=countersign.upload("b.csv", rows.encode("cp1252"))
-    )
-    assert batch.gate().title == "Pay 12.50 EUR for invoice A-1 from Sample Café"
+def test_a_sheet_with_decimal_commas_and_bad_rows(countersign, transfers):
+    rows = "Supplier;Number;Amount;Account\nSample Café;A/1;12,5;X\nS;A/2;1.240;X\nS;;5;X\n"
+    sheet = countersign.upload("batch.csv", rows.encode("cp1252"))
+    batch = countersign.start(invoice_batch, sheet=sheet)
+    assert batch.gate().title == "Pay 12.50 EUR for invoice A/1 from Sample Café"
     batch.gate().reject()
-    assert batch.result["2. A-2"] == "Not paid. amount: Input should be a valid decimal."
+    assert [*batch.result.values()][1:] == [
+        "Not paid. Write its amount as 1240.50 or 1240,50.",
+        "Not paid. number: String should have at least 1 character.",
+    ]

@@ -72,7 +72,7 @@ def test_a_stub_still_needs_a_grant(countersign, define, paid):
     run = countersign.start(greedy)
     run.gate().approve()
     assert (run.status, paid.calls) == ("failed", [])
-    assert run.error.startswith("GrantDenied")
+    assert countersign.describe().startswith("The run of greedy has failed. GrantDenied: ")
 
 
 def test_a_rejection_carries_its_comment(start, paid):

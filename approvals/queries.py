@@ -121,12 +121,13 @@ def load_unread(*reads: Read[Any]) -> None:
         load(*unread)
 
 
-def contradicted_grants(connector: str, digest: str) -> Read[list[int]]:
+def contradicted_grants(connector: str) -> Read[list[tuple[int, str, int | None]]]:
+    """The ID, digest and call key of each. They are few, since each is on Stuck."""
     statement = (
-        "SELECT id FROM approvals_grant "
-        "WHERE contradicted_at IS NOT NULL AND digest = %s AND connector = %s"
+        "SELECT id, digest, call_key FROM approvals_grant "
+        "WHERE contradicted_at IS NOT NULL AND connector = %s ORDER BY digest"
     )
-    return Read(statement, [digest, connector], lambda found: sorted(row[0] for row in found))
+    return Read(statement, [connector], list)
 
 
 def usable_grant(

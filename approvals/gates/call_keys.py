@@ -11,7 +11,7 @@ _DECIMAL = re.compile(r"-?[0-9]{1,40}\.[0-9]{1,40}")
 
 
 def key_of(workflow_id: int, connector: str, arguments_digest: str) -> int:
-    """It is stored, so it may never change. It only points a repeat out, and allows nothing."""
+    """It is stored, so it may never change. It points out or holds a repeat, and allows nothing."""
     hashed = hashlib.sha256(f"{workflow_id} {connector} {arguments_digest}".encode()).digest()
     return int.from_bytes(hashed[:8], signed=True)
 

@@ -116,11 +116,6 @@ def _contradiction(decision: str) -> InvalidAnswer:
     return InvalidAnswer(message, [(("approved",), message)])
 
 
-def _model(gate: Suspension, schema: Json) -> str:
-    """A class's schema has a title or is a reference. Other gates are spared loading `terms`."""
-    return str(gate.terms.get("model", "")) if schema.keys() & {"title", "$ref"} else ""
-
-
 def _approving(approval: Approval, answer: Json, gate: Suspension) -> Json:
     schema = approval.response_schema
     if isinstance(answer, dict):
@@ -130,7 +125,7 @@ def _approving(approval: Approval, answer: Json, gate: Suspension) -> Json:
             if answer.get("approved") is not None and answer["approved"] is not True:
                 raise _contradiction("approve")
             answer = answer | {"approved": True}
-    answer = conform(_model(gate, schema), schema, answers.check_answer(schema, answer))
+    answer = conform(gate.terms.get("model", ""), schema, answers.check_answer(schema, answer))
     calls = calls_of(approval.connectors)
     if calls and declining_answers.declines(approval, answer, is_outside=gate.is_outside):
         message = (
@@ -152,7 +147,7 @@ def _rejecting(approval: Approval, answer: Json, gate: Suspension) -> Json:
         raise _contradiction("reject")
     answer, problems = answers.examine(schema, answer | {"approved": False})
     try:
-        return ABSENT if problems else conform(_model(gate, schema), schema, answer)
+        return ABSENT if problems else conform(gate.terms.get("model", ""), schema, answer)
     except InvalidAnswer:
         return ABSENT
 

@@ -98,8 +98,8 @@ class GrantRequest:
         self.name, self.digest, self.bind, self.actor = name, digest(arguments), bind, actor
         self._approval, self._wait = queries.approval_of(suspension_id), suspension(suspension_id)
         self._best = queries.usable_grant(suspension_id, name, self.digest, whole=True)
-        self._repeats = queries.contradicted_grants(name, self.digest)
-        self.reads: tuple[Prefetch, ...] = (self._approval, self._wait, self._best, self._repeats)
+        self._doubts = queries.contradicted_grants(name)
+        self.reads: tuple[Prefetch, ...] = (self._approval, self._wait, self._best, self._doubts)
 
     def in_force(self, change: RunChange) -> tuple[Approval, Suspension]:
         """The approval and its suspension, if it approves just that and the run is still there."""
@@ -133,10 +133,10 @@ class GrantRequest:
             grant = self._adopt_equal(approval) or grant
         if grant is None:
             raise self._denial(_why_none(approval, self.name))
-        self._hold_if_it_may_repeat(change.run, grant, key)
         if grant.call_key is None:
             call = Call(self.name)
             grant.call_key = call_keys.key_given(approval.workflow_id, call, self.arguments)
+        self._hold_if_it_may_repeat(change.run, grant, key)
         return spend(change, approval, grant, self.digest, key, actor=self.actor)
 
     def _adopt_equal(self, approval: Approval) -> Grant | None:
@@ -148,12 +148,16 @@ class GrantRequest:
             for allowed in _allowed(grant, self.bind):
                 if self._equal(allowed) and grant.digest in ("", used := digest(allowed)):
                     self.arguments, self.digest = allowed, used
-                    self._repeats = queries.contradicted_grants(self.name, used)
                     return grant
         return None
 
     def _hold_if_it_may_repeat(self, run: Run, grant: Grant, key: str) -> None:
-        if (repeats := self._repeats.get()) and not grant.retryable:
+        repeats = sorted(
+            pk
+            for pk, used, call_key in self._doubts.get()
+            if used == self.digest or call_key == grant.call_key  # As with "10.5" and "10.50".
+        )
+        if repeats and not grant.retryable:
             known = {pk for found in _releases(run, key) for pk in found.get("contradictions", ())}
             if not known.issuperset(repeats):
                 until = "acknowledges that" if run.is_outside else "settles or releases it"

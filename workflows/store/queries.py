@@ -166,7 +166,8 @@ def workflow_named(name: str) -> Workflow | None:
 
 
 def suspension(suspension_id: str) -> Read[Suspension]:
-    without = (*Suspension.LARGE_FIELDS, "advanced_by")
+    # A gate's `terms` are small, and a decision reads them.
+    without = ("request", "response_schema", "connectors", "review", "advanced_by")
     return reading(Suspension, "id = %s", [suspension_id], without=without).then(itemgetter(0))
 
 

@@ -6,6 +6,7 @@ import re
 import threading
 from contextlib import suppress
 from datetime import timedelta
+from decimal import Decimal
 from unittest.mock import Mock
 
 import pytest
@@ -302,3 +303,19 @@ def test_a_repeat_under_the_same_key_is_not_held(world, slow_bank, by):
         retry_run(run, actor=world.operator)
     assert (world.advance(run).result, len(set(bank.keys))) == ("wired again", 1)
     assert (reasons(run), list(Verifier().check_all())) == ([("contradicted", "")], [])
+
+
+@pytest.mark.parametrize(("again", "status"), [("10.5", "stalled"), ("10.51", "completed")])
+def test_the_same_amount_in_another_spelling_is_held_too(world, again, status):
+    @connector("bank")
+    def pay(amount: Decimal):
+        return "paid"
+
+    def flow(amount: Decimal):
+        suspend_for("pay?", connectors=[pay.call(amount)])
+        return pay(amount)
+
+    workflow = world.define(flow)
+    world.approve(world.start(workflow, amount="10.50"))
+    Grant.objects.update(contradicted_at=timezone.now())
+    assert world.approve(world.start(workflow, amount=again)).status == status

@@ -79,16 +79,17 @@ class Row:
     def request_cells(self) -> SafeString:
         """Joined here, since a template's loop is the slowest part of a long table."""
         named = zip(_columns(self.keys), self.cells, strict=False)
-        cell = '<td data-label="{}"><div>{}</div></td>'
+        kind = "" if self.keys else ' class="whole"'
+        cell = f'<td data-label="{{}}"{kind}><div>{{}}</div></td>'
         cells = "".join(cell.format(escape(reveal(label)), html) for label, html in named)
         return SafeString(cells or '<td class="muted">Not shown</td>')
 
 
 def in_reading_order(approvals: QuerySet[Approval]) -> list[UUID]:
-    """By priority, then by step, with 2 before 10."""
+    """By priority, then by run, then by step, with 2 before 10."""
     places = [
-        (priority, re.sub(r"\d+", lambda digits: digits[0].zfill(20), step), pk)
-        for priority, step, pk in approvals.values_list("priority", "step_key", "pk")
+        (priority, run, re.sub(r"\d+", lambda digits: digits[0].zfill(20), step), pk)
+        for priority, run, step, pk in approvals.values_list("priority", "run", "step_key", "pk")
     ]
     return [pk for *_, pk in sorted(places)]
 

@@ -1,8 +1,8 @@
 """Which gates the inbox lists, and in which order, reading no more of them than it must."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
 from typing import Any, NamedTuple
@@ -15,10 +15,11 @@ from approvals.gates import eligibility
 from approvals.models import Approval, Comment, Vote
 from portal.web.search import containing, json_containing, person_called
 from workflows import limits
+from workflows.models import Run
 
 PAGE = 25
 COUNTED = 500
-# This many open gates of one run are listed as one line, which leads to their table.
+# This many open gates of one run and its children are one line, which leads to their table.
 GROUPED_FROM = 5
 # No index finds a word, or an outcome in history. Such a search reads this many gates at first.
 SEARCHED_FIRST = 500
@@ -44,6 +45,7 @@ class Listing:
     group_sizes: dict[UUID, int]
     next_start: int | None
     stopped_at: int = 0  # How many gates a search read, if it ends here and left some unread.
+    tables: dict[UUID, Run] = field(default_factory=dict)  # The run whose table has each group.
 
 
 def in_view(access: Access, view: str, revised: Sequence[UUID] = ()) -> QuerySet[Approval]:
@@ -141,6 +143,8 @@ def _open_page(
     # Most pages hold no group. One that does is read again, far enough to see past a whole run.
     for size in (PAGE + GROUPED_FROM, PAGE + limits.OPEN_WAITS):
         window = list(ordered[start : start + size + 1])
+        parents = _parents(access, {run for _, run in window if run})
+        window = [(pk, parents.get(run, run)) for pk, run in window]
         per_run = Counter(run for _, run in window if run)
         grouped = {run for run, n in per_run.items() if n >= GROUPED_FROM}
         if not grouped or len(window) <= size:
@@ -157,5 +161,28 @@ def _open_page(
             ids.append(pk)
             if run in grouped:
                 leaders[run] = pk
-    groups = approvals.filter(ordinary, run__in=leaders).order_by().values_list("run")
-    return Listing(ids, {leaders[run]: n for run, n in groups.annotate(Count("pk"))}, next_start)
+    if not leaders:
+        return Listing(ids, {}, next_start)
+    sizes = _sizes(access, approvals.filter(ordinary), leaders)
+    runs = Run.objects.select_related("workflow").only("run_id", "workflow__name").in_bulk(leaders)
+    return Listing(
+        ids,
+        {pk: sizes[run] for run, pk in leaders.items()},
+        next_start,
+        tables={pk: runs[run] for run, pk in leaders.items()},
+    )
+
+
+def _parents(access: Access, runs: Collection[int]) -> dict[int, int]:
+    """Of those runs that have a parent which this person may view."""
+    found = Run.objects.filter(pk__in=runs).values_list("pk", "parent", "parent__workflow")
+    return {pk: parent for pk, parent, workflow in found if parent and access.may("view", workflow)}
+
+
+def _sizes(access: Access, approvals: QuerySet[Approval], tables: Collection[int]) -> Counter[int]:
+    children = dict(Run.objects.filter(parent__in=tables).values_list("pk", "parent"))
+    parents, sizes = children | _parents(access, tables), Counter[int]()
+    of_runs = approvals.filter(run__in=[*tables, *children]).order_by().values_list("run")
+    for run, size in of_runs.annotate(Count("pk")):
+        sizes[parents.get(run, run)] += size
+    return sizes

@@ -24,6 +24,7 @@ from portal.schemaform import MISSING
 from portal.web.invisible_text import reveal
 from portal.web.query_form import QueryForm
 from portal.web.search import runs_with_id
+from workflows.models import Run
 from workflows.validation.values import digest
 
 from . import listing, questions
@@ -133,6 +134,7 @@ class Line:
     answer: list[tuple[str, str]]
     connectors: list[str]
     revises: Approval | None
+    table: Run | None
 
     @property
     def state(self) -> str:
@@ -244,6 +246,7 @@ def _lines(page: listing.Listing) -> list[Line]:
             _answer(excerpts) if approved or votes[approval.pk] else [],
             list(dict.fromkeys(call.connector for call in calls)),
             revised.get(approval.pk),
+            page.tables.get(approval.pk),
         )
         lines.append(line)
     return lines

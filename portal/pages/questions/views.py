@@ -123,10 +123,11 @@ def _sent_back(access: Access, question: Question, may_view: bool) -> Approval |
 
 
 def _adds_anything(question: Question, sent_back: Approval | None) -> bool:
-    """A request is often only the reviewer's comment, passed on."""
+    """A request is often only the reviewer's comment and name, passed on."""
     request = question.request
     values = list(request.values()) if isinstance(request, dict) else [request]
-    return request not in (None, {}, "") and not (sent_back and values == [sent_back.comment])
+    said = (sent_back.comment, str(sent_back.decided_by)) if sent_back else ()
+    return any(value not in (None, "", *said) for value in values)
 
 
 @page_view

@@ -2,19 +2,21 @@
 
 import html
 import re
+from functools import partial
 
 import pytest
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
+from approvals.accounts.permissions import permit
 from approvals.gates import assignment
 from approvals.runs import cancel_run
 from approvals.sdk import Review
 from portal.pages.inbox import listing
-from portal.web.links import gate_path
+from portal.web.links import gate_path, run_path
 from tests.support.web.pages import Tab, as_, ask, credit, invoices, refund, words
-from workflows.sdk import suspend_for
+from workflows.sdk import child_run, parallel, suspend_for
 
 
 def titles(account, query=""):
@@ -182,3 +184,20 @@ def test_nothing_matches_is_said_only_of_a_list_that_was_searched_to_its_end(wor
         assert expected in Tab(world.second, "/?view=history&part=asked").text
     assert "Nothing matches" not in Tab(world.second, "/?view=history&part=asked").text
     assert titles(world.requester, "view=history&part=asked&everything=1") == ["Refund 10"] * 3
+
+
+def test_child_runs_are_one_line_for_those_who_may_view_their_parent(world):
+    def batch():
+        parallel({f"n{n}": partial(child_run, "refund", {"amount": n}) for n in range(6)})
+
+    child = world.define(refund)
+    run = world.start(batch)
+    for started in run.children.order_by("-pk"):
+        world.advance(started)
+    rows = Tab(world.reviewer, f"{run_path(run)}/gates").response.context["tables"][0]["rows"]
+    assert [row.approval.title for row in rows] == [f"Refund {n}" for n in range(6)]
+    tab = Tab(world.reviewer, "/")
+    assert "Refund 5 and 5 more 6 gates in one table" in tab.text
+    assert f'href="{run_path(run)}/gates"' in tab.html
+    permit(world.outsider, ["review"], [child], actor="test")
+    assert titles(world.outsider, "") == [f"Refund {n}" for n in range(5, -1, -1)]

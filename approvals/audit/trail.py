@@ -26,16 +26,18 @@ from .kinds import AuditKind
 
 class Key(NamedTuple):
     id: str
-    secret: bytes
+    keyed: hmac.HMAC  # Copying it costs a fraction of keying another, and keeps the GIL.
 
     def sign(self, text: str) -> str:
-        return hmac.digest(self.secret, text.encode(), "sha256").hex()
+        signature = self.keyed.copy()
+        signature.update(text.encode())
+        return signature.hexdigest()
 
 
 @cache
 def key_from(secret_key: str) -> Key:
     secret = hmac.digest(secret_key.encode(), b"countersign audit", "sha256")
-    return Key(hmac.digest(secret, b"id", "sha256").hex()[:16], secret)
+    return Key(hmac.digest(secret, b"id", "sha256").hex()[:16], hmac.new(secret, None, "sha256"))
 
 
 def entry_hash(key: Key, previous_seal: str, run: Run | None, entry: AuditEntry) -> str:

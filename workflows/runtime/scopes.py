@@ -7,9 +7,8 @@ then judged by the code that gave it work, whatever other runs the process is ex
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, wraps
 from typing import Any
@@ -25,20 +24,24 @@ _inherited: ContextVar[Scope] = ContextVar("countersign_scope")
 os.register_at_fork(after_in_child=_executing.clear)
 
 
-@contextmanager
-def entering(scope: Scope) -> Iterator[None]:
-    thread = threading.current_thread()
-    outer = _executing.get(thread)
-    _executing[thread] = scope, asyncio._get_running_loop()
-    token = _inherited.set(scope)
-    try:
-        yield
-    finally:
-        _inherited.reset(token)
-        if outer:
-            _executing[thread] = outer
+class entering:
+    """A class, since a generator would cost more than the work."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def __enter__(self) -> None:
+        thread = self._thread = threading.current_thread()
+        self._outer = _executing.get(thread)
+        _executing[thread] = self._scope, asyncio._get_running_loop()
+        self._token = _inherited.set(self._scope)
+
+    def __exit__(self, *_: object) -> None:
+        _inherited.reset(self._token)
+        if self._outer:
+            _executing[self._thread] = self._outer
         else:
-            _executing.pop(thread, None)
+            _executing.pop(self._thread, None)
 
 
 def current() -> Scope:

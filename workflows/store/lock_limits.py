@@ -48,14 +48,13 @@ def is_busy(error: BaseException | None) -> bool:
     )
 
 
-@contextmanager
-def raising_busy() -> Iterator[None]:
-    try:
-        yield
-    except OperationalError as error:
-        if is_busy(error) and not isinstance(error, Busy):
+class raising_busy:
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, OperationalError) and is_busy(error) and not isinstance(error, Busy):
             raise Busy("Another process is holding the run's lock.") from error
-        raise
 
 
 @contextmanager

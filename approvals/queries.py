@@ -3,10 +3,12 @@
 from collections.abc import Collection
 from datetime import datetime
 from functools import partial
+from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
-from workflows.db.mapping import first, reading
+from workflows.db.mapping import all_but, first, reading
+from workflows.db.presumptions import Steady
 from workflows.db.transactions import IS_POSTGRESQL, Read, execute, load
 from workflows.models import Run, Suspension
 from workflows.store.postgresql import NOT_REPLACED
@@ -15,6 +17,10 @@ from .models import Account, Approval, Grant
 
 # Each number of rows makes another prepared statement.
 _BARS_A_STATEMENT = 16
+
+_IDENTITY = ("step_path", "suspended_at", "resume_count")
+_TO_SPEND = all_but(Approval, *_IDENTITY, "workflow", "run", "status")
+_TO_SPEND_AT = all_but(Suspension, *_IDENTITY, "superseded", "reported")
 
 _ACCESS = """
 SELECT id, 'active', CASE WHEN is_service THEN 'automation' ELSE 'person' END,
@@ -64,8 +70,7 @@ def run_named(workflow_pk: int, run_id: str) -> Run | None:
 
 
 def account_id_named(folded: str) -> Read[int | None]:
-    statement = "SELECT account_id FROM approvals_name WHERE folded = %s"
-    return Read(statement, [folded], lambda found: found[0][0] if found else None)
+    return Steady("SELECT account_id FROM approvals_name WHERE folded = %s", [folded])
 
 
 def approval(approval_id: UUID) -> Read[list[Approval]]:
@@ -73,8 +78,12 @@ def approval(approval_id: UUID) -> Read[list[Approval]]:
 
 
 def approval_of(suspension_id: str) -> Read[Approval | None]:
-    without = (*Approval.LARGE_FIELDS, "review")
-    return reading(Approval, "suspension_id = %s", [suspension_id], without=without).then(first)
+    """With what it takes to spend one of its grants, as is `suspension_to_spend_at`."""
+    return reading(Approval, "suspension_id = %s", [suspension_id], without=_TO_SPEND).then(first)
+
+
+def suspension_to_spend_at(suspension_id: str) -> Read[Suspension]:
+    return reading(Suspension, "id = %s", [suspension_id], without=_TO_SPEND_AT).then(itemgetter(0))
 
 
 def bars(approval_id: UUID) -> Read[dict[str, str]]:

@@ -14,7 +14,6 @@ from workflows.errors import CallHeld, GrantDenied
 from workflows.models import Run, Suspension
 from workflows.store import rows
 from workflows.store.locking import Prefetch, RunChange
-from workflows.store.queries import suspension
 from workflows.validation.values import Json, digest
 
 Arguments = dict[str, Json]
@@ -96,7 +95,8 @@ class GrantRequest:
     ) -> None:
         self.arguments, self.idempotent, self._equal = arguments, idempotent, equal
         self.name, self.digest, self.bind, self.actor = name, digest(arguments), bind, actor
-        self._approval, self._wait = queries.approval_of(suspension_id), suspension(suspension_id)
+        self._approval = queries.approval_of(suspension_id)
+        self._wait = queries.suspension_to_spend_at(suspension_id)
         self._best = queries.usable_grant(suspension_id, name, self.digest, whole=True)
         self._doubts = queries.contradicted_grants(name)
         self.reads: tuple[Prefetch, ...] = (self._approval, self._wait, self._best, self._doubts)

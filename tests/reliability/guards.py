@@ -293,6 +293,24 @@ ON_POSTGRESQL = {
         "if False:",
         "workflows/db/test_transactions.py::test_a_commit_that_fails_is_not_taken_for_a_receivers_failure",
     ),
+    "a presumed run is checked": (
+        "workflows/store/queries.py",
+        "AND {_AS_PRESUMED} ",
+        "AND ({_AS_PRESUMED} OR TRUE) ",
+        "workflows/db/test_presumptions.py::test_what_another_wrote_meanwhile_is_kept",
+    ),
+    "a presumed run is fenced": (
+        "workflows/store/queries.py",
+        "WHERE {FENCED} AND {_AS_PRESUMED}",
+        "WHERE ({FENCED} OR TRUE) AND {_AS_PRESUMED}",
+        "workflows/db/test_presumptions.py::test_a_lease_that_was_taken_over_writes_nothing",
+    ),
+    "a presumed read is checked": (
+        "workflows/db/presumptions.py",
+        "IS NOT DISTINCT FROM %s",
+        "IS NOT DISTINCT FROM %s OR TRUE",
+        "workflows/db/test_presumptions.py::test_a_gate_names_whoever_has_its_requesters_name_by_then",
+    ),
     "ending frozen transactions": (
         "approvals/sweep.py",
         "lock_limits.end_frozen_transactions()",

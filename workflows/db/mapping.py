@@ -21,8 +21,14 @@ def reading(
     model: type[M], where: str, values: Sequence[object], *, without: tuple[str, ...] = ()
 ) -> Read[list[M]]:
     reader = reader_for(model, without)
-    statement = f"SELECT {reader.columns} FROM {model._meta.db_table} WHERE {where}"
-    return Read(statement, values, lambda rows: [reader.build(row) for row in rows])
+    return Read(f"{reader.select} WHERE {where}", values, reader.build_each)
+
+
+def all_but(model: type[models.Model], *names: str) -> tuple[str, ...]:
+    """A `without` that leaves the primary key and `names`. Any other field then costs a query."""
+    meta = model._meta
+    kept = {meta.pk, *map(meta.get_field, names)}
+    return tuple(field.name for field in meta.concrete_fields if field not in kept)
 
 
 def first(rows: list[M]) -> M | None:
@@ -54,6 +60,7 @@ class Reader:
         fields = [field for field in model._meta.concrete_fields if field.name not in without]
         self.model = model
         self.columns = ", ".join(f'"{field.column}"' for field in fields)
+        self.select = f"SELECT {self.columns} FROM {model._meta.db_table}"
         self.names = [field.attname for field in fields]
         self.loaders = [(f.attname, load) for f in fields if (load := _loader(f))]
 
@@ -66,6 +73,9 @@ class Reader:
         instance._state = ModelState()
         mark_stored(instance)
         return instance
+
+    def build_each(self, rows: list[Any]) -> list[Any]:
+        return [*map(self.build, rows)]
 
 
 reader_for = cache(Reader)

@@ -21,6 +21,12 @@ Statement = tuple[str, Sequence[object]]
 _MOST_PREPARED = 300
 _FAILED, _SYNC = ExecStatus.FATAL_ERROR, ExecStatus.PIPELINE_SYNC
 
+OUTDATED = "Harmless: Countersign presumed a row that has changed, and will read it."
+
+
+class Outdated(BaseException):
+    """A presumption was wrong. As no `Exception`, it passes the handlers of the block's errors."""
+
 
 class Pipeline:
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
@@ -112,6 +118,8 @@ class Pipeline:
                 if is_fatal or pgconn.status == ConnStatus.BAD:
                     pgconn.finish()
                     raise errors.OperationalError("The database connection was lost.") from error
+                if error.sqlstate == "22P02" and OUTDATED in str(error):
+                    raise Outdated
                 raise error
 
 

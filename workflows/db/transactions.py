@@ -52,7 +52,7 @@ def transaction() -> Iterator[bool]:
             yield commits
             database.validate_no_broken_transaction()  # Django would roll back without a word.
         return
-    begins = commits and database.autocommit and not _is_observed(database)
+    begins = _can_begin(database)
     with Outermost(database) if begins else atomic():
         outer = _session.database, _session.queue
         _session.queue = [_BEGIN] if begins else []
@@ -74,6 +74,15 @@ def transaction() -> Iterator[bool]:
         finally:
             database.execute_wrappers.remove(_flush_first)
             _session.database, _session.queue = outer
+
+
+def is_pipelined() -> bool:
+    """Whether a `transaction()` begun here would be the outermost, and send its own BEGIN."""
+    return IS_POSTGRESQL and _can_begin(connections[DEFAULT_DB_ALIAS])
+
+
+def _can_begin(database: Any) -> bool:
+    return database.autocommit and not (database.in_atomic_block or _is_observed(database))
 
 
 def _commit() -> None:

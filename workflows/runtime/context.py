@@ -4,7 +4,7 @@ import hmac
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -16,7 +16,8 @@ from workflows.models import Run, Suspension
 from workflows.replay.journal import Journal
 from workflows.store import files
 from workflows.store.branch_files import View
-from workflows.store.locking import Busy, LeaseLost, Prefetch, RunChange
+from workflows.store.lease_fence import Fence
+from workflows.store.locking import Busy, LeaseLost, Prefetch, RunChange, give_up_unread
 
 from . import scopes, shutdown
 from .bodies.under_way import Body
@@ -32,6 +33,7 @@ class RunContext:
 
     def __init__(self, run: Run, lease: Lease | None, journal: Journal) -> None:
         self.run = run
+        self.last_seen = run  # The row as this pass last read or wrote it.
         self.lease = lease
         self.journal = journal
         self.connections = Connections()
@@ -99,7 +101,28 @@ class RunContext:
                     time.sleep(0.25)
         self._deferred.clear()
         self.deferred_reads = ()
-        self.journal.length = change.run.event_count
+        self.last_seen, self.journal.length = change.run, change.run.event_count
+
+    def conclude(self, write: Callable[[RunChange], None]) -> Run:
+        """The pass's last `commit`. `write` may be called twice, and only the last call counts."""
+        # Answers to other branches' gates would often have changed the run.
+        if not self.has_branches and (run := self._conclude_unread(write)):
+            return run
+        with self.commit() as change:
+            write(change)
+        return change.run
+
+    def _conclude_unread(self, write: Callable[[RunChange], None]) -> Run | None:
+        assert self.lease
+        self.require_no_transaction()
+        fence, writes = Fence(self.lease.run_pk, self.lease.token), [*self._deferred, write]
+        with (
+            self.abort_on_error(uses_database=False),
+            suppress(OperationalError),
+            self.connections.for_engine(),
+        ):
+            return give_up_unread(self.last_seen, fence, self.deferred_reads, writes)
+        return None
 
     @contextmanager
     def while_waiting(self) -> Iterator[None]:

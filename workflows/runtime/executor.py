@@ -148,8 +148,11 @@ def _one_pass(context: RunContext) -> Run:
         interrupt = interrupts.JournalStale()
 
     # What a child hands back to its parent.
-    detail = {"advancers": root.advancers.to_json()} if context.run.parent_id else {}
-    with context.commit() as change:
+    detail: dict[str, Json] = (
+        {"advancers": root.advancers.to_json()} if context.run.parent_id else {}
+    )
+
+    def record(change: RunChange) -> None:
         run = change.run
         run.crashes, run.checkpoint_seq, run.checkpoint = 0, 0, None
         if isinstance(interrupt, interrupts.Suspended):
@@ -161,7 +164,8 @@ def _one_pass(context: RunContext) -> Run:
         else:
             run.result = result
             end_run(change, Status.COMPLETED, [], **detail)
-    return run
+
+    return context.conclude(record)
 
 
 def _may_be_mistaken(context: RunContext, interrupt: interrupts.Interrupt | None) -> bool:

@@ -1,8 +1,8 @@
 """The one way to change a run: a transaction that holds its row lock."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.db import transaction
@@ -10,6 +10,8 @@ from django.utils import timezone
 
 from workflows import signals
 from workflows.db import transactions
+from workflows.db.pipeline import Outdated
+from workflows.db.presumptions import Steady
 from workflows.models import Event, Run, Suspension
 from workflows.validation.values import Json
 
@@ -134,6 +136,32 @@ def locked(which: int | Fence, *reads: Prefetch, wait: bool = True) -> Iterator[
         yield change
         change._finish(is_outermost)
         change._dispatch()  # The message travels during the commit. A claim waits for the lock.
+
+
+def give_up_unread(
+    run: Run, fence: Fence, reads: Sequence[Prefetch], writes: list[Callable[[RunChange], None]]
+) -> Run | None:
+    """Make `writes` that give up the lease in one round trip, if the row is still as `run`.
+
+    Otherwise it returns None, and the caller uses `locked`. That is safe after a lost connection
+    too: if this did commit, the fence refuses.
+    """
+    steady = [read for read in reads if isinstance(read, Steady) and read.was_seen()]
+    if len(steady) < len(reads) or not transactions.is_pipelined():
+        return None
+    with suppress(Outdated):
+        with transactions.transaction() as is_outermost:
+            change = RunChange(queries.lock_presumed_run(run, fence), reads)
+            for read in steady:
+                read.presume()
+            for write in writes:
+                write(change)
+            if change.run.lease_token:
+                raise Outdated
+            change._finish(is_outermost)
+        change._dispatch()  # No earlier, since a claim would have no lock to wait for.
+        return change.run
+    return None
 
 
 @contextmanager

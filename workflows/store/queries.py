@@ -10,7 +10,8 @@ from typing import Any
 
 from django.db import DEFAULT_DB_ALIAS, connections
 
-from workflows.db.mapping import first, reader_for, reading
+from workflows.db.mapping import all_but, first, reader_for, reading
+from workflows.db.presumptions import presume
 from workflows.db.transactions import (
     IS_POSTGRESQL,
     Read,
@@ -26,9 +27,11 @@ from workflows.validation.values import encode
 from .lease_fence import FENCED, Fence, where_run
 from .lock_limits import EXECUTOR_WAIT_SECONDS, Busy, limits, raising_busy, wait_limit
 from .postgresql import NOT_REPLACED
+from .rows import copy, values_of
 
 _WORKFLOW_NAME = "(SELECT name FROM workflows_workflow WHERE id = workflow_id)"
 _LARGE = (*Run.LARGE_FIELDS, "starters")  # Loaded only if they are read.
+_TO_END = all_but(Suspension, "kind", "state", "due_at", "position", "step_path", "terms")
 
 
 def _run_columns() -> str:
@@ -61,6 +64,22 @@ def lock_run(which: int | Fence, *, wait: bool, limited: bool) -> Read[Run | Non
         keys,
         _run,
     )
+
+
+_CONSTANT = ("workflow_id", "run_id", "key", "created_at", "journal_format", "parent_id", "root_id")
+_NOT_PRESUMED = (*_CONSTANT, "id", "lease_token", "status", "due_at")  # Renewals move the last.
+_PRESUMED = tuple(name for name in reader_for(Run, _LARGE).names if name not in _NOT_PRESUMED)
+_AS_PRESUMED = " AND ".join(f'"{name}" IS NOT DISTINCT FROM %s' for name in _PRESUMED)
+
+
+def lock_presumed_run(run: Run, fence: Fence) -> Run:
+    """`lock_run`, presuming that the row is as `run` and that nobody has its lock. It is a copy."""
+    presume(
+        f"(SELECT {limits()} FROM workflows_run WHERE {FENCED} AND {_AS_PRESUMED} "
+        "FOR NO KEY UPDATE SKIP LOCKED) IS NOT NULL",
+        [*fence, *values_of(run, _PRESUMED)],
+    )
+    return copy(run, without=_LARGE)
 
 
 def _executor_limits() -> str:
@@ -166,9 +185,8 @@ def workflow_named(name: str) -> Workflow | None:
 
 
 def suspension(suspension_id: str) -> Read[Suspension]:
-    # A gate's `terms` are small, and a decision reads them.
-    without = ("request", "response_schema", "connectors", "review", "advanced_by")
-    return reading(Suspension, "id = %s", [suspension_id], without=without).then(itemgetter(0))
+    """With what it takes to check an answer to it, and to end it."""
+    return reading(Suspension, "id = %s", [suspension_id], without=_TO_END).then(itemgetter(0))
 
 
 def supersede(suspension_id: str) -> None:

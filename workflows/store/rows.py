@@ -14,6 +14,8 @@ from workflows.db.transactions import execute, query
 from workflows.fields import JSONText
 from workflows.validation.values import encode
 
+Columns = tuple[str, ...]
+
 
 def new(model: type[M], **values: object) -> M:
     """`model(**values)` by attribute name, at a fraction of the cost."""
@@ -26,10 +28,19 @@ def new(model: type[M], **values: object) -> M:
     return row
 
 
+def copy(row: M, *, without: Columns) -> M:
+    """A shallow one, which shares the related rows that `row` has loaded."""
+    twin = row.__new__(type(row))
+    twin.__dict__.update(row.__dict__)
+    for name in without:
+        twin.__dict__.pop(name, None)
+    return twin
+
+
 def insert(row: models.Model) -> None:
     """Insert `row`. A primary key that the database generates is not read back."""
     statement, names = _insert_statement(type(row), row.__dict__.get("id") is not None)
-    execute(statement, _values(row, names))
+    execute(statement, values_of(row, names))
     mark_stored(row)
 
 
@@ -37,38 +48,41 @@ def insert_unless_present(row: models.Model, unique_columns: str) -> bool:
     """Insert `row` and set its primary key. False if it would repeat `unique_columns`."""
     statement, names = _insert_statement(type(row))
     statement += f" ON CONFLICT ({unique_columns}) DO NOTHING RETURNING id"
-    if found := query(statement, _values(row, names)):
+    if found := query(statement, values_of(row, names)):
         row.pk = found[0][0]
         mark_stored(row)
     return bool(found)
 
 
 def update(row: models.Model, *columns: str) -> None:
-    execute(_update_statement(type(row), columns), _values(row, [*columns, "id"]))
+    execute(_update_statement(type(row), columns), values_of(row, (*columns, "id")))
 
 
-def _values(row: models.Model, names: list[str]) -> list[object]:
-    state, as_json = row.__dict__, _json_columns(type(row))
-    return [encode(state[name]) if name in as_json else state[name] for name in names]
-
-
-@cache
-def _json_columns(model: type[models.Model]) -> set[str]:
-    return {field.attname for field in model._meta.concrete_fields if isinstance(field, JSONText)}
+def values_of(row: models.Model, names: Columns) -> list[object]:
+    values = [*map(row.__dict__.__getitem__, names)]
+    for place in _json_places(type(row), names):
+        values[place] = encode(values[place])
+    return values
 
 
 @cache
-def _insert_statement(model: type[models.Model], with_pk: bool = False) -> tuple[str, list[str]]:
+def _json_places(model: type[models.Model], names: Columns) -> list[int]:
+    field = model._meta.get_field
+    return [place for place, name in enumerate(names) if isinstance(field(name), JSONText)]
+
+
+@cache
+def _insert_statement(model: type[models.Model], with_pk: bool = False) -> tuple[str, Columns]:
     meta = model._meta
-    names = [
+    names = tuple(
         field.attname for field in meta.concrete_fields if with_pk or field is not meta.auto_field
-    ]
+    )
     columns, marks = ", ".join(f'"{name}"' for name in names), ", ".join(["%s"] * len(names))
     return f"INSERT INTO {meta.db_table} ({columns}) VALUES ({marks})", names
 
 
 @cache
-def _update_statement(model: type[models.Model], columns: tuple[str, ...]) -> str:
+def _update_statement(model: type[models.Model], columns: Columns) -> str:
     settings = ", ".join(f'"{column}" = %s' for column in columns)
     return f"UPDATE {model._meta.db_table} SET {settings} WHERE id = %s"
 

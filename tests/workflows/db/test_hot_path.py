@@ -38,6 +38,7 @@ def test_a_cycle_builds_no_orm_query_and_makes_few_round_trips(
         built.append(query.model.__name__)
         compile(self, query, *rest)
 
+    world.start(workflow)  # A process reads the requester of its first gate, and presumes it next.
     monkeypatch.setattr(SQLCompiler, "__init__", compiling)
     monkeypatch.setattr(Pipeline, "run", lambda *given: trips.append(given) or send(*given))
 
@@ -47,7 +48,7 @@ def test_a_cycle_builds_no_orm_query_and_makes_few_round_trips(
     assert execute(run.pk).result == "deployed"
 
     assert built == ["Approval"]  # By `world.gate`.
-    assert len(trips) == {"postgresql": 14, "sqlite": 0}[connection.vendor]
+    assert len(trips) == {"postgresql": 12, "sqlite": 0}[connection.vendor]
 
 
 def test_a_start_that_is_overtaken_after_reserving_its_key_finds_the_other(transactional_db, world):

@@ -76,7 +76,8 @@ def record_outcome(
                 Event, type=type.value, position=position, step_path=branch.step_path, data=data
             )
             length = context.lease.append(event, even_if_cancelled=step_context.is_call)
-            context.journal.length = length
+            context.journal.length = context.last_seen.event_count = length
+            context.last_seen.crashes = 0
             return True
         with context.lease.fenced(even_if_cancelled=step_context.is_call) as change:
             first = outcome_at(change.run, position) if may_be_committed or has_rival else None
@@ -85,6 +86,7 @@ def record_outcome(
                 if also:
                     also(change)
         context.run, context.journal.length = change.run, change.run.event_count
+        context.last_seen = change.run
         return not first or first.data.get("body") == data.get("body")
 
     with context.abort_on_error(uses_database=False):

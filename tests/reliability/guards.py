@@ -262,7 +262,7 @@ GUARDS = {
     ),
     "decided runs first": (
         "workflows/store/transitions.py",
-        "state in (State.ANSWERED, State.REJECTED)",
+        "state in _BY_A_PERSON",
         "False",
         "portal/worker/test_backlog.py::test_pending_runs_are_found_from_rows_with_those_just_decided_first",
     ),

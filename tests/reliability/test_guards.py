@@ -1,6 +1,6 @@
 """Can the checks fail? Each guard is taken out of a copy of the code, and a test has to notice.
 
-Those that need PostgreSQL or a worker take minutes, and are removed only with ALL_GUARDS=1.
+That takes minutes, so those outside `GUARDS` are removed only with ALL_GUARDS=1.
 """
 
 import os
@@ -14,8 +14,9 @@ from tests.support import needs
 from tests.support.processes import ROOT
 
 from .guards import GUARDS, IN_A_WORKER, ON_POSTGRESQL
+from .process_guards import OF_PROCESSES
 
-EVERY = GUARDS | ON_POSTGRESQL | IN_A_WORKER
+EVERY = GUARDS | OF_PROCESSES | ON_POSTGRESQL | IN_A_WORKER
 
 
 @pytest.mark.parametrize("guard", EVERY)

@@ -6,7 +6,7 @@ from django.db import transaction
 from hypothesis import settings
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
-from approvals.gates.decisions import decide
+from approvals.gates.decisions import decide, request_changes
 from tests.support.runs.checker import Accepted, violations
 from tests.support.sampling import examples
 from workflows.errors import CountersignError
@@ -25,9 +25,13 @@ class Machine(RuleBasedStateMachine):
         self.transaction = transaction.atomic()
         self.transaction.__enter__()
 
-    def decide(self, approval, person, approve):
+    def decide(self, approval, person, approve, send_back=False):
+        actor = getattr(self.world, person)
         try:
-            decide(approval, actor=getattr(self.world, person), approve=approve)
+            if send_back:
+                request_changes(approval, actor=actor, comment="Not yet")
+            else:
+                decide(approval, actor=actor, approve=approve)
         except CountersignError as refusal:
             return refusal.code
         self.accepted.append(Accepted(str(approval.pk), person, approve))

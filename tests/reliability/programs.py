@@ -13,13 +13,25 @@ from approvals.sdk import Review, connector
 from tests.support.runs.checker import Effect
 from tests.support.world import YES_OR_NO
 from workflows.errors import CountersignError
-from workflows.sdk import idempotency_key, parallel, sleep, step, suspend_for
+from workflows.sdk import (
+    ask,
+    child_run,
+    current_run,
+    idempotency_key,
+    parallel,
+    sleep,
+    step,
+    suspend_for,
+    wait_for_callback,
+)
 
+REVIEWERS = ("reviewer", "second", "third", "fourth", "fifth", "sixth")
 _MOMENT = 0.001
+_NUMBER = {"type": "integer"}
 _ERRORS = {"failed": ValueError, "lost": ConnectionResetError}
 
 
-def _tried(*statement):
+def tried(*statement):
     return ("try", [statement])
 
 
@@ -39,21 +51,22 @@ _gates = st.tuples(
     st.sampled_from([None, None, 50]),
     st.sampled_from([1, 2, 0]),
     st.booleans(),
+    st.just(False),
 )
 _CALLS = [
-    *[_tried("call", "plain", "done")] * 2,
-    _tried("call", "async", "done"),
+    *[tried("call", "plain", "done")] * 2,
+    tried("call", "async", "done"),
     ("call", "plain", "done"),
-    _tried("call", "async", "failed"),
+    tried("call", "async", "failed"),
 ]
-_SLOW = _tried("call", "slow", None)
-_STALLING = [_SLOW, _SLOW, ("call", "plain", "lost"), _tried("call", "async", "lost")]
+_SLOW = tried("call", "slow", None)
+_STALLING = [_SLOW, _SLOW, ("call", "plain", "lost"), tried("call", "async", "lost")]
 _STEPS = [
     *(("step", kind, False) for kind in ("plain", "async", "timed")),
     ("sleep", 20),
-    _tried("hang", "plain"),
+    tried("hang", "plain"),
     ("step", "plain", True),
-    _tried("step", "async", True),
+    tried("step", "async", True),
     ("hang", "async"),
 ]
 _calls, _steps = st.sampled_from(_CALLS + _STALLING), st.sampled_from(_STEPS)
@@ -62,7 +75,7 @@ _plain = st.one_of(
     st.tuples(_gates, _calls),
     st.tuples(_gates, _calls | _steps),
     st.tuples(_gates | _calls | _steps),
-    st.just((("loop", 2, [("gate", 1, None, 1, False), _SLOW]),)),
+    st.just((("loop", 2, [("gate", 1, None, 1, False, False), _SLOW]),)),
 )
 # These end the same way in any order: none shares a grant, and none stalls its siblings.
 _independent = _sequences(st.tuples(_steps) | st.tuples(_steps, _gates, st.sampled_from(_CALLS)))
@@ -140,7 +153,7 @@ class Interpreter:
 
     def _connectors(self):
         def act(name, **arguments):
-            self.effects.append(Effect("run", idempotency_key(), name, arguments))
+            self.effects.append(Effect(current_run().id, idempotency_key(), name, arguments))
             _end_as(arguments.get("outcome"))
 
         @connector("plain")
@@ -161,8 +174,11 @@ class Interpreter:
         return {"plain": plain, "async": awaited, "slow": slow}
 
     def workflow(self):
-        """It carries out the program that it is given as input."""
+        """It carries out the program that it is given as input. It must be named `program`."""
         steps, connectors = self._steps(), self._connectors()
+
+        def note(label, value):
+            steps["step", "plain"](f"{label}={value}", False)
 
         def block(body, label):
             for index, statement in enumerate(body):
@@ -178,11 +194,17 @@ class Interpreter:
                         connectors[kind](here, outcome)
                     case ["sleep", seconds]:
                         sleep(seconds)
-                    case ["gate", quorum, timeout, calls, has_flag]:
+                    case ["gate", quorum, timeout, calls, has_flag, revisable]:
                         schema = YES_OR_NO if has_flag else {"type": "object"}
                         allowed = [*connectors.values()] * calls
                         terms = {"connectors": allowed, "review": Review(quorum=quorum)}
-                        suspend_for(here, schema, timeout=timeout, **terms)
+                        suspend_for(here, schema, timeout=timeout, revisable=revisable, **terms)
+                    case ["ask", people, timeout]:
+                        note(here, ask(here, _NUMBER, to=people, timeout=timeout))
+                    case ["callback", name, timeout]:
+                        note(here, wait_for_callback(name, _NUMBER, timeout=timeout))
+                    case ["child", inner]:
+                        note(here, child_run("program", {"program": inner, "label": here}))
                     case ["try", inner]:
                         with suppress(CountersignError):
                             block(inner, here)
@@ -196,4 +218,8 @@ class Interpreter:
                         }
                         parallel(named, return_exceptions, concurrency=concurrency)
 
-        return lambda program: block(program, "")
+        def carry_out(program, label=""):
+            block(program, label)
+            return label
+
+        return carry_out

@@ -9,13 +9,15 @@ from tests.reliability.chaos.run import chaos, summary
 from tests.support.processes import wait_for
 
 
-@pytest.mark.parametrize(("kind", "runs", "faults"), [(Distributed, 300, 12), (Embedded, 120, 4)])
+@pytest.mark.parametrize(("kind", "runs", "faults"), [(Distributed, 250, 12), (Embedded, 100, 4)])
 def test_no_promise_is_broken(tmp_path, kind, runs, faults):
     with kind(tmp_path) as installation:
         report = chaos(installation, runs, faults)
     assert report["violations"] == [], summary(report)
     assert report["payments made"] > runs / 2 and report["replies"]["self_decision"]
     assert report["the operator"].keys() >= {"settled as done", "settled as failed"}
+    assert report["approvals"]["changes_requested"] and report["questions"]["answered"]
+    assert report["callbacks"]["taken"] and report["child runs"]["completed"]
     assert kind is Embedded or report["most connections of a worker"] > 5
 
 

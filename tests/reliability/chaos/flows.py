@@ -5,6 +5,7 @@ import ctypes
 import os
 import time
 from contextlib import closing, nullcontext, suppress
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
@@ -95,35 +96,41 @@ CONNECTORS = {
 }
 
 
-def _noted(name, run):
+@connector("pay-exactly")
+def pay_exactly(run: str, part: Decimal, fate: str) -> None:
+    for seconds in _bank("call", "pay-exactly", run, format(part, "f"), fate):
+        time.sleep(seconds)
+
+
+def noted(name, run):
     return log.body("step", name, idempotency_key(), {"run": run})
 
 
 def _wait(run, seconds):
-    with _noted("wait", run):
+    with noted("wait", run):
         time.sleep(seconds)
 
 
 async def _wait_async(run, seconds):
-    with _noted("wait-async", run):
+    with noted("wait-async", run):
         await asyncio.sleep(seconds)
 
 
 def _hold_gil(run, seconds):
-    with _noted("hold-gil", run), log.fault(os.environ["CHAOS_LOG"], "blocked", os.getpid()):
+    with noted("hold-gil", run), log.fault(os.environ["CHAOS_LOG"], "blocked", os.getpid()):
         ctypes.PyDLL(None).usleep(int(seconds * 1e6))
 
 
 def _query(run, seconds):
     """It keeps its connection while it waits. On SQLite that would stop every other writer."""
     keeping = nullcontext() if connection.vendor == "sqlite" else transaction.atomic()
-    with _noted("query", run), keeping:
+    with noted("query", run), keeping:
         Group.objects.count()
         time.sleep(seconds)
 
 
 async def _query_async(run, seconds):
-    with _noted("query-async", run):
+    with noted("query-async", run):
         await Group.objects.acount()
         await asyncio.sleep(seconds)
 

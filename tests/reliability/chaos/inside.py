@@ -10,11 +10,19 @@ from pathlib import Path
 from portal.ops import startup
 
 from . import log
+from .crowd import REVIEWERS
 
+_RUN_ID = r"run-\d+(?:\.\w+)*"
 _TELLING = (
     *("step_failed", "call_unknown", "call_repeated", "call_ended_late", "call_contradicted"),
     *("call_held", "lease_recovered", "run_stalled"),
 )
+_PERMISSIONS = {
+    **{name: ["review"] for name in ("requester", *REVIEWERS, "manager")},
+    "clerk": ["review", "callback"],
+    "bank": ["callback"],
+    "operator": ["manage"],
+}
 
 
 def set_up():
@@ -27,10 +35,10 @@ def set_up():
 
     call_command("migrate", verbosity=0)
     tokens = {}
-    for name in ("requester", "reviewer-1", "reviewer-2", "reviewer-3", "operator"):
-        account = create_account(name, actor="chaos", superuser=name == "requester")
-        permission = "manage" if name == "operator" else "review"
-        permit(account, [permission], Workflow.objects.all(), actor="chaos")
+    for name, permissions in _PERMISSIONS.items():
+        kind = {"superuser": name == "requester", "service": name == "bank"}
+        account = create_account(name, actor="chaos", **kind)
+        permit(account, permissions, Workflow.objects.all(), actor="chaos")
         tokens[name] = issue_token(account, actor="chaos")
     return tokens
 
@@ -40,11 +48,12 @@ def check():
     from django.db.models import Count
 
     from approvals.audit.verify import Verifier
-    from approvals.models import Approval
+    from approvals.models import Approval, Question
     from approvals.sweep import sweep
     from tests.support.runs.checker import Accepted, Effect, violations
+    from tests.support.runs.wait_checker import Answered, Sent
     from tests.support.runs.work_checker import Body, Fault, WorkChecker
-    from workflows.models import Event, Run
+    from workflows.models import Callback, Event, Run
 
     sweep()
     seen = json.loads(Path(sys.argv[2]).read_text())
@@ -61,13 +70,17 @@ def check():
         for call in calls
     ]
     work = WorkChecker(bodies, faults, seen["connections"], settings.COUNTERSIGN_LEASE_SECONDS)
-    found = violations(effects, [Accepted(*decision) for decision in seen["accepted"]])
+    kinds = {"accepted": Accepted, "answered": Answered, "sent": Sent}
+    found = violations(effects, [kind(*each) for key, kind in kinds.items() for each in seen[key]])
     found += work.violations + [str(finding) for finding in Verifier().check_all()]
     events = dict(Event.objects.values_list("type").annotate(Count("pk")).order_by("type"))
     return {
         "violations": found,
-        "journals": {run: _journal(run) for run in re.findall(r"run-\d+", " ".join(found))[:5]},
-        "runs": Counter(Run.objects.values_list("status", flat=True)),
+        "journals": {run: _journal(run) for run in re.findall(_RUN_ID, " ".join(found))[:5]},
+        "runs": Counter(Run.objects.filter(parent=None).values_list("status", flat=True)),
+        "child runs": Counter(Run.objects.exclude(parent=None).values_list("status", flat=True)),
+        "questions": Counter(Question.objects.values_list("status", flat=True)),
+        "callbacks": Counter(Callback.objects.values_list("state", flat=True)),
         "approvals": Counter(Approval.objects.values_list("status", flat=True)),
         "steps": Counter(body.name for body in bodies if body.kind == "step"),
         "calls": Counter(f"{call.kind}, {call.outcome or 'never ended'}" for call in calls),

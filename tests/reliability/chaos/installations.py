@@ -72,7 +72,7 @@ class Installation:
             Site(
                 self.folder / "site",
                 CHAOS_LOG=str(self.log),
-                COUNTERSIGN_WORKFLOWS="tests.reliability.chaos.flows",
+                COUNTERSIGN_WORKFLOWS="tests.reliability.chaos.flows,tests.reliability.chaos.payables",
                 COUNTERSIGN_LEASE_SECONDS=str(LEASE_SECONDS),
                 COUNTERSIGN_RECONCILE_SECONDS="0.5",
                 **environment | self.environment,

@@ -4,6 +4,8 @@ import random
 from itertools import cycle
 from typing import NamedTuple
 
+from .correspondents import bill
+
 _PAYERS = ["pay", "pay-timed", "pay-async", "pay-async-timed"]
 _TROUBLES = [
     *("late", "reply lost", "request lost", "request lost late", "slow"),
@@ -13,8 +15,8 @@ _WORK = [
     *("slow", "async", "orm", "gil", "too slow", "hung async", "orm async", "in time"),
     *("slow", "async", "hung async until cancelled"),
 ]
-_A_HUNDRED = ["plain"] * 48 + ["work"] * 20 + ["trouble"] * 16 + ["invoices", "release"] * 6
-_A_HUNDRED += ["hurried"] * 4
+_A_HUNDRED = ["plain"] * 36 + ["work"] * 20 + ["trouble"] * 16 + ["invoices", "release"] * 6
+_A_HUNDRED += ["hurried"] * 4 + ["payable"] * 9 + ["batch"] * 3
 # Each of these costs a runner its process, or costs as much as dozens of runs. By run number.
 _RARE_EVERY = 500
 _RARE = {
@@ -45,6 +47,9 @@ def orders(count, seed):
     kinds = cycle(dice.sample(_A_HUNDRED, len(_A_HUNDRED)))
     work, troubles, payers = cycle(_WORK), cycle(_TROUBLES), cycle(_PAYERS)
 
+    def fate():
+        return dice.choice(["prompt", "prompt", "slow", "declined", "reply lost", "request lost"])
+
     def ordinary():
         match next(kinds):
             case "work":
@@ -59,8 +64,22 @@ def orders(count, seed):
                     "concurrency": dice.choice([1, 2, 3, 3]),
                 }
             case "release":
-                fate = dice.choice(["prompt", dice.choice(_TROUBLES)])
-                return "release", {"via": dice.choice(["deploy", "deploy-async"]), "fate": fate}
+                return "release", {
+                    "fate": dice.choice(["prompt", dice.choice(_TROUBLES)]),
+                    "via": dice.choice(["deploy", "deploy-async"]),
+                }
+            case "payable":
+                return "payable", {
+                    "bill": bill(dice.randrange(10**6)),
+                    "fate": fate(),
+                    "timeout": dice.choice([None, None, 0.3]),
+                }
+            case "batch":
+                return "batch", {
+                    "bills": [bill(dice.randrange(10**6)) for _ in range(3)],
+                    "fates": [fate() for _ in range(3)],
+                    "all_or_none": dice.random() < 0.5,
+                }
             case "hurried":
                 return "hurried", {}
         return "refund", {}
@@ -73,6 +92,8 @@ def orders(count, seed):
         cancel_after = None
         if input.get("work", "").endswith("until cancelled"):
             cancel_after = 3
+        elif workflow == "batch" and dice.random() < 0.2:
+            cancel_after = dice.random() * 5
         elif not rare and dice.random() < (0.01 if input == {} else 0.06):
             cancel_after = dice.random() * (0.3 if input == {} else 3)
         yield Order(workflow, input | {"run": f"run-{number}"}, cancel_after)

@@ -98,7 +98,9 @@ def chaos(installation, runs, faults, seed=1, say=lambda line: None):
     say("Checking.")
     seen = installation.folder / "seen.json"
     connections = installation.most_connections
-    seen.write_text(json.dumps({"accepted": crowd.accepted, "connections": connections}))
+    answered, sent = crowd.correspondents.answered, crowd.correspondents.sent
+    told = {"accepted": crowd.accepted, "answered": answered, "sent": sent}
+    seen.write_text(json.dumps(told | {"connections": connections}))
     report = installation.inside("check", str(seen))
     report["violations"][:0] = stopped
     if sum(report["runs"].values()) != runs:

@@ -1,7 +1,7 @@
 """The five promises, checked from the database and from an independent log of side effects.
 
-It reads rows only, and shares no logic with the code that wrote them. `work_checker` has the
-promises that only real processes can break.
+It reads rows only, and shares no logic with the code that wrote them. `wait_checker` has the
+promises about other waits than gates, and `work_checker` those that only real processes can break.
 """
 
 from collections import Counter, defaultdict
@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 from approvals.models import Approval, Grant, Name, Vote
 from workflows.models import Event, Run, Suspension
 
-_ENDS = {"approved": "answered", "rejected": "rejected", "expired": "expired"}
+from . import wait_checker
+
+_ENDS = {
+    "approved": "answered",
+    "rejected": "rejected",
+    "changes_requested": "sent_back",
+    "expired": "expired",
+}
 _OUTCOMES = ("step_completed", "step_failed", "call_completed", "call_failed")
 
 
@@ -33,15 +40,21 @@ class Accepted(NamedTuple):
 
 
 def violations(effects, accepted):
-    """Every broken promise. Call it when nothing is being written and any due sweep has run."""
-    rows = _Rows()
+    """Every broken promise. Call it when nothing is being written and any due sweep has run.
+
+    `accepted` has each `Accepted`, `Answered` and `Sent` that somebody was told of.
+    """
+    rows, told = _Rows(), defaultdict(list)
+    for each in accepted:
+        told[type(each)].append(each)
     checks = {
         "a gate is lost": _lost_gates(rows),
         "a gate is filed twice": _double_filings(rows),
         "a requester decided": _own_decisions(rows),
         "a connector ran without its grant, or twice": _ungranted_calls(rows, effects),
-        "an accepted decision is lost": _lost_decisions(rows, accepted),
+        "an accepted decision is lost": _lost_decisions(rows, told[Accepted]),
         "a position has two outcomes": _double_outcomes(rows),
+        **wait_checker.checks(rows, told),
     }
     return [f"{promise}: {detail}" for promise, found in checks.items() for detail in found]
 
@@ -62,6 +75,9 @@ class _Rows:
         kinds += ["call_held", "call_started", "call_completed"]
         for event in Event.objects.filter(type__in=kinds).order_by("seq"):
             self.events[event.type].append(event)
+        self.endings = defaultdict(list)
+        for event in self.events["suspension_ended"]:
+            self.endings[event.data["suspensionId"]].append(event)
 
     def name(self, row):
         return f"{self.runs[row.run_id]} at {row.step_path}"
@@ -76,9 +92,9 @@ def _lost_gates(rows):
             yield f"{rows.name(event)} was published and never opened"
     for wait in rows.waits.values():
         approval = rows.approval_of.get(wait.pk)
-        if wait.kind == "timer":
+        if wait.kind != "gate":
             if approval:
-                yield f"{rows.name(wait)} is a timer with an approval"
+                yield f"{rows.name(wait)} is a {wait.kind} with an approval"
         elif (wait.state == "open") != bool(approval and approval.status == "pending"):
             yield f"{rows.name(wait)} is {wait.state}, and its approval is not"
     waiting = {wait.run_id for wait in rows.waits.values() if wait.state == "open"}
@@ -167,14 +183,11 @@ def _lost_decisions(rows, accepted):
     }
     yield from (f"{decision} left no vote" for decision in accepted if decision not in cast)
 
-    delivered = defaultdict(list)
-    for event in rows.events["suspension_ended"]:
-        delivered[event.data["suspensionId"]].append(event.data)
     for approval in rows.approvals.values():
-        wait, ends = rows.waits[approval.suspension_id], delivered[approval.suspension_id]
-        if (
-            any(not vote.approves for vote in rows.votes[approval.pk])
-            and approval.status != "rejected"
+        wait, ends = rows.waits[approval.suspension_id], rows.endings[approval.suspension_id]
+        if any(not vote.approves for vote in rows.votes[approval.pk]) and approval.status not in (
+            "rejected",
+            "changes_requested",
         ):
             yield f"{rows.name(approval)} is {approval.status} after a rejection"
         if approval.status not in _ENDS:
@@ -182,7 +195,7 @@ def _lost_decisions(rows, accepted):
         if wait.state != _ENDS[approval.status]:
             yield f"{rows.name(approval)} is {approval.status}, but its wait is {wait.state}"
         answer = approval.answer if approval.status != "expired" else None
-        if wait.position and [end.get("answer") for end in ends] != [answer]:
+        if wait.position and [end.data.get("answer") for end in ends] != [answer]:
             yield f"{rows.name(approval)} was not delivered exactly once"
 
     waiting = {wait.run_id for wait in rows.waits.values() if wait.state == "open"}

@@ -55,11 +55,9 @@ def child_run(workflow: Any, input: Any = None) -> Any:
 
     child = Request(Suspension.Kind.CHILD, content, {"title": name, "request": input}, on_open)
     ended = wait(branch, position, child)
-    # Otherwise they keep their place among those who advanced the branches beside this one.
-    if (advancers := Advancers.from_json(ended.outcome["advancers"], ended.seq)).to_json() != (
-        branch.advancers.to_json()
-    ):
-        branch.advancers = advancers
+    # If nobody advanced the child, the branch's own keep their place among those beside it.
+    if advancers := ended.outcome["advancers"]:
+        branch.advancers = Advancers.from_json(advancers, ended.seq)
     return _result(branch, ended) if "answer" in ended.outcome else _raise_failure(branch, ended)
 
 

@@ -102,6 +102,10 @@ def _move_past(branch: Branch, ended: Ended) -> None:
         branch.advancers = Advancers.of_sending_back(outcome["advancedBy"], outcome["barred"], seq)
     else:
         branch.advancers = Advancers.of_decision(outcome["advancedBy"], seq)
+    # The latest stands, since a branch that is run again replays earlier decisions.
+    known, path = branch.context.still_barred, tuple(branch.step_path)
+    if path not in known or known[path][0] < seq:
+        known[path] = seq, branch.advancers.still_barred
     if "answer" not in outcome:
         branch.retry_from = None
         error = ChangesRequested if is_sent_back else Rejected
@@ -114,7 +118,9 @@ def _gate_terms(branch: Branch, files: Any, revisable: object) -> Data:
     terms: Data = {"revisable": True} if revisable else {}
     if files is not None:
         terms["files"] = validate_for_storage(validate_patterns(files), "The list of files")
-    if barred := branch.advancers.still_barred:
+    # A gate in a branch or a child may have come between this one and the one that it revises.
+    _, revised = branch.context.still_barred.get(tuple(branch.step_path), (0, frozenset[str]()))
+    if barred := branch.advancers.still_barred | revised:
         terms["stillBarred"] = sorted(barred)
     return terms
 

@@ -51,6 +51,10 @@ class Advancers(NamedTuple):
             "stillBarred": sorted(self.still_barred),
         }
 
+    def handed_back(self) -> dict[str, Json]:
+        """What a child gives its parent: nothing, if it has only those that it began with."""
+        return self.to_json() if any(self.by.values()) else {}
+
     @classmethod
     def from_json(cls, data: dict[str, Json], seq: int) -> Self:
         by = dict.fromkeys(data["by"], seq)

@@ -46,6 +46,8 @@ class RunContext:
         self.bodies: set[Body] = set()  # Those that it waits for.
         # The names of the variables and attributes that steps have changed in this pass.
         self.changed_by_steps: set[str] = set()
+        # By step path: the sequence of its latest decision, and whom that bars from a revision.
+        self.still_barred: dict[tuple[str, ...], tuple[int, frozenset[str]]] = {}
         self._keyed = hmac.new(run.key.encode(), digestmod="sha256")
         self._deferred: list[Callable[[RunChange], None]] = []
         self.deferred_reads: tuple[Prefetch, ...] = ()  # They do not depend on those writes.

@@ -147,9 +147,8 @@ def _one_pass(context: RunContext) -> Run:
     if _may_be_mistaken(context, interrupt):
         interrupt = interrupts.JournalStale()
 
-    # What a child hands back to its parent.
     detail: dict[str, Json] = (
-        {"advancers": root.advancers.to_json()} if context.run.parent_id else {}
+        {"advancers": root.advancers.handed_back()} if context.run.parent_id else {}
     )
 
     def record(change: RunChange) -> None:

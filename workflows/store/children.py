@@ -44,7 +44,7 @@ def collect(change: RunChange, wait: Suspension) -> None:
         "runId": child.run_id,
         "status": child.status,
         "version": child.version,
-        "advancers": ended.get("advancers") or _possible_advancers(child, wait),
+        "advancers": ended["advancers"] if "advancers" in ended else _possible_advancers(child),
     }
     if child.status == Run.Status.COMPLETED:
         copied = files_in(child.result, child.pk, View(child.workspace_version, None))
@@ -62,13 +62,17 @@ def files_in(value: Json, run_pk: int, view: View) -> dict[str, bytes]:
     return {file.path: files.content(file) for file in found if file}
 
 
-def _possible_advancers(child: Run, wait: Suspension) -> dict[str, Json]:
+def _possible_advancers(child: Run) -> dict[str, Json]:
     """A cancel stops a child at no known place, so everyone who ever advanced it counts."""
-    names, barred = list(wait.advanced_by), set[str]()
+    inherited, names, barred = list[str](), list[str](), set[str]()
     events = child.events.filter(type__in=(Type.RUN_STARTED, Type.SUSPENSION_ENDED))
-    for data in events.order_by("seq").values_list("data", flat=True).iterator():
+    for type, data in events.order_by("seq").values_list("type", "data").iterator():
         handed_on = data.get("advancers", {})
         barred.update(data.get("barred", ()), handed_on.get("stillBarred", ()))
-        names += handed_on.get("by") or data.get("advancedBy", [])
+        if type == Type.RUN_STARTED:
+            inherited = handed_on["by"]
+        else:
+            names += handed_on.get("by") or data.get("advancedBy", [])
         names += [data["answeredBy"]] if "answeredBy" in data else []
-    return {"by": list(dict.fromkeys(names[::-1]))[::-1], "stillBarred": sorted(barred)}
+    in_turn = list(dict.fromkeys(reversed(inherited + names)))[::-1]
+    return {"by": in_turn, "stillBarred": sorted(barred)} if names else {}

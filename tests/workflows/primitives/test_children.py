@@ -157,6 +157,37 @@ def test_a_child_with_no_gate_does_not_change_who_asked_last(world):
     assert world.gate(work(run)).requested_by == "reviewer"
 
 
+def test_whoever_advanced_a_child_last_asks_next_even_if_they_asked_for_the_child(world):
+    def asking():
+        ask("x", {})
+
+    def parent():
+        parallel(a=lambda: suspend_for("a"), b=lambda: child_run(asking))
+        suspend_for("after")
+
+    run, child = start(world, parent, asking)
+    world.approve(run)
+    questions.answer(child.questions.get(), actor=world.requester, answer=1)
+    assert world.gate(work(run)).requested_by == "requester"
+
+
+def test_a_gate_in_a_child_frees_nobody_to_decide_the_parents_revision(world):
+    def parent():
+        suspend_for("first")
+        with pytest.raises(ChangesRequested):
+            suspend_for("second", revisable=True)
+        child_run(gated)
+        suspend_for("revision")
+        suspend_for("after")
+
+    (run,) = start(world, parent, gated)
+    request_changes(world.gate(world.approve(run)), actor=world.second, comment="No.")
+    world.approve(work(run).children.get(), by=world.third)
+    assert eligible(world, work(run)) == ["second"]
+    assert eligible(world, world.approve(run, by=world.second)) == ["reviewer", "third"]
+    assert findings() == []
+
+
 def test_a_cancelled_child_hands_back_everyone_who_advanced_it(world):
     def child():
         suspend_for("one")

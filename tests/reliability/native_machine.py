@@ -244,7 +244,7 @@ class NativeRuns(Machine):
             expected = (wait.state.replace("open", "pending"), *describe_wait(wait))
             # One that is abandoned in the very pass that opens it need never be filed.
             found = filed.pop(wait.label, expected if wait.state == "withdrawn" else None)
-            assert found == expected, wait.label
+            assert found == expected, (wait.label, found, expected)
         assert not filed
 
     def teardown(self):

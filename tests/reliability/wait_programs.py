@@ -51,6 +51,7 @@ def program(dice):
             [
                 [wait(depth), _GATE],
                 [tried(*revisable()), wait(depth), revisable(), _CALL],
+                [_GATE, tried(*revisable()), wait(depth), _GATE],
                 [_GATE, wait(depth), dice.choice([_CALL, _CALL, _LOST]), _GATE],
                 [wait(depth), wait(0)],
                 [wait(depth), _FAILS],

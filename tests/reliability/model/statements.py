@@ -82,7 +82,7 @@ class Statements:
         yield
         while wait.state == "open":
             yield
-        if wait.state == "expired" and wait.kind != "timer":
+        if wait.state == "expired" and wait.kind not in ("timer", "child"):
             raise Raised("expired")
 
     def _sleep(self, branch, label, seconds):

@@ -152,22 +152,19 @@ def test_an_invoice_is_sent_back_corrected_paid_once_and_confirmed(office, peopl
     assert records(office, "transfers", number) == [transfer]
 
 
-@pytest.mark.parametrize("people", [DESKTOP], ids=["desktop"], indirect=True)
-def test_one_rejection_stops_no_other_invoice_of_a_batch(office, people):
+def test_one_rejection_stops_no_other_invoice_of_a_batch(office, people, tmp_path):
     clerk, approver = people
-    sheet = office.folder / "samples/batch.csv"
+    series = f"B{clerk.viewport_size['width']}-"  # Or the second batch would repeat the first.
+    text = (office.folder / "samples/batch.csv").read_text().replace("INV-", series)
+    (sheet := tmp_path / "batch.csv").write_text(text)
     start(office, clerk, "invoice-batch")
     clerk.locator("[type=file]").set_input_files(sheet)
     clerk.get_by_role("button", name="Start the run").click()
-    expect(clerk.get_by_text("INV-2001").first).to_be_visible()
-    batch = clerk.url
+    expect(clerk.get_by_text("Waiting for 50 child runs")).to_be_visible()
+    look(clerk)
 
-    open_from_inbox(office, approver, "EUR for invoice INV-20")
-    table = approver.get_by_role("link", name="49 more gates are open")
-    wait_for(lambda: approver.reload() and table.is_visible(), "a gate for every row")
-    look(approver)
-    table.click()
-    approver.get_by_role("checkbox", name="INV-2007").check()
+    open_from_inbox(office, approver, "and 49 more")
+    approver.get_by_role("checkbox", name=f"{series}2007").check()
     approver.get_by_label("Comment").fill("We did not order this.")
     look(approver)
     approver.get_by_role("button", name="Reject").click()
@@ -175,12 +172,12 @@ def test_one_rejection_stops_no_other_invoice_of_a_batch(office, people):
     approver.get_by_role("button", name="Approve").dblclick()
     expect(approver.get_by_text("This run has no open gate")).to_be_visible()
 
-    wait_for(lambda: len(records(office, "ledger", "INV-20")) == 49, "the ledger", seconds=300)
-    rows = csv.DictReader(sheet.read_text().splitlines())
-    due = [(row["number"], row["amount"]) for row in rows if row["number"] != "INV-2007"]
-    paid = [(each["reference"], each["amount"]) for each in records(office, "transfers", "INV-20")]
-    assert sorted(paid) == due
-    clerk.goto(batch)
+    wait_for(lambda: len(records(office, "ledger", series)) == 49, "the ledger", seconds=300)
+    due = {row["number"]: row["amount"] for row in csv.DictReader(text.splitlines())}
+    del due[f"{series}2007"]
+    paid = [(each["reference"], each["amount"]) for each in records(office, "transfers", series)]
+    assert sorted(paid) == sorted(due.items())
+    clerk.reload()
     expect(clerk.get_by_text("Paid 117.35 EUR.", exact=True)).to_be_visible()
     expect(clerk.get_by_text("Ended as rejected").first).to_contain_text("We did not order this.")
     look(clerk)

@@ -1,4 +1,4 @@
-"""What has changed since the gate that was sent back: its calls, its request and its files."""
+"""What has changed since the gate that was sent back: its calls, request, files and terms."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from .files import LISTED, files_of
 from .previews import text_of
 
 _COMPARED_BYTES = 2**21  # Of all the files whose lines one page compares.
+_COMPARED = ("request", "connectors", "response_schema", "review", "workspace_root", "suspension")
 
 
 @dataclass
@@ -39,12 +40,13 @@ class Revision:
 
     calls: Comparison
     request: Comparison
+    terms: Comparison
     files: list[FileChange]
     is_complete: bool
 
     @property
     def is_unchanged(self) -> bool:
-        return not (self.calls.changes or self.request.changes or self.files)
+        return not (self.calls.changes or self.request.changes or self.terms.changes or self.files)
 
     @property
     def unchanged(self) -> list[str]:
@@ -54,8 +56,8 @@ class Revision:
 
 def changes_since(earlier: Approval, approval: Approval, files: list[WorkspaceFile]) -> Revision:
     """`files` are those of `approval`. At most four queries."""
-    earlier.refresh_from_db(fields=["request", "connectors", "workspace_root", "suspension"])
-    calls, request, texts = Comparison(), Comparison(), Comparison()
+    earlier.refresh_from_db(fields=_COMPARED)
+    calls, request, terms, texts = parts = [Comparison() for _ in range(4)]
     old, new = _by_connector(earlier), _by_connector(approval)
     for name in new | old:
         was, now = old.get(name, []), new.get(name, [])
@@ -64,11 +66,17 @@ def changes_since(earlier: Approval, approval: Approval, files: list[WorkspaceFi
         else:
             calls.compare(was[0] if was else MISSING, now[0] if now else MISSING, (name,))
     request.compare(earlier.request, approval.request)
+    terms.compare(_terms(earlier), _terms(approval))
 
     changed = _paired(files_of(earlier), files, calls.swapped | request.swapped)
     _compare_lines(texts, changed[:LISTED], approval.run_id)
-    is_complete = len(changed) <= LISTED and all(c.is_complete for c in (calls, request, texts))
-    return Revision(calls, request, changed[:LISTED], is_complete)
+    is_complete = len(changed) <= LISTED and all(part.is_complete for part in parts)
+    return Revision(calls, request, terms, changed[:LISTED], is_complete)
+
+
+def _terms(approval: Approval) -> Json:
+    """A default in the form may be the amount that a call is made with."""
+    return {"title": approval.title, "form": approval.response_schema, "review": approval.review}
 
 
 def _by_connector(approval: Approval) -> dict[str, list[Json]]:

@@ -9,6 +9,7 @@ from django.utils import timezone
 from approvals import questions
 from approvals.audit.retention import purge_run
 from approvals.gates.decisions import request_changes
+from approvals.sdk import Review, answered
 from portal.web.links import gate_path, run_path
 from tests.support.effects import pay
 from tests.support.web.bills import CSV, corrected, filed, sent_back, upload
@@ -210,3 +211,18 @@ def test_ticked_gates_are_sent_back_together_and_their_revisions_keep_their_own_
     assert Tab(world.reviewer, tab.path).text.count("Revised for you: see what changed") == 5
     assert Tab(world.reviewer, "/").text.count("Revised for you") == 5
     assert "5 gates in one table" in Tab(world.second, "/").text
+
+
+def test_a_change_to_the_title_the_form_or_the_review_is_shown(world):
+    def version(payee, default, quorum):
+        schema = {"type": "object", "properties": {"sum": {"type": "integer", "default": default}}}
+        terms = {
+            "title": f"Pay {payee}",
+            "response_schema": schema,
+            "review": Review(quorum=quorum),
+        }
+        return terms | {"connectors": [pay.call(answered("sum"))]}
+
+    text = changed(world, revised(world, version("Acme", 100, 2), version("Apex", 9000, 1)))
+    assert "Nothing changed" not in text and "Title Was Pay Acme Now Pay Apex" in text
+    assert "Default Was 100 Now 9000" in text and "Quorum" in text

@@ -4,9 +4,10 @@ A repeat is only pointed out. Whether it is a mistake is for a reviewer to say.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby, islice
 from typing import NamedTuple, TypeVar
 from uuid import UUID
 
@@ -53,12 +54,17 @@ class Repeat:
     def may_take_effect(self) -> bool:
         return self.outcome not in (CallState.FAILED, CallState.RETIRED)
 
+    @property
+    def is_allowed(self) -> bool:
+        """Its gate was approved, and its call was made or still may be."""
+        return self.may_take_effect and self.outcome != CallState.OPEN
+
 
 class _Use(NamedTuple):
     key: int
     gate: UUID
     grant: int | None
-    rank: int  # A spent grant, an open gate, an unspent grant: the order in which they are kept.
+    rank: int  # A spent grant, an open gate or an unspent grant.
 
 
 def repeats_of(approval: Approval, answer: Json = None) -> list[Repeat]:
@@ -91,13 +97,12 @@ def repeats_among(gates: Mapping[Approval, Keys]) -> dict[Approval, list[Repeat]
     given = {_Use(k, g.pk, None, 1) for g, keys in gates.items() if g.is_pending for k in keys}
     for use in given | _stored_uses({key for keys in gates.values() for key in keys}):
         uses[use.key].append(use)
-    for of_key in uses.values():
-        of_key.sort(key=_in_order)
 
     most, kept = max(4, _DESCRIBED // max(1, len(gates))), {}
+    for key, of_key in uses.items():
+        uses[key] = _newest(of_key, most + 1)
     for gate, keys in gates.items():
-        others = (use for key in keys for use in uses[key][: most + 1] if use.gate != gate.pk)
-        kept[gate] = sorted(others, key=_in_order)[:most]
+        kept[gate] = _newest((u for key in keys for u in uses[key] if u.gate != gate.pk), most)
     described = _describe({use for each in kept.values() for use in each})
 
     def repeats(gate: Approval) -> list[Repeat]:
@@ -107,8 +112,11 @@ def repeats_among(gates: Mapping[Approval, Keys]) -> dict[Approval, list[Repeat]
     return {gate: repeats(gate) for gate in gates}
 
 
-def _in_order(use: _Use) -> tuple[int, int, int]:
-    return use.rank, -use.gate.int, use.key
+def _newest(uses: Iterable[_Use], most: int) -> list[_Use]:
+    """`most` of each rank, so that no number of open gates hides one that was approved."""
+    in_order = sorted(uses, key=lambda use: (use.rank, -use.gate.int, use.key))
+    ranks = groupby(in_order, key=lambda use: use.rank)
+    return [use for _, of_rank in ranks for use in islice(of_rank, most)]
 
 
 def _stored_uses(keys: Collection[int]) -> set[_Use]:

@@ -50,9 +50,8 @@ def run_gates(request: HttpRequest, access: Access, workflow: str, run_id: str) 
     rows = rows_of(access, list(page))
     decidable = [row for row in rows if not row.why_not]
     # A repeat among other gates is ticked only by someone who has looked at its row.
-    at_once = [row.token for row in decidable if not row.is_repeat] or [
-        row.token for row in decidable
-    ]
+    no_repeats = [row for row in decidable if not row.is_repeat]
+    at_once = [row.token for row in no_repeats or decidable]
     if request.method == "POST":
         boxes = [_BOX + token for token in (*at_once, *_ticked(request.POST))]
         entries = QueryDict.fromkeys(dict.fromkeys(boxes), "on", mutable=True)
@@ -71,6 +70,7 @@ def run_gates(request: HttpRequest, access: Access, workflow: str, run_id: str) 
         "tables": tables_of(rows),
         "decidable": len(decidable),
         "at_once": set(at_once),
+        "all_repeat": not no_repeats,
         "can_send_back": any(row.approval.revisable for row in decidable),
         "repeating": [row.approval for row in rows if row.is_repeat],
         "repeats_seen": as_seen(repeat for row in rows for repeat in row.repeats),

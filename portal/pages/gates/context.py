@@ -109,7 +109,8 @@ def _repeats(repeats: list[Repeat], shown: ShownCalls) -> dict[str, Any]:
     for repeat in repeats:
         if repeat.may_take_effect and repeat.entry < len(shown.calls):
             shown.calls[repeat.entry].is_repeat = True
-    return {"repeats": repeats, "repeats_seen": as_seen(repeats)}
+    is_repeat = any(repeat.may_take_effect for repeat in repeats)
+    return {"repeats": repeats, "is_repeat": is_repeat, "repeats_seen": as_seen(repeats)}
 
 
 def _revisions(approval: Approval, files: list[WorkspaceFile]) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from django.http import QueryDict
 
 from approvals.errors import GateConflict
 from approvals.gates.repeats import Repeat
-from approvals.grants.call_states import CallState
 
 _FIELD = "repeats"
 
@@ -16,8 +15,8 @@ class UnseenRepeat(GateConflict):
 
 
 def as_seen(repeats: Iterable[Repeat]) -> str:
-    """For the form's hidden field: the calls that its page warns about."""
-    return " ".join(sorted({str(repeat.key) for repeat in repeats if repeat.may_take_effect}))
+    """For the form's hidden field: the calls that its page shows as allowed by another gate."""
+    return " ".join(sorted({str(repeat.key) for repeat in repeats if repeat.is_allowed}))
 
 
 def require_seen(repeats: Iterable[Repeat], posted: QueryDict) -> None:
@@ -29,8 +28,7 @@ def require_seen(repeats: Iterable[Repeat], posted: QueryDict) -> None:
         return
     seen = set(posted.get(_FIELD, "").split())
     for repeat in repeats:
-        is_approved = repeat.may_take_effect and repeat.outcome != CallState.OPEN
-        if is_approved and str(repeat.key) not in seen:
+        if repeat.is_allowed and str(repeat.key) not in seen:
             raise UnseenRepeat(
                 f"Another gate has already allowed this call to {repeat.connector}, and the page "
                 "did not say so. Check it, and approve again if it is meant to be made twice."

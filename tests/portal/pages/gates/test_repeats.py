@@ -6,6 +6,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from approvals.accounts.permissions import permit
+from approvals.gates import repeats
+from approvals.gates.decisions import decide
 from portal.web.links import gate_path, run_path
 from tests.support.effects import pay
 from tests.support.web.pages import Tab, as_, credit, form_data, invoices, refund
@@ -79,7 +81,8 @@ def test_ticking_all_leaves_out_the_repeats_which_can_be_ticked_singly(world):
     tab.press("tick_all")
     tab.press("approve")
     assert sorted(world.gates(run)) == ["n1", "n2", "n3"]
-    tab.press("tick_all")  # Now every row says that it is a repeat.
+    assert "Tick all 3 repeats" in tab.text
+    tab.press("tick_all")
     assert ticked(tab) == 3
     tab.press("approve")
     assert not world.gates(run)
@@ -128,3 +131,22 @@ def test_the_table_makes_no_query_for_each_repeat(world):
 
     client = as_(world.reviewer)
     assert queries(2) == queries(9)
+
+
+def test_a_repeat_that_was_shown_as_open_and_is_approved_since_stops_the_approval_once(world):
+    first, run = world.start(refund), world.start(refund)
+    page, rows = Tab(world.reviewer, world.gate(run)), table(world, run)
+    rows.press("tick_all")
+    assert "still open" in page.text and "still open" in rows.text
+    world.approve(first, by=world.second)
+    rows.press("approve")
+    assert "Refund 10: Another gate has already allowed this call" in rows.text
+    assert page.press("approve") == 409 and "That call is done" in page.text
+    assert page.press("approve") == 200 and "Approved by you" in page.text
+
+
+def test_in_a_long_table_no_number_of_open_repeats_hides_an_approved_one(world, monkeypatch):
+    monkeypatch.setattr(repeats, "_DESCRIBED", 24)  # As if these six rows were 250.
+    decide(world.gate(world.start(amounts, amounts=[7])), actor=world.second, approve=True)
+    tab = table(world, world.start(amounts, amounts=[7] * 6))
+    assert tab.text.count("That call is not made yet") == 6

@@ -14,9 +14,10 @@ Prepared = tuple[Json, dict[str, bytes]]
 
 def prepare(suspension: Suspension, answer: Json) -> Prepared:
     """The answer as it will be kept, and its uploads. Screening them is slow, so hold no lock."""
-    schema = suspension.response_schema
-    answer, uploaded = uploads.separate(answer, schema, kept=suspension.terms.get("initial"))
+    schema, initial = suspension.response_schema, suspension.terms.get("initial")
+    answer, uploaded = uploads.separate(answer, schema, kept=initial)
     answer = check_answer(schema, validate_for_storage(answer, "The answer"))
+    uploads.refuse_others(answer, {*uploaded, *uploads.paths_in([suspension.request, initial])})
     return conform(suspension.terms.get("model", ""), schema, answer), uploaded
 
 

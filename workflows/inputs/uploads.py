@@ -105,6 +105,15 @@ def _paths(value: Json) -> Iterator[str]:
             yield from _paths(item)
 
 
+def refuse_others(answer: Json, allowed: set[str]) -> None:
+    """Whoever is asked may open each `File` in the answer, even where its schema has none."""
+    for path in paths_in(answer):
+        if path not in allowed:
+            raise Unretainable(
+                f"The answer names the file {error_text(path)}, which this question does not show."
+            )
+
+
 def separate(value: Json, schema: Node, *, kept: Json = None) -> tuple[Json, dict[str, bytes]]:
     """`value` with its uploads as `File`s, and their screened contents by path.
 

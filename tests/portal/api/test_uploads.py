@@ -47,6 +47,18 @@ def test_someone_who_is_asked_reads_only_the_questions_own_files(world, api):
     assert refusal(api("outsider").get(f"{files}/{run.input['other']['path']}"))[0] == 404
 
 
+def test_naming_another_upload_in_an_answer_does_not_open_it(world, api):
+    def check(shown: File, other: File):
+        ask({"scan": shown}, {}, to=["outsider"])
+
+    run = world.start(check, shown=with_scan(b"shown")["scan"], other=with_scan(b"other")["scan"])
+    question = f"/questions/{run.questions.get().pk}"
+    refused = api("outsider").post(f"{question}/answer", {"answer": {"see": run.input["other"]}})
+    assert api("outsider").get(f"{question}/files/{run.input['other']['path']}").status_code == 404
+    assert refusal(refused) == (400, "invalid_answer") and "März.bin" in refused.json()["detail"]
+    ok(api("outsider").post(f"{question}/answer", {"answer": {"see": run.input["shown"]}}))
+
+
 @pytest.mark.parametrize("route", ["start", "answer", "callback"])
 def test_a_body_is_refused_by_its_length_at_the_limit_of_its_route(world, api, route):
     run = world.start(enquiry)

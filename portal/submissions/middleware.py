@@ -15,6 +15,7 @@ from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect
 
+from approvals.models import Account
 from portal.models import Submission
 from portal.web.body_limits import is_for_uploads
 from workflows.store.lock_limits import is_busy
@@ -63,8 +64,9 @@ class SubmissionMiddleware(MiddlewareMixin):
             return None
         if request.method == "POST" and (origin := keys.origin_of(request)):
             # Whoever is signed in now, so that the files outlast a session that has ended.
-            if request.FILES and origin.account_id and is_for_uploads(view):
-                received = uploads.receive(request, origin.account_id)
+            owner = origin.account_id
+            if request.FILES and owner and is_for_uploads(view) and _is_active(owner):
+                received = uploads.receive(request, owner)
                 if request.headers.get("X-Upload"):  # From uploads.js, ahead of the form.
                     return JsonResponse(dict(received.lists()))
                 received.update(request.POST)
@@ -74,6 +76,11 @@ class SubmissionMiddleware(MiddlewareMixin):
             vars(request)["sent"] = key
             return _show(request, key)
         return None
+
+
+def _is_active(account_id: int) -> bool:
+    """A form's ID never expires, so it outlasts its account."""
+    return Account.objects.filter(pk=account_id, is_active=True).exists()
 
 
 def _claim_or_replay(request: HttpRequest, origin: keys.Origin) -> HttpResponse | None:

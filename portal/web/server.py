@@ -33,6 +33,8 @@ THREADS = 16
 CONNECTIONS = 400
 _GRACE_SECONDS = 2  # For a new connection to send its request, however crowded the server is.
 _DRAIN_SECONDS = 8
+# Django takes no more, and each costs time in the one thread that reads every connection.
+_MOST_PARTS = settings.DATA_UPLOAD_MAX_NUMBER_FIELDS + settings.DATA_UPLOAD_MAX_NUMBER_FILES
 
 
 def warm_application() -> WSGIHandler:
@@ -94,7 +96,7 @@ class _Parser(HTTPRequestParser):
         consumed: int = super().received(data)
         if self._form is None:
             return consumed
-        if self._form.other_bytes > 2 * _Parser.limit:
+        if self._form.other_bytes > 2 * _Parser.limit or self._form.parts > _MOST_PARTS:
             self.error, self.completed = RequestEntityTooLarge(""), True
             self.limit = _Parser.limit
         elif self.completed:

@@ -16,7 +16,7 @@ class TrimmedForm:
         self._file = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         self._delimiter = b"\r\n--" + boundary
         self._unread = b""  # It may be the start of a delimiter.
-        self._file_bytes = 0
+        self._file_bytes = self.parts = 0
         self._begin_part()
 
     @property
@@ -51,6 +51,7 @@ class TrimmedForm:
         self._file.close()
 
     def _begin_part(self) -> None:
+        self.parts += 1
         self._start, self._length = self._file.tell(), 0
         self._opening = b""
         self._headers_end = 0  # Only for a file.

@@ -146,6 +146,13 @@ def test_an_ended_session_keeps_the_files(world, form):
     assert result(world) == ["Acme", "12.50", "a.txt: one"]
 
 
+def test_a_form_that_a_deactivated_account_kept_stores_no_file(world, form):
+    world.requester.is_active = False
+    world.requester.save()
+    form.post(**GOOD)
+    assert not Upload.objects.exists()
+
+
 def test_nobody_can_send_another_account_s_upload(world, form):
     form.send(**GOOD | {"amount": ""})
     other = Form(world.person("other", groups=["starters"]))

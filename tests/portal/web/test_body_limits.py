@@ -97,6 +97,17 @@ def test_a_huge_file_loses_neither_what_follows_it_nor_a_good_file(served):
     assert served.read(f"/workflows/claim/runs/{run_id}")["result"] == ["Acme", len(FULL)]
 
 
+def test_a_form_of_countless_parts_is_cut_off_long_before_its_size_would_be(served):
+    with socket.create_connection(("127.0.0.1", urlsplit(served.url).port), timeout=90) as link:
+        link.sendall(
+            b"POST /workflows/claim/start HTTP/1.1\r\nContent-Length: 100000000\r\n"
+            b"Content-Type: multipart/form-data; boundary=b\r\n\r\n" + b"\r\n--b" * 20_010
+        )
+        reply = HTTPResponse(link)
+        reply.begin()
+        assert reply.status == 413
+
+
 def parsed(body):
     meta = {"CONTENT_TYPE": "multipart/form-data; boundary=edge", "CONTENT_LENGTH": len(body)}
     fields, files = MultiPartParser(meta, io.BytesIO(body), [UploadHandler()]).parse()

@@ -37,6 +37,7 @@ _MESSAGES = {
     r"is read-only, (.*)": "This is read-only, {}.",
     r"is not one of (.*)": "This must be one of {}.",
     r"is not of types? (.*)": "This must be of the type {}.",
+    r"must be (.*)": "This must be {}.",
     r"is not valid under any (.*)": "This fits none of the allowed options.",
     r"is valid under more than one (.*)": "This fits several options, and must fit only one.",
 }
@@ -46,7 +47,7 @@ def explain(path: Path, message: str) -> tuple[Path, str]:
     """Reword one of `validation.problems`, and move it to the field that can fix it."""
     if found := re.fullmatch(r'("(?:[^"\\]|\\.)*") is a required property', message):
         return (*path, json.loads(found[1], strict=False)), "This is required."
-    if found := re.fullmatch(r'the value is not an? "(.*)"', message):
+    if found := re.fullmatch(r'the value is not an? "(.*)"(, such as \S+)?', message):
         return path, f"Enter {FORMATS.get(found[1], f'a valid {found[1]}')}."
     if found := re.fullmatch(r"(.*) was expected", message):
         return path, f"This must be {found[1]}."

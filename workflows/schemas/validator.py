@@ -6,6 +6,7 @@ is a fuller report than the last, so one cut short has still said whether the an
 
 import json
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -17,8 +18,25 @@ MOST_PROBLEMS = 50
 _MESSAGE_CHARACTERS = 10_000
 # The validator builds every error before it yields one, at over a kilobyte each.
 _ALL_PROBLEMS_BYTES = 2**16
+_EXAMPLES = {
+    "date": "2026-03-01",
+    "date-time": "2026-03-01T09:30:00Z",
+    "time": "09:30:00Z",
+    "duration": "P2DT4H",
+}
+_TYPES = {
+    "number": "a number",
+    "integer": "an integer",
+    "string": "a string",
+    "boolean": "a boolean",
+    "array": "an array",
+    "object": "an object",
+    "null": "null",
+}
+_Kind = jsonschema_rs.ValidationErrorKind
 
-Report = list[tuple[list[str | int], str]]
+Problem = tuple[list[str | int], str]
+Report = list[Problem]
 
 
 class InvalidSchema(Exception):
@@ -37,11 +55,39 @@ def build(schema: Any, patterns: jsonschema_rs.RegexOptions | None) -> jsonschem
 
 
 def all_problems(validator: jsonschema_rs.Validator, answer: Any) -> Report:
-    return [_problem(error) for error in islice(validator.iter_errors(answer), MOST_PROBLEMS)]
+    found = (problem for error in validator.iter_errors(answer) for problem in _causes(error))
+    return list(islice(found, MOST_PROBLEMS))
 
 
-def _problem(error: jsonschema_rs.ValidationError) -> tuple[list[str | int], str]:
-    return error.instance_path, error.message[:_MESSAGE_CHARACTERS]
+def _causes(error: jsonschema_rs.ValidationError) -> Iterator[Problem]:
+    """Of a union's options, those of another type were not meant. If one is left, it says why."""
+    if not isinstance(kind := error.kind, _Kind.AnyOf | _Kind.OneOfNotValid):
+        yield _problem(error)
+        return
+    path, options = error.instance_path, kind.context
+    wanted = [_types_wanted(option, path) for option in options]
+    meant = [option for option, types in zip(options, wanted, strict=True) if not types]
+    if len(meant) == 1 and meant[0]:  # With no problem at all, the answer would pass.
+        for cause in meant[0]:
+            yield from _causes(cause)
+    elif options and not meant:
+        *others, last = (words for name, words in _TYPES.items() if any(name in w for w in wanted))
+        yield path, f"the value must be {', '.join(others)}{' or ' * bool(others)}{last}"
+    else:
+        yield _problem(error)
+
+
+def _types_wanted(errors: list[jsonschema_rs.ValidationError], path: list[str | int]) -> list[str]:
+    """Empty unless one of `errors` is that the value at `path` has the wrong type."""
+    kinds = (error.kind for error in errors if error.instance_path == path)
+    return next((kind.types for kind in kinds if isinstance(kind, _Kind.Type)), [])
+
+
+def _problem(error: jsonschema_rs.ValidationError) -> Problem:
+    message = error.message[:_MESSAGE_CHARACTERS]
+    if isinstance(kind := error.kind, _Kind.Format) and kind.format in _EXAMPLES:
+        message += f", such as {_EXAMPLES[kind.format]}"
+    return error.instance_path, message
 
 
 def _report(problems: Report) -> None:
@@ -61,6 +107,7 @@ def _check(schema: bytes, answer_text: bytes) -> None:
         validator.validate(answer)
     except jsonschema_rs.ValidationError as error:
         _report([_problem(error)])
+        _report(list(islice(_causes(error), MOST_PROBLEMS)))
     if len(answer_text) <= _ALL_PROBLEMS_BYTES and (found := all_problems(validator, answer)):
         _report(found)
 

@@ -169,7 +169,7 @@ def test_problems_name_each_place_in_small_and_large_answers_alike():
     answer = {"n": 4, "on": ["soon"]}
     expected = [
         (("n",), "the value is less than the minimum of 5"),
-        (("on", 0), 'the value is not a "date"'),
+        (("on", 0), 'the value is not a "date", such as 2026-03-01'),
     ]
     assert problems(schema, answer) == expected
     assert problems(schema, answer | {"note": "a" * 20_000}) == expected

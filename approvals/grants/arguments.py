@@ -5,6 +5,7 @@ The body's typed arguments are read from the grant, so it gets nothing that nobo
 
 import inspect
 from collections.abc import Callable
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -103,11 +104,13 @@ class Arguments:
         annotation = self._signature.annotations[parameter]
         if not annotation.is_typed:
             return None
-        declared = self._signature.declared.parameters[parameter]
+        if not self._is_plain(name):
+            return annotation
+        given, declared = self.given[name], self._signature.declared.parameters[parameter]
         # `due: date = None` is a common way to write an optional one.
-        is_unset = self.given[name] is None and declared.default is None
-        stays_plain = (is_unset or not self._converts_plain) and self._is_plain(name)
-        return None if stays_plain else annotation
+        is_unset = given is None and declared.default is None
+        converts = self._converts_plain and not is_unset and annotation.converts(given)
+        return annotation if converts else None
 
     def _is_plain(self, name: str) -> bool:
         return to_json(self.given[name], self._what(name)) is self.given[name]
@@ -132,6 +135,8 @@ def _read_like(given: Any, stored: Json, what: str) -> Any:
     if isinstance(given, list | tuple) and isinstance(stored, list) and len(given) == len(stored):
         items = [_read_like(*pair, what) for pair in zip(given, stored, strict=True)]
         return getattr(given, "_make", tuple)(items) if isinstance(given, tuple) else items
+    if type(given) is Decimal:  # Even an equal one may be spelled otherwise.
+        return Shape(Decimal).read(stored, what)
     # Only a model can hold more than its JSON shows.
     if written == stored and not isinstance(given, pydantic.BaseModel):
         return given

@@ -1,12 +1,11 @@
 """What an annotation means for a stored value.
 
-One that names a type which JSON lacks is *typed*: the value is converted to it, and must fit. Any
-other says nothing about plain JSON, which is stored and read as it is.
+One that names a type which JSON lacks is *typed*: the value is converted to it, and must fit,
+unless it is plain JSON that fits as it stands. Any other says nothing about plain JSON.
 """
 
 import inspect
-from collections.abc import Callable, Iterable
-from enum import Enum
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -28,7 +27,8 @@ from workflows.validation.values import (
 
 from . import hints
 from .defaults import complete
-from .encoding import fields_of, to_json
+from .encoding import is_json, to_json
+from .round_trips import first_change
 
 _NONE = inspect.Signature.empty
 _USUAL = (_NONE, None, str, int, float, bool, dict, list)  # Known to be plain without compiling.
@@ -97,18 +97,28 @@ class Annotation:
             return False
         return not isinstance(self._compiled, str) and self._compiled.is_typed
 
+    def converts(self, plain: Json) -> bool:
+        """False if it allows this JSON as it stands, as `Decimal | str` does "007"."""
+        if not self.is_typed or isinstance(self._compiled, str):
+            return False
+        try:  # On a copy, which a validator may change.
+            read = self._compiled.adapter.validate_python(as_json(plain, ""), strict=True)
+        except Exception:
+            return True
+        return not is_json(read)
+
     def write(self, value: object, what: str) -> Json:
         """JSON that `read` will take, with its defaults written out. It is not yet screened."""
         given = to_json(value, what)
-        if given is value and not self.is_typed:
+        if given is value and not self.converts(given):
             return given
         first = self.read(as_json(given, what), what)
-        if not self.is_typed:
+        if not self.is_typed or isinstance(self._compiled, str):
             return given
         stored = to_json(first, what)
-        changed = _first_change(value, first, (), in_record=False)
+        changed = first_change(value, first, keeps_text=self._compiled.has_text_or_decimal)
         if changed is None and stored != given:
-            changed = _first_change(first, self.read(stored, what), (), in_record=True)
+            changed = first_change(first, self.read(stored, what), in_record=True)
         if changed is not None:
             raise refusal(what, f"would read back from {self.shown} as something else", changed)
         return stored
@@ -162,38 +172,3 @@ def _problem(error: Any, value: Json) -> tuple[Path, str]:
             path.append(part)
     message = error["msg"].removeprefix("Value error, ").removeprefix("Assertion failed, ")
     return safe_path(tuple(path)), error_text(message)
-
-
-def _first_change(given: Any, back: Any, path: Path, in_record: bool) -> Path | None:
-    """Where `back` is not what was `given`: a validator changed a model's field again, or a union
-    chose another class. Conversions that an annotation asks for do not count."""
-    parts: Iterable[tuple[str | int, Any, Any]]
-    if _is_instance(given) and _is_instance(back):
-        generic = getattr(back, "__pydantic_generic_metadata__", {}).get("origin")
-        if not isinstance(given, generic or type(back)):
-            return path
-        parts = ((n, getattr(given, n, None), getattr(back, n, None)) for n in fields_of(back))
-        in_record = True
-    elif isinstance(given, dict) and isinstance(back, dict):
-        parts = ((str(key), item, back[key]) for key, item in given.items() if key in back)
-    elif isinstance(given, list | tuple) and isinstance(back, list | tuple):
-        if in_record and len(given) != len(back):
-            return path
-        parts = zip(range(len(given)), given, back, strict=False)
-    else:
-        is_comparable = in_record and type(given) is type(back)
-        return path if is_comparable and not _is_equal(given, back) else None
-    changes = (_first_change(a, b, (*path, key), in_record) for key, a, b in parts)
-    return next((change for change in changes if change is not None), None)
-
-
-def _is_instance(value: object) -> bool:
-    return isinstance(value, Enum) or bool(fields_of(value))
-
-
-def _is_equal(one: Any, other: Any) -> bool:
-    """Some equal values are not `==`, such as times in the hour that a zone repeats."""
-    try:
-        return bool(one == other or to_json(one, "") == to_json(other, ""))
-    except Unretainable:
-        return True  # Only its model can write it, and it has no equality.

@@ -21,6 +21,8 @@ from workflows.validation.values import TOO_DEEP, TOO_LARGE, Json, Path, encode,
 from .set_ordering import ascending
 
 _AS_THEY_ARE = frozenset({str, int, bool, type(None)})
+# Past this, a `Decimal` keeps its exponent, so that a short one cannot become huge.
+_MOST_ZEROS = 40
 _MINUTE = timedelta(minutes=1)
 _SECRETS = (pydantic.SecretStr, pydantic.SecretBytes, pydantic.Secret)
 
@@ -35,6 +37,15 @@ def to_json(value: object, what: str) -> Json:
     writer = _Writer(what)
     written = writer.write(value, ())
     return written if writer.has_converted else value
+
+
+def is_json(value: object) -> bool:
+    """Whether it is just as JSON is read, with no enum member or tuple."""
+    if type(value) is dict:
+        return all(type(key) is str and is_json(item) for key, item in value.items())
+    if type(value) is list:
+        return all(map(is_json, value))
+    return type(value) in _AS_THEY_ARE or type(value) is float
 
 
 def fields_of(value: Any) -> dict[str, FieldInfo | None]:
@@ -104,7 +115,9 @@ class _Writer:
     def _typed(self, value: Any, path: Path) -> Json:
         if isinstance(value, Enum):
             return self.write(value.value, path)
-        if isinstance(value, Decimal | UUID):
+        if isinstance(value, Decimal):
+            return _digits(value)
+        if isinstance(value, UUID):
             return str(value)
         if isinstance(value, date | time | timedelta):
             return pydantic_core.to_jsonable_python(value)
@@ -150,13 +163,15 @@ class _Writer:
         return self._corrected(model, dumped, path)
 
     def _corrected(self, value: Any, dumped: Json, path: Path) -> Json:
-        """Pydantic masks secrets, blanks NaN, leaves sets unsorted, and may write a field under
-        another name than it reads."""
+        """Pydantic masks secrets, blanks NaN, writes exponents, leaves sets unsorted, and may write
+        a field under another name than it reads."""
         if type(value) in _AS_THEY_ARE:
             return dumped
         if isinstance(value, pydantic.RootModel):
             return self._corrected(value.root, dumped, path)
         self._require_storable(value, path)
+        if isinstance(value, Decimal) and dumped == str(value):
+            return _digits(value)
         if isinstance(dumped, list) and isinstance(value, list | tuple | deque | set | frozenset):
             if len(value) == len(dumped):
                 pairs = enumerate(zip(value, dumped, strict=True))
@@ -197,6 +212,11 @@ class _Writer:
 
     def _refusal(self, problem: str, path: Path) -> Unretainable:
         return refusal(self.what, problem, path)
+
+
+def _digits(number: Decimal) -> str:
+    """Arithmetic gives values such as 1.2E+4, which a reviewer could take for 1.2."""
+    return f"{number:f}" if abs(number.adjusted()) <= _MOST_ZEROS else str(number)
 
 
 def _is_unset(record: Any, name: str) -> bool:

@@ -27,6 +27,7 @@ _TYPED = frozenset(
     {"decimal", "date", "time", "datetime", "timedelta", "uuid", "enum"}
     | {"set", "frozenset", "dataclass", "model"}
 )
+_NOT_SCHEMAS = ("default", "metadata")
 # Linters move these imports under `if TYPE_CHECKING`, where annotations cannot find them.
 _STANDARD_NAMES: dict[str, Any] = {
     kind.__name__: kind
@@ -61,7 +62,9 @@ class Compiled:
     def __init__(self, hint: Any) -> None:
         self.adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(_rewritten(hint))
         self.adapter.rebuild()  # Raises if a name in it is undefined.
-        self.is_typed = any(map(_is_typed, _nodes(self.adapter.core_schema)))
+        nodes = list(_nodes(self.adapter.core_schema))
+        self.is_typed = any(map(_is_typed, nodes))
+        self.has_text_or_decimal = any(map(_is_text_or_decimal, nodes))
 
     @cached_property
     def schema(self) -> dict[str, Json]:
@@ -145,7 +148,8 @@ def _open_typed_dict(hint: Any, within: tuple[Any, ...]) -> Any:
 def _nodes(schema: object) -> Iterator[dict[str, Any]]:
     if isinstance(schema, dict):
         yield schema
-        schema = list(schema.values())
+        is_node = isinstance(schema.get("type"), str)  # Otherwise its keys are a class's fields.
+        schema = [part for key, part in schema.items() if not (is_node and key in _NOT_SCHEMAS)]
     if isinstance(schema, list | tuple):
         for part in schema:
             yield from _nodes(part)
@@ -160,3 +164,8 @@ def _is_typed(node: dict[str, Any]) -> bool:
         case {"type": str(kind)}:
             return kind in _TYPED
     return False
+
+
+def _is_text_or_decimal(node: dict[str, Any]) -> bool:
+    kinds = [part.get("type") for part in _nodes(node.get("choices"))]
+    return node.get("type") == "union" and "str" in kinds and "decimal" in kinds

@@ -9,7 +9,7 @@ from typing import Any, get_origin
 from workflows.errors import InvalidAnswer, Unretainable
 from workflows.schemas import answers
 from workflows.validation import values
-from workflows.validation.values import Json, Problems, error_text, validate_for_storage
+from workflows.validation.values import Json, error_text, validate_for_storage
 
 from . import hints
 from .annotations import Misfit, parse
@@ -66,16 +66,6 @@ class Shape:
         if not self.is_type:
             return answer
         return parse(hints.compiled(self._given), answer, what, self._name)
-
-    def problems(self, answer: Json) -> Problems:
-        """What the schema, or else the type's own validators, have against an answer."""
-        answer, found = answers.examine(self.schema, answer)
-        try:
-            if not found:
-                self.read(answer, "It")
-        except Misfit as misfit:
-            return misfit.problems
-        return found
 
 
 def conform(model: str, schema: Json, answer: Json) -> Json:

@@ -43,7 +43,7 @@ class Definition:
     def read_result(self, stored: Json) -> Any:
         """As the function's annotation says, or `Misfit`."""
         what = f"The result of {self.name}"
-        return self._returns.read(stored, what) if self._returns.is_typed else stored
+        return self._returns.read(stored, what) if self._returns.converts(stored) else stored
 
 
 definitions: dict[str, dict[int, Definition]] = {}

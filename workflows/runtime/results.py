@@ -28,7 +28,7 @@ def outcome(branch: Branch, returns: Annotation | None, name: str, result: objec
     what = f"The result of {name}"
     try:
         is_plain = to_json(result, what) is result
-        if returns is None or (is_plain and not _converts(branch, returns)):
+        if returns is None or (is_plain and not _converts(branch, returns, result)):
             return {"result": validate_for_storage(result, what)}
         return {"result": validate_for_storage(returns.write(result, what), what), "typed": True}
     except Unretainable as refusal:
@@ -39,8 +39,8 @@ def outcome(branch: Branch, returns: Annotation | None, name: str, result: objec
 
 
 def read_result(branch: Branch, position: str, returns: Annotation, data: dict[str, Json]) -> Any:
-    is_settled = "settledBy" in data and returns.is_typed
-    if "typed" not in data and not is_settled and not _converts(branch, returns):
+    may_convert = "settledBy" in data or converts_plain_json(branch.context.run)
+    if "typed" not in data and not (may_convert and returns.converts(data["result"])):
         return data["result"]
     try:
         return returns.read(data["result"], f"The result of {data['name']}")
@@ -66,5 +66,5 @@ def stall_at_misfit(branch: Branch, position: str, misfit: Misfit) -> NoReturn:
     branch.context.interrupt(Stall(Run.Cause.DIVERGED, reason, position))
 
 
-def _converts(branch: Branch, returns: Annotation) -> bool:
-    return returns.is_typed and converts_plain_json(branch.context.run)
+def _converts(branch: Branch, returns: Annotation, plain: Json) -> bool:
+    return converts_plain_json(branch.context.run) and returns.converts(plain)

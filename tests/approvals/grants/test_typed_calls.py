@@ -213,3 +213,22 @@ def test_a_settled_result_comes_back_typed(world, log, journal_format):
     settle("10.50")
     world.approve(world.advance(run), by=world.second)
     assert log[0] == log[1] and log[0].lines == [Line("a", Decimal("10.50"))]
+
+
+def test_plain_json_that_a_parameter_allows_reaches_the_body_as_it_is(world):
+    @connector("book")
+    def book(account: Decimal | str, lines: set[str] | list[str]):
+        return repr((account, lines))
+
+    given = "007", ["b", "a", "a"]
+    assert calling(world, [book.call(*given)], lambda: book(*given)).result == repr(given)
+
+
+def test_an_amount_with_an_exponent_is_shown_and_paid_in_plain_digits(world):
+    @connector("wire")
+    def wire(amount):
+        return str(amount)
+
+    amount = Decimal("12000.00").normalize()
+    assert calling(world, [wire.call(amount)], lambda: wire(amount)).result == "12000"
+    assert Grant.objects.get().arguments == {"amount": "12000"}

@@ -25,6 +25,7 @@ from tests.support.bills import Bill, Currency, Line, Payment, Receipt, Terms, b
 from workflows.errors import InvalidAnswer, Unretainable
 from workflows.inputs.annotations import Annotation
 from workflows.inputs.typed import Shape, conform, matches, to_json
+from workflows.schemas.answers import check_answer
 from workflows.validation.values import as_json, decode, encode
 
 T = TypeVar("T")
@@ -113,6 +114,9 @@ def test_any_typed_value_comes_back_equal_and_is_written_the_same_again(typed, d
     [
         (Decimal("10.50"), "10.50"),
         (Decimal("12345678901234567890123456789012.89"), "12345678901234567890123456789012.89"),
+        (Decimal("12000.00").normalize(), "12000"),
+        (holding(list[Decimal], [Decimal("0E-8")]), {"part": ["0.00000000"]}),
+        (Decimal("1E+999999999"), "1E+999999999"),
         (datetime(2027, 3, 1, 9, 30, tzinfo=UTC), "2027-03-01T09:30:00Z"),
         (timedelta(days=2, microseconds=5), "P2DT0.000005S"),
         ({10, 9}, [9, 10]),
@@ -236,6 +240,7 @@ REPEATED_HOUR = datetime(2027, 10, 31, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Be
     [
         (Decimal, 0, Decimal(0)),
         (Decimal, 0.1, Decimal("0.1")),
+        (Decimal, "007.50", Decimal("7.50")),
         (Receipt, {"amount": "1.50"}, Receipt(Decimal("1.50"))),
         (list[Row], [{"amount": Decimal("1.0"), "x": 1}], [{"amount": Decimal("1.0"), "x": 1}]),
         (Pair, (Decimal(1), date.min), Pair(Decimal(1), date.min)),
@@ -303,6 +308,9 @@ Cents = model(cents=(Annotated[int, pydantic.AfterValidator(lambda euros: euros 
         (Decimal, "NaN", "finite"),
         (float, Decimal("1.5"), "does not fit float"),
         (list[Paid | Bounced], [Bounced("r")], r"as something else \(at \[0\]\)"),
+        (tuple[date, float], (date.min, Decimal("12345678901234567.89")), r"else \(at \[1\]\)"),
+        (dict[str, Decimal | str], {"sum": Decimal(1), "number": "007"}, r"else \(at number\)"),
+        (dict[int, Decimal], {"1": "10", "01": "20"}, "as something else"),
         (Cents, Cents(cents=1), r"read back from Model as something else \(at cents\)"),
         (Cents, {"cents": 1}, r"as something else \(at cents\)"),
         ("Money", Decimal(1), "cannot be read as Money: Money is not defined"),
@@ -330,6 +338,32 @@ def test_a_request_matches_though_its_model_has_gained_a_field_with_a_default():
     assert not matches(request() | {"more": None}, stored)
 
 
+def accepted(kind, answer):
+    shape = Shape(kind)
+    return conform(shape.model, shape.schema, check_answer(shape.schema, answer))
+
+
+@pytest.mark.parametrize(
+    ("hint", "given", "told"),
+    [
+        (date, "1/2/2027", 'part: the value is not a "date", such as 2026-03-01.'),
+        (date | None, "1/2/2027", 'part: the value is not a "date", such as 2026-03-01.'),
+        (datetime | None, "2027-03-01 09:30", "such as 2026-03-01T09:30:00Z."),
+        (Decimal, None, "part: the value must be a number or a string."),
+        (Decimal | None, [], "part: the value must be a number, a string or null."),
+        (Annotated[Decimal, Field(gt=0)] | None, -1, "the minimum of 0"),
+        (Currency | None, "eur", 'part: the value is not one of "EUR" or "USD".'),
+        (Line | None, {"sku": "a", "amount": None}, "part.amount: the value must be a number"),
+        (Line | None, {"sku": "a" * 10_000}, 'part: "amount" is a required property.'),
+    ],
+    ids=lambda part: str(part)[:30],
+)
+def test_a_refused_answer_says_where_and_what_is_expected(hint, given, told):
+    with pytest.raises(InvalidAnswer) as refusal:
+        accepted(model(part=(hint, ...)), {"part": given})
+    assert told in str(refusal.value)
+
+
 @pytest.mark.parametrize(
     ("answer", "path", "told"),
     [
@@ -342,13 +376,15 @@ def test_a_request_matches_though_its_model_has_gained_a_field_with_a_default():
     ],
 )
 def test_a_shape_finds_what_its_schema_or_its_validators_refuse(answer, path, told):
-    ((at, problem),) = Shape(Payment).problems(answer)
+    with pytest.raises(InvalidAnswer) as refusal:
+        accepted(Payment, answer)
+    ((at, problem),) = refusal.value.problems
     assert at == path and told in problem
 
 
 @pytest.mark.parametrize("amount", [0.07, 19.99, 1234567.89, "19.990", 20])
 def test_two_decimal_places_take_every_amount_in_cents(amount):
-    assert Shape(Payment).problems({"amount": amount}) == []
+    assert accepted(Payment, {"amount": amount})["amount"] == str(amount)
 
 
 def test_a_class_has_its_say_only_if_it_is_found():

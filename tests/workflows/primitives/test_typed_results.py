@@ -3,9 +3,10 @@
 import subprocess
 from datetime import date
 from decimal import Decimal
-from typing import TypedDict
+from typing import Annotated, Literal, TypedDict
 
 import pytest
+from pydantic import Field
 
 from approvals.runs import resume_run
 from tests.support.bills import Bill, Currency, Receipt, bill
@@ -76,11 +77,34 @@ class Row(TypedDict):
         ("OnlyForTypeCheckers", {"a": 1}, {"a": 1}),
         ("any words at all", 1, 1),
         (subprocess.Popen, [], []),
+        (Literal["a"], "b", "b"),
+        (Annotated[float, Field(gt=0)], -1, -1),
+        (Annotated[dict, Field(examples=[{"type": "date"}])], None, None),
     ],
 )
 def test_plain_json_is_not_held_to_a_plain_or_unreadable_annotation(world, log, hint, value, back):
     world.approve(world.start(around_a_gate(giving(hint, value), log)))
     assert repr(log) == repr([back, back])
+
+
+@pytest.mark.parametrize(
+    ("hint", "value"),
+    [
+        (Decimal | str, "007"),
+        (date | str, "2027-03-01"),
+        (float | date, 1),
+        (set[str] | list[str], ["b", "a", "a"]),
+        (Receipt | dict, {"amount": "1", "reference": "r"}),
+        (list[dict[str, Decimal | str]], [{"number": "007"}]),
+    ],
+)
+def test_plain_json_that_its_annotation_allows_is_not_converted(world, log, hint, value):
+    def flow() -> hint:
+        around_a_gate(giving(hint, value), log)()
+        return value
+
+    run = world.approve(world.start(flow))
+    assert repr([*log, run.result]) == repr([value] * 3)
 
 
 def test_a_run_from_before_types_keeps_its_plain_json(world, log):

@@ -24,6 +24,8 @@ from .signals import WaitEvent
 
 State = Callback.State
 
+DATA = "The callback's data"
+
 
 def validate_name(name: object) -> str:
     what = "A callback's name"
@@ -39,7 +41,7 @@ def send(run_pk: int, name: str, data: Json, *, actor: str, key: str = "") -> tu
     """
     name = validate_name(name)
     key = validate_text(key, "The idempotency key", limits.NAME_CHARACTERS)
-    data = validate_for_storage(data, "The callback's data")
+    data = validate_for_storage(data, DATA)
     with locked(run_pk) as change:
         run = change.run
         kept = run.callbacks.exclude(state=State.SET_ASIDE)
@@ -97,7 +99,7 @@ def _longest_waiting(change: RunChange, name: str) -> Suspension | None:
 
 def _checked(wait: Suspension, data: Json) -> Json:
     schema = wait.response_schema
-    return conform(wait.terms.get("model", ""), schema, check_answer(schema, data))
+    return conform(wait.terms.get("model", ""), schema, check_answer(schema, data, DATA), DATA)
 
 
 def _deliver(change: RunChange, callback: Callback, wait: Suspension, answer: Json) -> None:

@@ -9,6 +9,10 @@ from workflows.models import Callback
 from .kinds import AuditKind, Subject
 
 _OF_QUESTIONS = AuditKind.about(Subject.QUESTION)
+_OPENS_OR_ANSWERS = (
+    *(AuditKind.CALLBACK_AWAITED, AuditKind.CALLBACK_TAKEN),
+    *(AuditKind.CHILD_STARTED, AuditKind.CHILD_ENDED),
+)
 _CALLBACK_STATES: dict[str, str] = {
     AuditKind.CALLBACK_TAKEN: Callback.State.TAKEN,
     AuditKind.CALLBACK_SET_ASIDE: Callback.State.SET_ASIDE,
@@ -28,7 +32,7 @@ class AuditedQuestion:
 
 @dataclass
 class AuditedCallback:
-    """`data` is a digest of what was sent, and `answer` of what the wait made of it."""
+    """`data` is a digest of what was sent."""
 
     name: str
     data: str
@@ -36,7 +40,6 @@ class AuditedCallback:
     received_at: datetime
     state: str = Callback.State.EARLY
     suspension: str | None = None
-    answer: str = ""
 
 
 @dataclass
@@ -45,6 +48,8 @@ class AuditedWaits:
     callbacks: dict[int, AuditedCallback] = field(default_factory=dict)
     # By workflow and run ID: the latest suspension to wait for each child.
     children: dict[tuple[str, str], str] = field(default_factory=dict)
+    # By suspension: the latest entry of each wait for a callback or a child.
+    unattended: dict[str, AuditEntry] = field(default_factory=dict)
     # Those who cannot decide any gate that is filed from now on.
     barred: set[str] = field(default_factory=set)
     # By version: the workspace's root as each upload left it.
@@ -55,6 +60,8 @@ class AuditedWaits:
         self._note_bars(entry)
         if uploaded := detail.get("uploads"):
             self.uploads[uploaded["workspaceVersion"]] = uploaded["workspaceRoot"]
+        if kind in _OPENS_OR_ANSWERS:
+            self.unattended[detail["suspensionId"]] = entry
         if kind == AuditKind.QUESTION_FILED:
             self.questions[detail["questionId"]] = AuditedQuestion(entry)
         elif kind in _OF_QUESTIONS and (question := self.questions.get(detail["questionId"])):
@@ -64,7 +71,6 @@ class AuditedWaits:
             self.callbacks[detail["callback"]] = received
         elif kind in _CALLBACK_STATES and (callback := self.callbacks.get(detail["callback"])):
             callback.state, callback.suspension = _CALLBACK_STATES[kind], detail["suspensionId"]
-            callback.answer = detail.get("answer", "")
         elif kind == AuditKind.CHILD_STARTED:
             self.children[detail["workflow"], detail["runId"]] = detail["suspensionId"]
 

@@ -66,17 +66,17 @@ class AuditKind(StrEnum):
     )
     CALL_RELEASED = "call_released", RUN, "released the held call to {connector}"
     DELIVERY_RESENT = "delivery_resent", RUN, "had a notification sent again"
-    CALLBACK_AWAITED = "callback_awaited", RUN, "", "Began to wait for the callback {name}"
-    CALLBACK_RECEIVED = "callback_received", RUN, "sent the callback {name}"
-    CALLBACK_TAKEN = "callback_taken", RUN, "", "The run took the callback {name}"
+    CALLBACK_AWAITED = "callback_awaited", RUN, "", "Began to wait for the callback “{name}”"
+    CALLBACK_RECEIVED = "callback_received", RUN, "sent the callback “{name}”"
+    CALLBACK_TAKEN = "callback_taken", RUN, "", "The run took the callback “{name}”"
     CALLBACK_SET_ASIDE = (
         "callback_set_aside",
         RUN,
         "",
-        "An early callback {name} did not fit, and was set aside",
+        "An early callback “{name}” did not fit, and was set aside",
     )
-    CALLBACK_EXPIRED = "callback_expired", RUN, "", "The callback {name} did not come in time"
-    CALLBACK_WITHDRAWN = "callback_withdrawn", RUN, "", "Stopped waiting for the callback {name}"
+    CALLBACK_EXPIRED = "callback_expired", RUN, "", "The callback “{name}” did not come in time"
+    CALLBACK_WITHDRAWN = "callback_withdrawn", RUN, "", "Stopped waiting for the callback “{name}”"
     CHILD_STARTED = "child_started", RUN, "", "Began to wait for the child run {runId}"
     CHILD_ENDED = "child_ended", RUN, "", "The child run {runId} ended as {status}"
 

@@ -177,6 +177,7 @@ class Verifier:
             _check_blobs(records),
             wait_comparison.check_questions(records, self._account_named),
             wait_comparison.check_callbacks(records),
+            wait_comparison.check_deliveries(records),
             wait_comparison.check_children(records),
             wait_comparison.check_ancestors(records),
         ):

@@ -52,6 +52,20 @@ def check_callbacks(records: Records) -> Problems:
     )
 
 
+def check_deliveries(records: Records) -> Problems:
+    """What the journal hands to each wait for a callback or a child, which may be nothing."""
+    for pk, one in records.items():
+        for wait, entry in () if one.audited.purge else one.waits.unattended.items():
+            detail = entry.detail
+            given = [JournaledDecision(ANSWERED, detail["answer"])] if "answer" in detail else []
+            if "runId" in detail:
+                what, part = f"the child run {detail['workflow']}/{detail['runId']}", "result"
+            else:
+                what, part = f"the callback {detail['name']}", "data"
+            agrees = {f"{part} in the journal": one.journaled[wait] == given}
+            yield from ((pk, problem) for problem in disagreement(f"its wait for {what}", agrees))
+
+
 def check_children(records: Records) -> Problems:
     """From the parent's side."""
     children = Run.objects.filter(parent__in=records)
@@ -122,9 +136,6 @@ def _callback(one: RunRecords, callback: Callback, audited: AuditedCallback) -> 
     }
     if not one.audited.purge:
         agrees["data"] = digest(callback.data) == audited.data
-        if audited.suspension and audited.answer:
-            journaled = [JournaledDecision(ANSWERED, audited.answer)]
-            agrees["data in the journal"] = one.journaled[audited.suspension] == journaled
     return agrees
 
 

@@ -5,11 +5,13 @@ from functools import partial
 import pytest
 
 from approvals.gates.decisions import decide
+from tests.support.locks import held
 from tests.support.racing import race
 from tests.support.runs.audited import findings
 from workflows import actions, callbacks
 from workflows.runtime.executor import execute
 from workflows.sdk import child_run, parallel, suspend_for, wait_for_callback
+from workflows.store import children, lock_limits
 
 ROUNDS = 6
 
@@ -27,10 +29,10 @@ def family():
 def about_to_end(world):
     world.define(child)
     run = world.start(family)
-    children = [world.advance(one) for one in run.children.all()]
-    for one in children:
+    started = [world.advance(one) for one in run.children.all()]
+    for one in started:
         decide(world.gate(one), actor=world.reviewer, approve=True)
-    return run, [partial(execute, one.pk) for one in children]
+    return run, [partial(execute, one.pk) for one in started]
 
 
 def test_children_that_end_together_are_each_collected_once(world):
@@ -41,6 +43,18 @@ def test_children_that_end_together_are_each_collected_once(world):
         assert world.advance(run).result == {"a": {}, "b": {}, "c": {}}
         assert run.audit.filter(kind="child_ended").count() == 3
     assert findings() == []
+
+
+def test_a_child_leaves_a_locked_parent_to_the_sweep(world, monkeypatch):
+    monkeypatch.setattr(lock_limits, "EXECUTOR_WAIT_SECONDS", 0.02)
+    run, endings = about_to_end(world)
+    with monkeypatch.context() as untold:
+        untold.setattr(children, "tell_parent", lambda child: None)
+        ended = [ending() for ending in endings]
+    with held(run):
+        children.tell_parent(ended[0])
+    world.sweep()
+    assert world.advance(run).status == "completed"
 
 
 def test_a_cancel_and_children_that_are_ending_do_not_deadlock(world):

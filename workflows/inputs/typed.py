@@ -68,7 +68,7 @@ class Shape:
         return parse(hints.compiled(self._given), answer, what, self._name)
 
 
-def conform(model: str, schema: Json, answer: Json) -> Json:
+def conform(model: str, schema: Json, answer: Json, what: str = "The answer") -> Json:
     """Put an answer that fits `schema` through the class that it came from, which `model` names.
 
     Raises `InvalidAnswer` if the class refuses it. Otherwise it returns the answer as the workflow
@@ -78,8 +78,8 @@ def conform(model: str, schema: Json, answer: Json) -> Json:
     if not model or not (shape := Shape(_find(model))).is_type:
         return answer
     try:
-        instance = shape.read(answer, "The answer")
-        written = to_json(instance, "The answer")
+        instance = shape.read(answer, what)
+        written = to_json(instance, what)
     except Misfit as misfit:
         raise InvalidAnswer(str(misfit), misfit.problems) from None
     except Unretainable:
@@ -87,7 +87,7 @@ def conform(model: str, schema: Json, answer: Json) -> Json:
     if isinstance(answer, dict) and isinstance(written, dict):
         written = answer | written  # A key that the model ignores may set a connector's argument.
     with suppress(Unretainable):
-        kept, found = answers.examine(schema, validate_for_storage(written, "The answer"))
+        kept, found = answers.examine(schema, validate_for_storage(written, what))
         if not found and to_json(shape.read(kept, ""), "") == to_json(instance, ""):
             return kept
     return answer

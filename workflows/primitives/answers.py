@@ -52,8 +52,8 @@ def raise_if_expired(branch: Branch, ended: Ended, what: str) -> None:
         raise Expired(f"{what} on {' > '.join(branch.step_path)} in time.")
 
 
-def read(branch: Branch, ended: Ended, schema: Any) -> Any:
+def read(branch: Branch, ended: Ended, schema: Any, what: str = "The answer") -> Any:
     answer = ended.outcome["answer"]
     if isinstance(schema, dict):
         return answer
-    return results.read_answer(branch, ended.position, Shape(schema), answer, "The answer")
+    return results.read_answer(branch, ended.position, Shape(schema), answer, what)

@@ -42,4 +42,4 @@ def wait_for_callback(name: str, schema: Any = None, *, timeout: Duration | None
     )
     ended = wait(branch, branch.next_position(), callback)
     answers.raise_if_expired(branch, ended, f"The callback {name} did not come")
-    return answers.read(branch, ended, schema)
+    return answers.read(branch, ended, schema, callbacks.DATA)

@@ -18,7 +18,7 @@ from workflows.store import branch_files, children
 from workflows.store.locking import RunChange, locked
 from workflows.validation.values import Json
 
-from .suspensions import Data, Ended, Request, wait
+from .suspensions import Data, Ended, Request, require_same, wait
 
 T = TypeVar("T")
 
@@ -35,8 +35,11 @@ def child_run(workflow: Any, input: Any = None) -> Any:
     branch = current_branch("child_run()")
     name, input = _name_of(workflow), {} if input is None else input
     position = branch.next_position()
+    retried = _retried(branch, position)
 
     def content() -> Data:
+        if retried:
+            return {part: retried[part] for part in ("title", "request")}
         start = _checked_start(branch, name, input)
         return {
             "title": name,
@@ -45,15 +48,18 @@ def child_run(workflow: Any, input: Any = None) -> Any:
         }
 
     def on_open(change: RunChange, suspension: Suspension, published: Data) -> None:
-        child = _take_over(change, suspension) or _start(
-            change, suspension, published, _run_id(branch, position)
-        )
+        if retried:
+            child = _take_over(retried["suspensionId"], suspension)
+        else:
+            child = _start(change, suspension, published, _run_id(branch, position))
         detail = {"workflow": name, "runId": child.run_id, "suspensionId": suspension.pk}
         change.announce(WaitEvent.CHILD_STARTED, **detail)
         if child.is_final:
             children.collect(change, suspension)
 
     child = Request(Suspension.Kind.CHILD, content, {"title": name, "request": input}, on_open)
+    if retried:
+        require_same(branch, position, retried, child)
     ended = wait(branch, position, child)
     # If nobody advanced the child, the branch's own keep their place among those beside it.
     if advancers := ended.outcome["advancers"]:
@@ -109,13 +115,20 @@ def _start(change: RunChange, suspension: Suspension, published: Data, run_id: s
     return actions.start_child(change.run, suspension, workflow, run_id, started, copied)
 
 
-def _take_over(change: RunChange, suspension: Suspension) -> Run | None:
+def _retried(branch: Branch, position: str) -> Data | None:
+    """What the last wait here for a child published, if an operator's retry has set it aside."""
+    journal, found = branch.context.journal, None
+    while position in journal.reopened:
+        for entry in journal.at(position)[:1]:
+            if (published := entry.data()).get("kind") == Suspension.Kind.CHILD:
+                found = published
+        position = positions.reopened(position)
+    return found
+
+
+def _take_over(earlier_wait: str, suspension: Suspension) -> Run:
     """An operator's retry of the parent goes on with the child that it has, and starts no other."""
-    if not positions.parse(suspension.position).reopenings:
-        return None
-    earlier = change.run.children.filter(parent_wait__position=suspension.position[:-1])
-    if not (pk := earlier.values_list("pk", flat=True).first()):
-        return None
+    pk = Run.objects.values_list("pk", flat=True).get(parent_wait=earlier_wait)
     with locked(pk) as its_change:
         its_change.run.parent_wait_id = suspension.pk
         actions.retry_child(its_change)

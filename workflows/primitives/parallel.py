@@ -18,7 +18,7 @@ from workflows.runtime.registry import require_plain_function
 from workflows.store import checkpoints, children
 from workflows.store.transitions import end_suspension
 from workflows.validation.names import step_key
-from workflows.validation.values import validate_text
+from workflows.validation.values import Json, validate_text
 
 from .branches import Branches
 
@@ -95,7 +95,9 @@ def parallel(
         checkpoints.take_whole(journal, fork)  # A join takes every branch.
         parent.start_again()
     if joined:
-        if joined[0].data() != ending or (waiting and not fails):
+        recorded = joined[0].data()
+        _count_abandoned(parent, recorded.pop("advancers", None))
+        if recorded != ending or (waiting and not fails):
             parent.diverge(join, "branches that ended otherwise")
     elif is_partial or (waiting and not fails):
         _wait(parent, fork, len(functions), branches)
@@ -120,10 +122,16 @@ def parallel(
 
 def _hand_back(parent: Branch, branches: list[Branch]) -> None:
     if branches:
-        parent.advancers = Advancers.joined([branch.advancers for branch in branches])
+        parent.advancers = parent.advancers.after_join([branch.advancers for branch in branches])
     # Where they differ, the run has taken the old code somewhere, so False comes last.
     patches = (patch for branch in branches for patch in branch.patches.items())
     parent.patches = parent.patches | dict(sorted(patches, key=lambda patch: not patch[1]))
+
+
+def _count_abandoned(parent: Branch, advancers: Json) -> None:
+    """Whoever advanced a child that the join cancelled. They go first, so none is the requester."""
+    if advancers:
+        parent.advancers = Advancers.joined([Advancers.from_json(advancers, -1), parent.advancers])
 
 
 def _run_branch(
@@ -248,7 +256,7 @@ def _suspensions_of(branches: list[Branch]) -> list[OpenWait]:
 
 
 def _record_end(branch: Branch, join: str, error: BaseException | None) -> None:
-    """For the run's page. Replay does not depend on it, and a retry of the join records it anew."""
+    """For the run's page, and for `patched`. A retry of the join records it anew."""
     if branch.joined or not branch.context.lease:
         return
     position = positions.end(branch.position, join)
@@ -277,9 +285,12 @@ def _join(
         if not overtaken:
             for suspension in left:
                 end_suspension(change, suspension, Suspension.State.WITHDRAWN)
-            change.record(Type.PARALLEL_JOINED, ending, position, parent.step_path)
+            advancers = children.advancers_of_abandoned(left)
+            data = {**ending, "advancers": advancers} if advancers else ending
+            change.record(Type.PARALLEL_JOINED, data, position, parent.step_path)
     if overtaken:
         if context.bodies:  # A new pass would have to wait for them.
             parent.start_again()
         context.interrupt(JournalStale())
     context.journal.open_suspensions -= len(suspensions)
+    _count_abandoned(parent, advancers)

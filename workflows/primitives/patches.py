@@ -28,9 +28,22 @@ def _applies(branch: Branch, name: str) -> bool:
     marker = positions.patch(here)
     if any(entry.data()["name"] == name for entry in journal.at(marker)):
         return True
-    has_ended = branch.joined or journal.at(positions.end(here, here))
-    if has_ended or journal.at(here) or here in journal.held_calls:
+    if branch.joined or journal.at(here) or here in journal.held_calls or _has_ended(branch):
         return False
     branch.recorded(here, "patched()")
     branch.defer_event(Type.PATCH_APPLIED, {"name": name}, marker)
     return True
+
+
+def _has_ended(branch: Branch) -> bool:
+    """Whether it once ended here. A failure that a retry has set aside does not count."""
+    if not branch.prefix:
+        return False
+    journal, join = branch.context.journal, positions.join(positions.forks(branch.prefix)[-1][0])
+    while True:
+        ends = journal.at(positions.end(branch.position, join))
+        if join not in journal.reopened:
+            return bool(ends)
+        if ends and "error" not in ends[-1].data():
+            return True
+        join = positions.reopened(join)

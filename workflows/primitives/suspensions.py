@@ -81,11 +81,7 @@ def wait(branch: Branch, position: str, request: Request) -> Ended:
     published = entries[0].data()
     if entries[0].type == Type.SUSPENSION_REFUSED:
         _raise_refusal(branch, published)
-    if Suspension.kind_of(published) != request.kind:
-        branch.diverge(position, met)
-    for part, value in request.presented.items():
-        if not typed.matches(value, published.get(part)):
-            branch.diverge(position, f"{met} with another {_PARTS[part]}")
+    require_same(branch, position, published, request)
 
     context, is_open = branch.context, len(entries) == 1
     # A checkpoint is saved only once every wait has been admitted.
@@ -99,6 +95,15 @@ def wait(branch: Branch, position: str, request: Request) -> Ended:
         context.run.workspace_version = outcome["workspaceVersion"]
         context.run.workspace_root = outcome["workspaceRoot"]
     return Ended(position, published, outcome, entries[1].seq)
+
+
+def require_same(branch: Branch, position: str, published: Data, request: Request) -> None:
+    met = f"a {request.kind}"
+    if Suspension.kind_of(published) != request.kind:
+        branch.diverge(position, met)
+    for part, value in request.presented.items():
+        if not typed.matches(value, published.get(part)):
+            branch.diverge(position, f"{met} with another {_PARTS[part]}")
 
 
 def _validate_or_refuse(branch: Branch, position: str, request: Request) -> Data:

@@ -31,6 +31,13 @@ class Advancers(NamedTuple):
         kept = {name: at for name, at in self.by.items() if name not in self.sent_back}
         return self._replace(by=kept | {answerer: seq}, sent_back=frozenset())
 
+    def after_join(self, branches: Sequence[Self]) -> Self:
+        """Called on what the branches began with. A question in any of them frees for them all."""
+        undecided = (one for one in branches if one.still_barred == self.still_barred)
+        freed = {(name, self.by[name]) for one in undecided for name in self.sent_back - {*one.by}}
+        left = ({n: at for n, at in one.by.items() if (n, at) not in freed} for one in branches)
+        return self.joined([one._replace(by=by) for one, by in zip(branches, left, strict=True)])
+
     @classmethod
     def joined(cls, branches: Sequence[Self]) -> Self:
         """Everyone who last advanced any of the branches, in the order in which they did."""

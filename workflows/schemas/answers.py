@@ -21,12 +21,12 @@ def examine(schema: Node, answer: Json) -> tuple[Json, Problems]:
     return kept, found
 
 
-def check_answer(schema: Node, answer: Json) -> Json:
+def check_answer(schema: Node, answer: Json, what: str = "The answer") -> Json:
     """Return `answer` as it will be kept, or raise `InvalidAnswer`."""
     kept, found = examine(schema, answer)
     if found:
         raise InvalidAnswer(
-            f"The answer does not fit the schema: {validation.summarize(found)}.", found
+            f"{what} does not fit the schema: {validation.summarize(found)}.", found
         )
     return kept
 

@@ -7,14 +7,15 @@ parent's wait as due instead. Whoever ended it then tells the parent, or else th
 from contextlib import suppress
 
 from django.db import OperationalError
+from django.db.models import QuerySet
 
 from workflows.inputs.uploads import paths_in
 from workflows.models import Event, Run, Suspension
-from workflows.validation.values import Json
+from workflows.validation.values import Json, digest
 
-from . import files
+from . import files, lock_limits
 from .branch_files import View
-from .locking import Busy, RunChange, locked
+from .locking import RunChange, locked
 from .transitions import end_suspension, end_with_answer, note_child_ended
 
 State = Suspension.State
@@ -22,9 +23,13 @@ Type = Event.Type
 
 
 def tell_parent(child: Run) -> None:
-    """Call it with no lock held."""
+    """Call it with no lock held. Its siblings may be queueing too, each with a connection."""
     if child.is_final and child.parent_id:
-        with suppress(Busy, OperationalError), locked(child.parent_id) as change:
+        with (
+            suppress(OperationalError),
+            lock_limits.waiting_at_most(lock_limits.EXECUTOR_WAIT_SECONDS),
+            locked(child.parent_id) as change,
+        ):
             waits = Suspension.objects.defer(*Suspension.LARGE_FIELDS)
             if wait := waits.filter(pk=child.parent_wait_id, state=State.OPEN).first():
                 collect(change, wait)
@@ -40,20 +45,24 @@ def collect(change: RunChange, wait: Suspension) -> None:
     child = Run.objects.select_related("workflow").defer("input").get(parent_wait=wait)
     ending = child.events.filter(type=Type.RUN_ENDED).order_by("seq").last()
     ended = ending.data if ending else {}  # Retention may have removed it.
+    advancers = ended["advancers"] if "advancers" in ended else _ever_advanced(child.events.all())
     outcome = {
         "runId": child.run_id,
         "status": child.status,
         "version": child.version,
-        "advancers": ended["advancers"] if "advancers" in ended else _possible_advancers(child),
+        "advancers": advancers,
     }
+    received: dict[str, Json] = {}
     if child.status == Run.Status.COMPLETED:
         copied = files_in(child.result, child.pk, View(child.workspace_version, None))
-        end_with_answer(change, wait, child.result, copied, **outcome)
+        received["answer"] = digest(child.result)
+        if workspace := end_with_answer(change, wait, child.result, copied, **outcome):
+            received["uploads"] = workspace
     else:
         error = child.error or ended.get("reason", "")
         retryable = ended.get("retryFrom") is not None
         end_suspension(change, wait, State.FAILED, error=error, retryable=retryable, **outcome)
-    note_child_ended(change, wait, child)
+    note_child_ended(change, wait, child, **received)
 
 
 def files_in(value: Json, run_pk: int, view: View) -> dict[str, bytes]:
@@ -62,15 +71,22 @@ def files_in(value: Json, run_pk: int, view: View) -> dict[str, bytes]:
     return {file.path: files.content(file) for file in found if file}
 
 
-def _possible_advancers(child: Run) -> dict[str, Json]:
+def advancers_of_abandoned(waits: list[Suspension]) -> dict[str, Json]:
+    """For waits that were just withdrawn. Empty if nobody had advanced a child of theirs."""
+    of_children = [wait for wait in waits if wait.kind == Suspension.Kind.CHILD]
+    events = Event.objects.filter(run__parent_wait__in=of_children)
+    return _ever_advanced(events.exclude(type=Type.RUN_STARTED))  # The join has those already.
+
+
+def _ever_advanced(events: QuerySet[Event]) -> dict[str, Json]:
     """A cancel stops a child at no known place, so everyone who ever advanced it counts."""
     inherited, names, barred = list[str](), list[str](), set[str]()
-    events = child.events.filter(type__in=(Type.RUN_STARTED, Type.SUSPENSION_ENDED))
-    for type, data in events.order_by("seq").values_list("type", "data").iterator():
+    events = events.filter(type__in=(Type.RUN_STARTED, Type.SUSPENSION_ENDED, Type.PARALLEL_JOINED))
+    for type, data in events.order_by("run", "seq").values_list("type", "data").iterator():
         handed_on = data.get("advancers", {})
         barred.update(data.get("barred", ()), handed_on.get("stillBarred", ()))
         if type == Type.RUN_STARTED:
-            inherited = handed_on["by"]
+            inherited = handed_on.get("by", [])  # Retention may have removed them.
         else:
             names += handed_on.get("by") or data.get("advancedBy", [])
         names += [data["answeredBy"]] if "answeredBy" in data else []

@@ -58,13 +58,17 @@ def end_with_answer(
     answer: Json,
     written: Mapping[str, bytes],
     **outcome: Json,
-) -> None:
-    """The files that come with the answer are written as if by the branch that waits."""
+) -> dict[str, Json]:
+    """Files that come with it are written as if by the branch that waits.
+
+    Returns the workspace's version and root, if any came.
+    """
+    run, workspace = change.run, dict[str, Json]()
     if written:
-        run = change.run
         files.commit(run, written, positions.branch_of(suspension.position))
-        outcome |= {"workspaceVersion": run.workspace_version, "workspaceRoot": run.workspace_root}
-    end_suspension(change, suspension, State.ANSWERED, answer=answer, **outcome)
+        workspace = {"workspaceVersion": run.workspace_version, "workspaceRoot": run.workspace_root}
+    end_suspension(change, suspension, State.ANSWERED, answer=answer, **outcome, **workspace)
+    return workspace
 
 
 def end_if_due(change: RunChange, suspension: Suspension) -> None:
@@ -138,7 +142,7 @@ def _cancel_child(change: RunChange, wait: Suspension) -> None:
     note_child_ended(change, wait, its_change.run)
 
 
-def note_child_ended(change: RunChange, wait: Suspension, child: Run) -> None:
+def note_child_ended(change: RunChange, wait: Suspension, child: Run, **received: Json) -> None:
     """Its answerers and senders stay barred in its parent."""
     run = change.run
     barred = sorted(child.barred.keys() - run.barred.keys())
@@ -150,6 +154,7 @@ def note_child_ended(change: RunChange, wait: Suspension, child: Run) -> None:
         suspensionId=wait.pk,
         status=child.status,
         barred=barred,
+        **received,
     )
 
 

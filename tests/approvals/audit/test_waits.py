@@ -10,9 +10,11 @@ from approvals.audit.export import records
 from approvals.models import Approval, Bar, Notice, Question
 from approvals.runs import cancel_run, retry_run
 from tests.support.runs.audited import PRIVATE, command, findings
-from tests.support.runs.corrections import settle
+from tests.support.runs.corrections import answer, settle, upload
 from workflows.models import Blob, Callback, Event, Run, Suspension, WorkspaceFile
-from workflows.sdk import ask, child_run, parallel, step, wait_for_callback
+from workflows.sdk import File, ask, child_run, parallel, step, wait_for_callback
+from workflows.store.locking import locked
+from workflows.store.transitions import end_suspension
 
 from .test_retention import PURGE, tables_with_content
 
@@ -76,6 +78,7 @@ TAMPERING = [
     ("on: sender.", edit(Callback, sent_by="bot")),
     ("on: state.", edit(Callback, {"state": "taken"}, state="early")),
     ("on: data in the journal.", edit_journal("callback")),
+    ("on: result in the journal.", edit_journal("child")),
     ("its record is gone", delete(Callback, state="set_aside")),
     ("never received", lambda _: Callback.objects.create(run=Run.objects.get(run_id="c-1"))),
     ("link to the child run book/", edit(Run, CHILD, parent_wait=None)),
@@ -100,6 +103,25 @@ def test_a_record_that_disagrees_with_its_audit_is_found(world, corrected, named
     assert findings() == []
     tamper(world)
     assert named in " ".join(findings())
+
+
+@pytest.mark.parametrize("wait", [lambda: wait_for_callback("bank"), lambda: child_run("waits")])
+def test_an_answer_in_the_journal_that_nothing_gave_is_found(world, wait):
+    world.define(lambda: ask({}, {}), "waits")
+    run = world.start(wait)
+    with locked(run.pk) as change:
+        end_suspension(change, run.suspensions.get(), Suspension.State.ANSWERED, answer=None)
+    assert "in the journal." in " ".join(findings())
+
+
+def test_a_file_that_a_child_returned_is_bound_in_its_parent(world):
+    world.define(lambda: ask({}, File), "asks")
+    run = world.start(lambda: child_run("asks"))
+    answer(world, world.advance(run.children.get()), upload("scan.txt"))
+    settle(world, run)
+    assert (run.status, findings()) == ("completed", [])
+    assert run.files.all().delete()[0]
+    assert "files that were uploaded" in findings()[0]
 
 
 def test_waits_that_expire_are_withdrawn_or_are_retried_verify(world, clock):

@@ -4,15 +4,16 @@ import pytest
 from approvals.accounts.aliases import move_alias, set_alias
 from approvals.errors import AlreadyClosed, NotEligible, NotRevisable, SelfDecision
 from approvals.gates.decisions import decide, request_changes
-from approvals.models import Grant
+from approvals.gates.eligibility import eligible_people
+from approvals.models import Approval, Grant, Question
 from approvals.sdk import Review
 from tests.support.effects import pay
 from tests.support.runs.audited import findings
-from tests.support.runs.corrections import answer, send_back
+from tests.support.runs.corrections import answer, send_back, settle
 from tests.support.runs.outside_engine import engine, suspended  # noqa: F401
 from tests.support.world import YES_OR_NO
 from workflows.errors import InvalidAnswer, InvalidInput
-from workflows.sdk import ChangesRequested, ask, suspend_for
+from workflows.sdk import ChangesRequested, ask, child_run, parallel, suspend_for
 
 
 def revising(first=None, later=None):
@@ -94,6 +95,51 @@ def test_losing_an_alias_meanwhile_frees_nobody_for_the_revision(world):
         decide(gate, actor=world.third, approve=True)
     gate.bars.filter(name="third").delete()
     assert "on: eligibility." in findings()[0]
+
+
+def correction():
+    return ask("Correct it", {})
+
+
+def check():
+    return suspend_for("check")
+
+
+def sent_back_and_then(world, between):
+    """`third` is barred from a gate that `reviewer` sends back. Who may decide its revision?"""
+
+    def flow():
+        with pytest.raises(ChangesRequested):
+            suspend_for("first", review=Review(exclude=["third"]), revisable=True)
+        between()
+        suspend_for("revision")
+
+    world.define(correction), world.define(check)
+    run = send_back(world, world.start(flow))
+    settle(world)
+    if question := Question.objects.first():
+        answer(world, question.run, 1)
+        settle(world)
+    if (gate := Approval.objects.get(status="pending")).request == "check":
+        decide(gate, actor=world.second, approve=True)
+        settle(world)
+    gate = world.gate(run)
+    assert (gate.request, findings()) == ("revision", [])
+    return sorted(account.username for account in eligible_people([gate])[gate])
+
+
+@pytest.mark.parametrize(
+    ("asks", "eligible"),
+    [
+        (correction, ["reviewer", "second"]),
+        (lambda: child_run(correction), ["reviewer", "second"]),
+        (lambda: parallel(inner=correction, idle=dict), ["reviewer", "second"]),
+        (dict, ["second"]),
+        (check, []),
+    ],
+)
+def test_a_question_in_one_branch_frees_the_reviewer_after_the_join(world, asks, eligible):
+    assert sent_back_and_then(world, lambda: parallel(asks=asks, idle=dict)) == eligible
 
 
 def test_a_report_cannot_choose_a_kind_or_make_a_gate_revisable(world, engine):  # noqa: F811

@@ -86,7 +86,7 @@ def test_an_early_one_that_does_not_fit_is_set_aside_and_frees_its_key(world):
 
 def test_one_that_an_open_wait_refuses_is_not_kept(world):
     run = world.start(lambda: wait_for_callback("bank", NUMBER))
-    with pytest.raises(InvalidAnswer):
+    with pytest.raises(InvalidAnswer, match=r"^The callback's data does not fit the schema"):
         send(run, "one", key="a")
     with pytest.raises(SecretDetected):
         send(run, SECRET)
@@ -103,7 +103,7 @@ def test_a_class_gives_an_instance_and_its_validators_count(world):
     send(run, {"amount": "13"})
     run = world.approve(run)
     assert states(run) == ["set_aside"]
-    with pytest.raises(InvalidAnswer, match="unlucky"):
+    with pytest.raises(InvalidAnswer, match=r"^The callback's data does not fit Receipt.*unlucky"):
         send(run, {"amount": "13"})
     send(run, {"amount": "0.10"})
     assert world.advance(run).result == "Decimal('0.10')"

@@ -15,6 +15,7 @@ from workflows.sdk import (
     ChangesRequested,
     ChildFailed,
     File,
+    Rejected,
     ask,
     child_run,
     parallel,
@@ -205,6 +206,27 @@ def test_a_cancelled_child_hands_back_everyone_who_advanced_it(world):
     assert (gate.request, gate.requested_by) == (["child", "cancelled", "Wrong one."], "reviewer")
 
 
+@pytest.mark.parametrize("width", [0, 40])
+def test_whoever_advanced_an_abandoned_child_is_barred_from_the_next_gate(world, width):
+    def child():
+        suspend_for("one")
+        suspend_for("two")
+
+    def parent():
+        idle = {f"n{n}": dict for n in range(width)}
+        with pytest.raises(Rejected):
+            parallel(idle, a=lambda: suspend_for("a"), b=lambda: child_run("child"))
+        suspend_for("after")
+        suspend_for("last")
+
+    run, child = start(world, parent, child)
+    world.approve(child, by=world.second)
+    work(world.reject(run), child)
+    assert (child.status, world.gate(run).requested_by) == ("cancelled", "reviewer")
+    assert eligible(world, run) == ["third"]
+    assert eligible(world, world.approve(run, by=world.third)) == ["reviewer", "second"]
+
+
 def batch(**options):
     def parent():
         branches = {f"n{n}": lambda n=n: child_run(gated, {"amount": n}) for n in range(40)}
@@ -269,6 +291,28 @@ def test_retrying_the_parent_goes_on_with_the_same_child(world):
     assert work(run).result == ["paid", "posted"]
     assert (run.children.count(), len(world.events(child, "call_started"))) == (1, 1)
     assert findings() == []
+
+
+def test_a_retry_starts_no_child_so_the_limit_does_not_refuse_it(world, monkeypatch):
+    monkeypatch.setattr(limits, "CHILDREN", 1)
+    run, child = start(world, lambda: child_run("child"), flaky_child([OSError()]))
+    world.approve(child)
+    actions.retry(work(run).pk, actor="operator")
+    assert work(run).result == ["paid", "posted"]
+
+
+@pytest.mark.parametrize(("other", "part"), [(["gated"], "name"), (["child", {"a": 1}], "request")])
+def test_a_retry_does_not_pass_the_same_child_off_as_another(world, other, part):
+    called = ["child"]
+    run, child = start(world, lambda: child_run(*called), flaky_child([OSError()]), gated)
+    world.approve(child)
+    actions.retry(work(run).pk, actor="operator")
+    called[:] = other
+    assert (work(run, child).cause, child.status) == ("diverged", "failed")
+    assert f"a child with another {part}" in run.error
+    called[:] = ["child"]
+    actions.resume(run.pk, actor="operator")
+    assert (work(run).result, findings()) == (["paid", "posted"], [])
 
 
 def test_a_parent_that_has_cancelled_a_child_cannot_be_retried(world):

@@ -1,8 +1,9 @@
 import pytest
 
 from tests.support.effects import note
+from workflows import actions
 from workflows.runtime.executor import divergence
-from workflows.sdk import parallel, patched, suspend_for
+from workflows.sdk import parallel, patched, step, suspend_for
 
 
 def old():
@@ -74,3 +75,38 @@ def test_a_branch_that_had_ended_has_passed_its_last_line_and_its_parent_agrees(
     run = world.start(world.define(flow(lambda: None), "flow"))
     world.define(flow(lambda: patched("x") and note("new")), "flow")
     assert (world.approve(run).result, log) == (False, [])
+
+
+def failing_once():
+    errors = [OSError()]
+
+    @step
+    def flaky():
+        if errors:
+            raise errors.pop()
+
+    return flaky
+
+
+def test_a_branch_that_failed_just_before_a_patch_has_not_passed_it(world):
+    flaky = failing_once()
+    run = world.start(lambda: parallel(a=lambda: flaky() or patched("x")))
+    actions.retry(run.pk, actor="operator")
+    assert world.advance(run).result == {"a": True}
+
+
+def test_branches_that_ended_before_or_after_a_retry_have_passed_their_last_lines(world):
+    flaky = failing_once()
+
+    def flow(last):
+        return lambda: parallel(
+            before=last,
+            after=lambda: flaky() or (note(1) and last()),
+            gate=lambda: suspend_for("x"),
+        )
+
+    run = world.start(world.define(flow(dict), "flow"))
+    actions.retry(run.pk, actor="operator")
+    world.advance(run)
+    world.define(flow(lambda: patched("x")), "flow")
+    assert world.approve(run).result == {"before": False, "after": False, "gate": {}}

@@ -21,6 +21,8 @@ from kombu import Connection, Producer
 from portal.celery import app
 from workflows.validation.values import encode
 
+from .redis_shortcut import Shortcut
+
 logger = logging.getLogger(__name__)
 
 _BACKLOG = 10_000
@@ -28,7 +30,7 @@ _PAUSE_SECONDS = 1
 
 
 class _Publisher:
-    """Publishes from a thread of its own, so that a hung broker hangs no page and no run."""
+    """Only a thread of its own waits for the broker, so a hung one hangs no page and no run."""
 
     def __init__(self) -> None:
         # An in-process broker has no listener until `serve` starts one.
@@ -41,8 +43,12 @@ class _Publisher:
         self._waiting: set[tuple[str, tuple[object, ...]]] = set()
         self._queue: queue.SimpleQueue[tuple[str, tuple[object, ...]]] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
+        self._shortcut: Shortcut | None = None
 
     def send(self, task: str, *args: object) -> None:
+        shortcut = self._shortcut if self.enabled else None
+        if shortcut and shortcut.push(*_as_stored(task, args)):
+            return
         message = (task, args)
         with self._lock:
             if not self.enabled or message in self._waiting or len(self._waiting) >= _BACKLOG:
@@ -62,16 +68,26 @@ class _Publisher:
         while True:
             try:
                 with app.connection_for_write() as connection:
-                    publish = publishing_on(connection)
-                    while True:
-                        task, args = message = self._queue.get()
-                        with self._lock:
-                            self._waiting.discard(message)
-                        publish(task, args)
+                    self._serve(connection)
             except Exception as error:
                 logger.warning("The broker did not take a message: %s", error)
                 time.sleep(_PAUSE_SECONDS)
                 self._queue.put(self._queue.get())  # Reconnect only once there is a message.
+
+    def _serve(self, connection: Connection) -> None:
+        publish = publishing_on(connection)
+        shortcut = self._shortcut = shortcut_on(connection)
+        try:
+            while True:
+                if shortcut:
+                    shortcut.open()
+                task, args = message = self._queue.get()
+                with self._lock:
+                    self._waiting.discard(message)
+                publish(task, args)
+        finally:
+            if shortcut:
+                shortcut.close()
 
 
 def publishing_on(connection: Connection) -> Callable[[str, tuple[object, ...]], None]:
@@ -82,6 +98,12 @@ def publishing_on(connection: Connection) -> Callable[[str, tuple[object, ...]],
     return partial(_publish, Producer(channel))
 
 
+def shortcut_on(connection: Connection) -> Shortcut | None:
+    channel: Any = connection.default_channel
+    is_redis = connection.transport.driver_type == "redis"
+    return Shortcut(channel.pool.get_connection()) if is_redis else None
+
+
 def _publish(producer: Producer, task: str, args: tuple[object, ...]) -> None:
     """The default exchange needs no look-up. It drops a message that comes before any worker."""
     producer.publish(
@@ -90,7 +112,19 @@ def _publish(producer: Producer, task: str, args: tuple[object, ...]) -> None:
 
 
 def _push(server: Any, task: str, args: tuple[object, ...]) -> None:
-    """What `_publish` would store in Redis. Kombu makes a new client for each message."""
+    """Kombu makes a new client for each message."""
+    for is_last_try in (False, True):  # The server may have closed an idle connection.
+        try:
+            server.send_command("LPUSH", *_as_stored(task, args))
+            server.read_response()
+            return
+        except redis.ConnectionError:
+            if is_last_try:
+                raise
+
+
+def _as_stored(task: str, args: tuple[object, ...]) -> tuple[bytes, bytes]:
+    """The list in Redis that `_publish` would add to, and what it would add."""
     name, headers = _queue_of(task), _headers(task)
     message = {
         "body": base64.b64encode(encode([args, {}, {}]).encode()).decode(),
@@ -103,14 +137,7 @@ def _push(server: Any, task: str, args: tuple[object, ...]) -> None:
             "delivery_tag": headers["id"],
         },
     }
-    for is_last_try in (False, True):  # The server may have closed an idle connection.
-        try:
-            server.send_command("LPUSH", name, encode(message))
-            server.read_response()
-            return
-        except redis.ConnectionError:
-            if is_last_try:
-                raise
+    return name.encode(), encode(message).encode()
 
 
 def _headers(task: str) -> dict[str, str]:

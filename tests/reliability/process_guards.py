@@ -103,6 +103,18 @@ OF_PROCESSES = {
         "",
         "workflows/inputs/test_uploads.py::test_a_stored_file_is_accepted_only_if_it_is_kept",
     ),
+    "an answer opens no other upload": (
+        "workflows/inputs/uploads.py",
+        "if path not in allowed:",
+        "if False:",
+        "portal/api/test_uploads.py::test_naming_another_upload_in_an_answer_does_not_open_it",
+    ),
+    "no uploads for a deactivated account": (
+        "portal/submissions/middleware.py",
+        " and _is_active(owner)",
+        "",
+        "portal/submissions/test_uploads.py::test_a_form_that_a_deactivated_account_kept_stores_no_file",
+    ),
     "own uploads": (
         "portal/submissions/uploads.py",
         "filter(account_id=self.account_id, ",

@@ -9,10 +9,12 @@ from typing import Any
 
 import pydantic
 
+from workflows import limits
 from workflows.validation.values import Json, Path
 
 # Such as 2027, 20270301 or 202703010930. A recent time in seconds has 10 digits, or 13 in ms.
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(\d{4}|\d{8}|\d{10})?")
+_LONG_EXPONENT = re.compile(r"[\d.][eE][-+]?[\d_]{4}")
 # A set's members have lost their places, so one of them stands for the type of all.
 _MEMBER = "\0"
 
@@ -33,11 +35,13 @@ def lossy_conversions(input: Json, parsed: pydantic.BaseModel) -> Iterator[tuple
             yield path, "this could be a date or seconds since 1970. Write a date as 2027-03-01"
         elif isinstance(given, int) and isinstance(got, float) and _is_rounded(given, got):
             yield path, "a float cannot hold this number without rounding it"
+        elif isinstance(got, Decimal) and abs(got.adjusted()) >= limits.NUMBER_DIGITS:
+            yield path, f"written out, this number has over {limits.NUMBER_DIGITS:,} digits"
 
 
 def _is_at_risk(given: object) -> bool:
     if isinstance(given, str):
-        return bool(_COMPACT_DATE.fullmatch(given))
+        return bool(_COMPACT_DATE.fullmatch(given) or _LONG_EXPONENT.search(given))
     return isinstance(given, int) and abs(given) > 2**53
 
 

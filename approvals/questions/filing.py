@@ -14,9 +14,11 @@ Status, State = Question.Status, Suspension.State
 
 def to_reconcile(run: Run) -> tuple[list[Suspension], list[Question]]:
     """Open questions that are not filed, and pending ones whose suspension has ended."""
-    if run.is_outside:
+    waits = Suspension.objects.filter(run=run.pk, kind=Suspension.Kind.QUESTION)
+    # Most runs ask none, and a cancel comes here for each of a run's children.
+    if run.is_outside or not waits.exists():
         return [], []
-    unfiled = run.suspensions.filter(state=State.OPEN, kind=Suspension.Kind.QUESTION, question=None)
+    unfiled = waits.filter(state=State.OPEN, question=None)
     ended = run.questions.filter(status=Status.PENDING).exclude(suspension__state=State.OPEN)
     unread = [*Question.LARGE_FIELDS, *(f"suspension__{name}" for name in Suspension.LARGE_FIELDS)]
     return (

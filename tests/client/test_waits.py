@@ -8,6 +8,7 @@ from decimal import Decimal
 from enum import Enum
 from uuid import UUID
 
+import pydantic
 import pytest
 from countersign_client import Client, InvalidInput, Unreachable, Upload, transport, values
 
@@ -116,3 +117,11 @@ def test_a_file_past_the_servers_limit_is_refused_before_it_is_sent():
     assert (values.UPLOAD_BYTES, transport.UPLOAD_BODY_BYTES >> 20) == (limits.FILE_BYTES, 83)
     with pytest.raises(InvalidInput, match=r"scan\.pdf is past the limit of 10 MiB"):
         Upload("scan.pdf", bytes(limits.FILE_BYTES + 1))
+
+
+def test_an_upload_inside_a_pydantic_model_is_sent_as_one():
+    class Bill(pydantic.BaseModel):
+        scan: Upload
+
+    sent = values.to_json(Bill(scan=Upload("scan.bin", b"\xff\x00")))
+    assert sent == '{"scan": {"name": "scan.bin", "base64": "/wA="}}'

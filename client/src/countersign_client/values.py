@@ -1,8 +1,8 @@
 """Python values as the JSON that the server reads them from, with nothing rounded."""
 
-import base64
 import dataclasses
 import json
+from base64 import b64encode
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
@@ -21,12 +21,14 @@ UPLOAD_BYTES = 10 * 2**20
 class Upload:
     """A file, for a `File` in a workflow's input or in a question's answer."""
 
+    # Its fields are those that are sent, since a Pydantic model that holds it writes them itself.
     name: str
-    content: bytes = dataclasses.field(repr=False)
+    base64: str = dataclasses.field(repr=False)
 
-    def __post_init__(self) -> None:
-        if len(self.content) > UPLOAD_BYTES:
-            raise InvalidInput(f"{self.name} is past the limit of {UPLOAD_BYTES >> 20} MiB a file.")
+    def __init__(self, name: str, content: bytes) -> None:
+        if len(content) > UPLOAD_BYTES:
+            raise InvalidInput(f"{name} is past the limit of {UPLOAD_BYTES >> 20} MiB a file.")
+        vars(self).update(name=name, base64=b64encode(content).decode())
 
     @classmethod
     def from_path(cls, path: str | PathLike[str]) -> Self:
@@ -49,8 +51,6 @@ def _plain(value: object) -> Json:
         return value.isoformat()
     if isinstance(value, Enum):
         return value.value
-    if isinstance(value, Upload):
-        return {"name": value.name, "base64": base64.b64encode(value.content).decode()}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if dump := getattr(value, "model_dump", None):  # Pydantic, which need not be installed.

@@ -13,7 +13,7 @@ from portal.web.invisible_text import reveal
 Kind, Status = Notice.Kind, Approval.Status
 
 _TITLE_CHARACTERS = 120
-_OPEN, _HISTORY, _QUESTIONS = "/?view=open", "/?view=history", "/?view=questions"
+_OPEN, _HISTORY, _QUESTIONS = "/?view=open", "/?view=history", "/?view=questions&closed=yes"
 # Most pressing first. Each has its words for one, for several, and the page that lists them all.
 _SECTIONS: dict[str, tuple[str, str, str]] = {
     Kind.ESCALATED: ("Escalated", "{} gates were escalated", _OPEN),

@@ -1,5 +1,7 @@
 """Mail, chat and webhooks for gates that are sent back, questions, callbacks and child runs."""
 
+import re
+
 import pytest
 
 from approvals import questions
@@ -19,6 +21,7 @@ from tests.support.runs.invoices import (
     invoice,
     start_batch,
 )
+from tests.support.web.pages import as_
 
 from .support import deliver
 
@@ -175,3 +178,13 @@ def test_a_parents_webhook_learns_how_each_child_ended(world, receiver):
         ("child.completed", first.run_id),
         ("child.failed", second.run_id),
     ]
+
+
+def test_the_link_to_the_rest_of_many_expired_questions_lists_them(world, mailbox, subjects, clock):
+    for _ in range(21):
+        world.start(enquiry, timeout=60)
+    clock.shift(61)
+    world.sweep()
+    assert subjects() == {"requester": "21 questions expired"}
+    path = re.search(r"and 1 more: https?://[^/]+(\S+)", mailbox.only("requester").get_content())[1]
+    assert len(as_(world.requester).get(path).context["questions"]) == 21

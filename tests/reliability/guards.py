@@ -224,6 +224,12 @@ GUARDS = {
         "if False and",
         "approvals/grants/test_contradictions.py::test_a_form_opened_while_the_call_was_running_cannot_call_it_a_failure",
     ),
+    "a repeat approved since the page was drawn": (
+        "portal/pages/gates/repeats.py",
+        "if repeat.is_allowed}",
+        "if repeat.may_take_effect}",
+        "portal/pages/gates/test_repeats.py::test_a_repeat_that_was_shown_as_open_and_is_approved_since_stops_the_approval_once",
+    ),
     "held repeat": (
         "approvals/grants/spending.py",
         "if not known.issuperset(repeats):",

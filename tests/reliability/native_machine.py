@@ -83,7 +83,9 @@ class NativeRuns(Machine):
         return [run for run in self.family.runs if run.status in statuses]
 
     def vote(self, gate, person, decision):
-        approval = Approval.objects.get(request=gate.label)
+        if not (approval := Approval.objects.filter(request=gate.label).first()):
+            assert gate.state == "withdrawn"  # It was abandoned before it was filed.
+            return
         reply = self.decide(approval, person, decision == "approved", decision == DECISIONS[2])
         assert reply == gate.run.decide(gate, person, decision)
 

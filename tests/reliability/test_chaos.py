@@ -21,7 +21,7 @@ def test_no_promise_is_broken(tmp_path, kind, runs, faults):
     assert kind is Embedded or report["most connections of a worker"] > 5
 
 
-def test_a_decision_does_not_wait_for_the_broker_and_the_run_ends_once_it_is_back(tmp_path):
+def test_neither_a_decision_nor_its_run_waits_for_the_broker(tmp_path):
     settings = "tests.reliability.chaos.patient_settings"
     with Distributed(tmp_path, DJANGO_SETTINGS_MODULE=settings) as installation:
         site, tokens, broker = installation.site, installation.tokens, installation.broker
@@ -47,8 +47,5 @@ def test_a_decision_does_not_wait_for_the_broker_and_the_run_ends_once_it_is_bac
             approve(first)
             broker.stop()
         approve(second)
-        assert payments() == 0
-
-        broker.start()
         wait_for(lambda: len(listed("/runs?status=completed")) == 2, "both runs to end")
         assert payments() == 2

@@ -79,7 +79,8 @@ class RunsThatWait(NativeRuns):
 
     def answer(self, wait, person, fits):
         if not (question := Question.objects.filter(request=wait.label).first()):
-            return  # It was abandoned before it was filed.
+            assert wait.state == "withdrawn"  # It was abandoned before it was filed.
+            return
         value, reply = next(self.serial) if fits else "text", "accepted"
         try:
             questions.answer(question, actor=getattr(self.world, person), answer=value)
@@ -138,7 +139,7 @@ def test_every_kind_of_wait_follows_the_model(world):
             machine = RunsThatWait(world, clock, reached)
             try:
                 machine.play(random.Random(seed))
-            except AssertionError as error:
+            except Exception as error:
                 error.add_note(f"Seed {seed}: {program(random.Random(seed))}")
                 raise
             finally:

@@ -80,15 +80,17 @@ def advancers_of_abandoned(waits: list[Suspension]) -> dict[str, Json]:
 
 def _ever_advanced(events: QuerySet[Event]) -> dict[str, Json]:
     """A cancel stops a child at no known place, so everyone who ever advanced it counts."""
-    inherited, names, barred = list[str](), list[str](), set[str]()
+    inherited, abandoned, names, barred = list[str](), list[str](), list[str](), set[str]()
     events = events.filter(type__in=(Type.RUN_STARTED, Type.SUSPENSION_ENDED, Type.PARALLEL_JOINED))
     for type, data in events.order_by("run", "seq").values_list("type", "data").iterator():
         handed_on = data.get("advancers", {})
         barred.update(data.get("barred", ()), handed_on.get("stillBarred", ()))
         if type == Type.RUN_STARTED:
             inherited = handed_on.get("by", [])  # Retention may have removed them.
+        elif type == Type.PARALLEL_JOINED:
+            abandoned += handed_on.get("by", [])
         else:
             names += handed_on.get("by") or data.get("advancedBy", [])
         names += [data["answeredBy"]] if "answeredBy" in data else []
-    in_turn = list(dict.fromkeys(reversed(inherited + names)))[::-1]
-    return {"by": in_turn, "stillBarred": sorted(barred)} if names else {}
+    in_turn = list(dict.fromkeys(reversed(abandoned + inherited + names)))[::-1]
+    return {"by": in_turn, "stillBarred": sorted(barred)} if names or abandoned else {}

@@ -24,6 +24,7 @@ class Model(Statements):
         self.news = []  # The waits that have ended during this pass.
         self.barred = set(parent_wait.run.barred if parent_wait else ())
         self.revising = {}  # By step path: who was barred from the gate that was sent back.
+        self.abandoned = []  # `ever_advanced` of each child that a join cancelled.
         self.crashes = self.disputes = 0
         self.lease_end = self.unsettled = None
         self.has_called = False
@@ -44,7 +45,12 @@ class Model(Statements):
                     self.status = "suspended"
             except (StopIteration, Raised) as end:
                 self.status = end.args[0] if isinstance(end, Raised) else "completed"
-                self._tell_parent(self._branch.advanced_by, self._branch.still_barred)
+                advanced_by, before = self._branch.advanced_by, self._inherited[0]
+                is_news = any(
+                    person not in before or how.turn != before[person].turn
+                    for person, how in advanced_by.items()
+                )
+                self._tell_parent(advanced_by if is_news else {}, self._branch.still_barred)
 
     def claim(self):
         self._recover()
@@ -94,11 +100,17 @@ class Model(Statements):
         self.status = "cancelled"
         self._withdraw("")
         advanced_by, still_barred = self._inherited
-        everyone = merged([advanced_by, *(wait.ended_by for wait in self.waits)])
+        people, barred = self.ever_advanced()
+        everyone = merged([advanced_by, people]) if people else {}
         self._tell_parent(
             {person: how._replace(only_sent_back=False) for person, how in everyone.items()},
-            still_barred.union(*(wait.still_barred for wait in self.waits)),
+            still_barred | barred,
         )
+
+    def ever_advanced(self):
+        """Who has advanced it since it began, and who was barred from a gate that was sent back."""
+        each = [*self.abandoned, *((wait.ended_by, wait.still_barred) for wait in self.waits)]
+        return merged(people for people, _ in each), frozenset().union(*(b for _, b in each))
 
     def _tell_parent(self, advanced_by, still_barred):
         if not (wait := self.parent_wait):
@@ -106,7 +118,7 @@ class Model(Statements):
         wait.run.barred |= self.barred
         if wait.state != "open":
             return
-        if max(advanced_by.values()).turn > max(self._inherited[0].values()).turn:
+        if advanced_by:
             wait.still_barred = still_barred
             for person in in_turn(advanced_by):
                 wait.ended_by[person] = self.family.advance(advanced_by[person].only_sent_back)
@@ -184,8 +196,10 @@ class Model(Statements):
             self.status = "pending"
 
     def _withdraw(self, beneath):
-        for wait in self.waits:
-            if wait.state == "open" and wait.label.startswith(beneath):
-                wait.state = "withdrawn"
-                if wait.child:
-                    wait.child.cancel()
+        """Returns the children that this cancels."""
+        left = [w for w in self.waits if w.state == "open" and w.label.startswith(beneath)]
+        for wait in left:
+            wait.state = "withdrawn"
+            if wait.child:
+                wait.child.cancel()
+        return [wait.child for wait in left if wait.child]

@@ -90,7 +90,13 @@ class Branch:
         for fork in self.forks:
             fork.join()
         if forks := self.forks:
-            self.advanced_by = merged(fork.advanced_by for fork in forks)
+            undecided = [fork for fork in forks if fork.still_barred == self.still_barred]
+            freed = {  # By a question in any of them.
+                (person, how)
+                for person, how in self.advanced_by.items()
+                if how.only_sent_back and any(person not in fork.advanced_by for fork in undecided)
+            }
+            self.advanced_by = merged(dict(fork.advanced_by.items() - freed) for fork in forks)
             self.still_barred = frozenset().union(*(fork.still_barred for fork in forks))
             self.forks = []
 

@@ -12,7 +12,7 @@ steps and calls, so the model ignores it, except that it marks their labels with
 question, callback or child returns is noted as a step.
 """
 
-from .state import Branch, Call, Wait, in_turn
+from .state import Advance, Branch, Call, Wait, in_turn, merged
 
 # What a branch yields to stop the whole pass: for an operator, or for another pass at once.
 STALL, AGAIN = "stall", "again"
@@ -171,6 +171,11 @@ class Statements:
                 stop = AGAIN
             yield stop
         branch.join()
-        self._withdraw(label)
+        for child in self._withdraw(label):
+            people, barred = child.ever_advanced()
+            people = dict.fromkeys(people, Advance(-1))  # None of them becomes the requester.
+            self.abandoned.append((people, barred))
+            branch.advanced_by = merged([people, branch.advanced_by])
+            branch.still_barred |= barred
         if errors:
             raise errors[min(errors)]

@@ -115,6 +115,24 @@ OF_PROCESSES = {
         "",
         "portal/submissions/test_uploads.py::test_a_form_that_a_deactivated_account_kept_stores_no_file",
     ),
+    "an abandoned child's advancers": (
+        "workflows/primitives/parallel.py",
+        "advancers = children.advancers_of_abandoned(left)",
+        "advancers = {}",
+        "workflows/primitives/test_children.py::test_whoever_advanced_an_abandoned_child_is_barred_from_the_next_gate",
+    ),
+    "a retried child is the same": (
+        "workflows/primitives/children.py",
+        "require_same(branch, position, retried, child)",
+        "pass",
+        "workflows/primitives/test_children.py::test_a_retry_does_not_pass_the_same_child_off_as_another",
+    ),
+    "answers that nothing gave": (
+        "approvals/audit/verify.py",
+        "wait_comparison.check_deliveries(records),",
+        "",
+        "approvals/audit/test_waits.py::test_an_answer_in_the_journal_that_nothing_gave_is_found",
+    ),
     "own uploads": (
         "portal/submissions/uploads.py",
         "filter(account_id=self.account_id, ",

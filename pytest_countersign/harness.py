@@ -1,6 +1,5 @@
 """What a test gets as `countersign`. It stands in for the worker, the clock and the people."""
 
-import base64
 import inspect
 import os
 import sys
@@ -19,6 +18,7 @@ from approvals.sweep import sweep
 from workflows import models, signals
 from workflows.errors import UnknownWorkflow
 from workflows.inputs.typed import to_json
+from workflows.inputs.uploads import File
 from workflows.runtime import registry
 from workflows.runtime.executor import execute
 from workflows.validation.durations import Duration, to_seconds
@@ -27,6 +27,7 @@ from . import reports
 from .people import People
 from .runs import Run
 from .stubs import Stub
+from .uploads import Uploads
 
 Function = Callable[..., Any]
 
@@ -37,6 +38,7 @@ class Countersign(ExitStack):
     def __enter__(self) -> "Countersign":
         self.now: datetime = timezone.now()  # It stands still until `advance`.
         self._people = People()
+        self._uploads = Uploads()
         self.enter_context(mock.patch.object(timezone, "now", lambda: self.now))
         # A project's own settings may name a broker, and its workers must hear of none of this.
         self.enter_context(mock.patch.object(signals.run_due, "send_robust"))
@@ -62,13 +64,13 @@ class Countersign(ExitStack):
         actor = self._people.acting(by or "requester", row)
         if on_behalf_of:
             self._people.account(on_behalf_of)
-        given = to_json((input or {}) | named, "The input")
+        given = self._uploads.attach(to_json((input or {}) | named, "The input"))
         # An earlier version starts as it did while it was the latest.
         versions = registry.definitions[definition.name]
         with mock.patch.dict(versions, {definition.version: definition}, clear=True):
             run, _ = start_run(row, given, actor=actor, run_id=run_id, on_behalf_of=on_behalf_of)
         self._work()
-        return Run(run.pk, self._people, self._work)
+        return Run(run.pk, self._people, self._uploads, self._work)
 
     def advance(self, duration: Duration) -> None:
         """Move the clock. Each timer, retry and timeout on the way happens at its own moment."""
@@ -100,12 +102,12 @@ class Countersign(ExitStack):
         self._people.describe(name, [groups] if isinstance(groups, str) else groups)
         return name
 
-    def upload(self, file: str | os.PathLike[str], content: str | bytes | None = None) -> Any:
-        """For a `File` in an input or an answer: a file on disk, or a name and its content."""
+    def upload(self, file: str | os.PathLike[str], content: str | bytes | None = None) -> File:
+        """A `File` for an input or an answer: a file on disk, or a name and its content."""
         if content is None:
             content = Path(file).read_bytes()
         data = content.encode() if isinstance(content, str) else content
-        return {"name": Path(file).name, "base64": base64.b64encode(data).decode()}
+        return self._uploads.add(Path(file).name, data)
 
     def redefine(self, name: str, function: Function) -> None:
         """Give a workflow's latest version other code, as a deploy does under waiting runs."""

@@ -9,6 +9,7 @@ from approvals import questions, runs
 from approvals.gates import decisions
 from workflows import models
 from workflows.inputs.typed import to_json
+from workflows.inputs.uploads import paths_in
 from workflows.runtime import registry
 from workflows.store import files
 from workflows.store.branch_files import View
@@ -16,15 +17,21 @@ from workflows.validation.values import Json
 
 from . import reports
 from .people import People
+from .uploads import Uploads
 
 Row = TypeVar("Row", approvals.Approval, approvals.Question)
+Handle = TypeVar("Handle", bound="_Handle")
 
 
 @dataclass(repr=False)
 class _Handle:
     _pk: Any
     _people: People = field(compare=False)
+    _uploads: Uploads = field(compare=False)
     _work: Callable[[], None] = field(compare=False)
+
+    def _handle(self, kind: type[Handle], pk: Any) -> Handle:
+        return kind(pk, self._people, self._uploads, self._work)
 
 
 class Run(_Handle):
@@ -58,26 +65,26 @@ class Run(_Handle):
     def children(self) -> list["Run"]:
         """In the order in which they started."""
         started = models.Run.objects.filter(parent=self._pk).order_by("pk")
-        return [Run(pk, self._people, self._work) for pk in started.values_list("pk", flat=True)]
+        return [self._handle(Run, pk) for pk in started.values_list("pk", flat=True)]
 
     def gates(self) -> list["Gate"]:
         """Those that are open, its descendants' too."""
-        return [Gate(row.pk, self._people, self._work) for row in self._open(approvals.Approval)]
+        return [self._handle(Gate, row.pk) for row in self._open(approvals.Approval)]
 
     def gate(self, which: str | None = None) -> "Gate":
         """The only open one, or the one with this branch's name or these words in its title."""
         __tracebackhide__ = True
         found = self._only("gate", self._open(approvals.Approval), which)
-        return Gate(found.pk, self._people, self._work)
+        return self._handle(Gate, found.pk)
 
     def questions(self) -> list["Question"]:
         rows = self._open(approvals.Question)
-        return [Question(row.pk, self._people, self._work) for row in rows]
+        return [self._handle(Question, row.pk) for row in rows]
 
     def question(self, which: str | None = None) -> "Question":
         __tracebackhide__ = True
         found = self._only("question", self._open(approvals.Question), which)
-        return Question(found.pk, self._people, self._work)
+        return self._handle(Question, found.pk)
 
     def callback(
         self, name: str, data: Any = None, *, key: str = "", by: str | None = None
@@ -242,7 +249,8 @@ class Question(_Handle):
         __tracebackhide__ = True
         row = self._row
         actor = self._people.account(by) if by else self._people.answerer(row)
-        questions.answer(row, actor=actor, answer=_json(answer))
+        given = self._uploads.attach(_json(answer), kept=paths_in(row.initial))
+        questions.answer(row, actor=actor, answer=given)
         self._work()
 
     def __repr__(self) -> str:

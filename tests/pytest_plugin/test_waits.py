@@ -88,6 +88,20 @@ def test_uploads_come_from_disk_or_from_the_test(countersign, define, tmp_path):
     assert run.result == {"a.txt": "on disk", "b.txt": "café"}
 
 
+def test_an_upload_fits_a_model(countersign, define):
+    @define
+    def scans(first: list[Scan]):
+        kept = ask("?", Scan, initial=first[0])
+        return [contents(scan.file) for scan in (*first, kept, ask("?", Scan))]
+
+    first = Scan(file=countersign.upload("a.txt", "one"))
+    run = countersign.start(scans, first=[first])
+    assert Scan.model_validate(run.question().initial) == first
+    run.question().answer(run.question().initial)
+    run.question().answer(Scan(file=countersign.upload("a.txt", "two")))
+    assert run.result == ["one", "one", "two"]
+
+
 def test_callbacks_are_kept_checked_and_taken_once(countersign, define):
     @define
     def banked() -> list[Decimal]:

@@ -30,7 +30,9 @@ class Database(ExitStack):
         asked = _PYTEST_DJANGO.intersection(request.fixturenames)
         if self._blocker and (asked or request.node.get_closest_marker("django_db")):
             request.getfixturevalue("db")
-            yield
+            # If the test runs commit hooks, its rollback must not look like a restore to the next.
+            with mock.patch("approvals.restores.detection.note_entry"):
+                yield
             return
         self._connection = self._connection or self._create()
         with self._as_default(self._connection), transaction.atomic():

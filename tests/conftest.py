@@ -58,10 +58,16 @@ def own_workflows():
 
 
 @pytest.fixture(autouse=True)
-def no_restore():
-    """SQLite's marker must not name an audit entry that was rolled back: that is a restore."""
+def no_restore(request):
+    """SQLite's marker must keep no ID or audit entry that was rolled back: that is a restore."""
+    marker, mark = detection._marker(), request.node.get_closest_marker("django_db")
+    before = marker.read_bytes() if marker.exists() else None
     yield
-    if (marker := detection._marker()).exists():
+    commits = {"transactional_db", "live_server"} & {*request.fixturenames}
+    if marker.exists():
+        # The flush after a test that commits stamps the database anew.
+        if before and not (commits or (mark and mark.kwargs.get("transaction"))):
+            marker.write_bytes(before)
         os.truncate(marker, detection._ID_LENGTH)
 
 

@@ -5,8 +5,10 @@ from datetime import timedelta
 from itertools import count
 
 import pytest
+from django.db import transaction
 
 from approvals.errors import AlreadyClosed, AlreadyVoted, NotEligible, SelfDecision
+from approvals.restores import holds
 from approvals.sdk import Review, answered, connector
 from tests.support.world import SECRET, YES_OR_NO
 from workflows.errors import InvalidAnswer, InvalidInput, SecretDetected, UnknownWorkflow
@@ -292,3 +294,13 @@ def test_a_missing_gate_says_what_the_run_does_instead(countersign, define, star
     assert complaint(countersign.start(broken))[1] == (
         f"The run of broken has failed at test_gates.py:{line}. KeyError: 'missing'"
     )
+
+
+def test_a_rollback_after_commit_hooks_ran_is_no_restore(
+    countersign, define, django_capture_on_commit_callbacks
+):
+    with transaction.atomic():
+        with django_capture_on_commit_callbacks(execute=True):
+            countersign.start(define(refund), order="A", amount=5)
+        transaction.set_rollback(True)
+    assert not holds.is_copy()

@@ -1,10 +1,8 @@
 """What a restore holds, and how an operator lifts it. Noticing: tests/portal/ops."""
 
-from pathlib import Path
-
 import pytest
 from django.core.management import CommandError
-from django.db import connection, transaction
+from django.db import transaction
 from django.test import Client
 from django.utils import timezone
 
@@ -34,12 +32,7 @@ from workflows.sdk import parallel, sleep, step, suspend_for
 
 @pytest.fixture(autouse=True)
 def audit_still_verifies(world):
-    """A test's rows are rolled back, so the test database's marker has to be put back too."""
-    marker = Path(f"{connection.settings_dict['NAME']}.marker")
-    before = marker.read_bytes() if connection.vendor == "sqlite" else None
     yield
-    if before is not None:
-        marker.write_bytes(before)
     assert list(Verifier().check_all()) == []
 
 
@@ -300,3 +293,9 @@ def test_webhooks_wait_for_the_operator_and_a_repeat_has_its_first_id(world):
     assert not ready_destinations().exists()
     confirm_everyone()
     assert ready_destinations().get().deliveries.get().message_id == sent_after_the_backup
+
+
+@pytest.mark.parametrize("turn", ["first", "second"])
+def test_one_tests_restore_is_not_the_next_ones(turn):
+    assert not holds.is_copy()
+    restore()

@@ -78,7 +78,7 @@ class AuditKind(StrEnum):
     CALLBACK_EXPIRED = "callback_expired", RUN, "", "The callback “{name}” did not come in time"
     CALLBACK_WITHDRAWN = "callback_withdrawn", RUN, "", "Stopped waiting for the callback “{name}”"
     CHILD_STARTED = "child_started", RUN, "", "Began to wait for the child run {runId}"
-    CHILD_ENDED = "child_ended", RUN, "", "The child run {runId} ended as {status}"
+    CHILD_ENDED = "child_ended", RUN, "", "The child run {runId} {status}"
 
     FILED = "filed", GATE, "", "Asked for a decision on"
     BLOCKED = "blocked", GATE, "", "Blocked:"

@@ -22,6 +22,7 @@ from workflows.errors import (
     UnknownWorkflow,
     Unretainable,
 )
+from workflows.inputs.parameters import UnfitInput
 from workflows.store.lock_limits import is_busy
 from workflows.validation.values import Json, Path, safe_path
 
@@ -96,7 +97,7 @@ def problem_for(error: Exception) -> Problem:
         return error
     if isinstance(error, CountersignError):
         status = next((s for kind, s in _STATUSES.items() if isinstance(error, kind)), 400)
-        errors = error.problems if isinstance(error, InvalidAnswer) else None
+        errors = error.problems if isinstance(error, InvalidAnswer | UnfitInput) else None
         return Problem(status, error.code, str(error), errors=errors)
     if is_busy(error):
         detail = "Another process is busy with this run, so nothing was changed. Try again."

@@ -79,20 +79,20 @@ def digest(deliveries: Iterable[Delivery], *, listed: int) -> Digest:
     Sections list `listed` each.
     """
     order = list(_SECTIONS)
-    grouped: dict[str, list[Delivery]] = {}
-    seen = set()
+    grouped: dict[str, list[list[Delivery]]] = {}
+    alike: dict[object, list[Delivery]] = {}
     for delivery in sorted(deliveries, key=lambda d: (order.index(_topic(d)), _priority(d), d.pk)):
         subject_id = delivery.approval_id or delivery.question_id or delivery.run_id
         about = subject_id, delivery.event in _TOLD_APART and delivery.event
-        if about not in seen:
-            seen.add(about)
-            grouped.setdefault(_topic(delivery), []).append(delivery)
+        if about not in alike:
+            grouped.setdefault(_topic(delivery), []).append(alike.setdefault(about, []))
+        alike[about].append(delivery)
 
     sections = []
     for topic, group in grouped.items():
         one, several, path = _SECTIONS[topic]
         heading = one if len(group) == 1 else several.format(f"{len(group):,}")
-        items = [_item(delivery) for delivery in group[:listed]]
+        items = [_item(*news) for news in group[:listed]]
         sections.append(Section(heading, items, len(group) - len(items), links.absolute(path)))
 
     first, *rest = grouped.values()
@@ -118,7 +118,7 @@ def _priority(delivery: Delivery) -> int:
     return delivery.approval.priority if delivery.approval else 0
 
 
-def _item(delivery: Delivery) -> Item:
+def _item(delivery: Delivery, *others: Delivery) -> Item:
     run, gate = delivery.run, delivery.approval
     if question := delivery.question:
         who = f"answered by {question.answered_by}" if question.answered_by else f"run {run.run_id}"
@@ -126,7 +126,10 @@ def _item(delivery: Delivery) -> Item:
         return Item(one_line(question.title), one_line(f"{run.workflow.name}, {who}"), url)
     if gate is None:
         title = f"{run.workflow.name}, run {run.run_id}"
-        why = delivery.payload if delivery.event == Kind.STUCK else f"callback {delivery.payload}"
+        why = delivery.payload
+        if delivery.event != Kind.STUCK:
+            names = list(dict.fromkeys(each.payload for each in (delivery, *others)))
+            why = f"{len(names)} callbacks: {', '.join(names)}" if names[1:] else f"callback {why}"
         return Item(one_line(title), one_line(why), links.absolute(links.run_path(run)))
     if delivery.event == Kind.COMMENTED:
         who = f"comment by {delivery.payload}"

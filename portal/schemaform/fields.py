@@ -64,8 +64,8 @@ class JsonInput(Widget):
         bound.hints.append(_JSON_HINT)
         try:
             value = read_json(bound.text) if bound.text.strip() else MISSING
-            if bound.keep(data, "was") != bound.text and (readings := two_readings(bound.text)):
-                return read_json(ask_which(data, bound, bound.text, readings))
+            if bound.keep(data, "was") != bound.text and two_readings(bound.text):
+                return read_json(ask_which(data, bound, bound.text, faults={}))
             return value
         except Unreadable as error:
             return bound.fail(str(error))

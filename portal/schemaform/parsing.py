@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -67,13 +67,14 @@ def two_readings(text: str) -> tuple[str, str] | None:
     return whole + rest, f"{whole}.{rest}".rstrip("0").rstrip(".")
 
 
-def ask_which(data: FormData, bound: BoundField, text: str, fitting: Collection[str]) -> str:
-    """The one of `two_readings(text)` that the person has chosen, among those that are `fitting`.
+def ask_which(data: FormData, bound: BoundField, text: str, faults: Mapping[str, list[str]]) -> str:
+    """The one of `two_readings(text)` that the person has chosen, among those with no `faults`.
 
     Only a point that cannot mark thousands needs no question. Even where 1500 alone fits, 1.500
     may be a slip for 1.50.
     """
     large, small = two_readings(text) or ("", "")
+    fitting = [reading for reading in (large, small) if not faults.get(reading)]
     mark = "point" if "." in text else "comma"
     if not fitting:  # The field's rules will say what is wrong.
         return small if mark == "point" else large
@@ -89,8 +90,8 @@ def ask_which(data: FormData, bound: BoundField, text: str, fitting: Collection[
     if chosen in fitting:
         return chosen
     advice = "Choose which one you mean."
-    if len(bound.options) == 1:
-        advice = f"Only {bound.options[0].key} fits here. Choose it, or type another number."
+    for unfit in {large, small}.difference(fitting):
+        advice = f"Check what you typed, since {unfit} does not fit. {faults[unfit][0]}"
     raise Unreadable(f"{text.strip()} could mean {large} or {small}. {advice}")
 
 

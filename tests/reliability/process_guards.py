@@ -19,6 +19,12 @@ OF_PROCESSES = {
         "pass",
         "workflows/primitives/test_questions.py::test_whoever_was_barred_stays_barred_through_every_revision",
     ),
+    "still barred after a child's gate": (
+        "workflows/primitives/gates.py",
+        " | revised",
+        "",
+        "workflows/primitives/test_children.py::test_a_gate_in_a_child_frees_nobody_to_decide_the_parents_revision",
+    ),
     "answerer barred": (
         "workflows/questions.py",
         "change.run.bar({actor: Run.Barred.ANSWERER})",
@@ -219,7 +225,7 @@ OF_PROCESSES = {
     ),
     "an unseen repeat in a table": (
         "portal/pages/gates/batch.py",
-        "require_seen(row.repeats, posted)",
+        "require_seen(row.repeats, posted, in_table=True)",
         "pass",
         "portal/pages/gates/test_repeats.py::test_the_table_refuses_a_repeat_that_it_did_not_show",
     ),

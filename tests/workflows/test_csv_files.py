@@ -77,3 +77,19 @@ def test_a_step_reads_an_uploaded_table(world, codec):
 
     upload = sent("pay.csv", f"sep=;\r\n{saved(';')}".encode(codec))
     assert world.start(importing, table=upload).result == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"%PDF-1.4\n1 0 obj\n", "is not text"),
+        (b"\x89PNG\r\n\x1a\n\x00\x00\x00\rIHDR", "is not text"),
+        (b'a,b\n1,"2\n', "cannot be read as CSV. Line 2 has"),
+    ],
+)
+def test_an_upload_that_is_no_table_is_named(world, content, words):
+    def importing(table: File):
+        return step(workspace.read_csv)(table)
+
+    run = world.start(importing, table=sent("pay.csv", content))
+    assert f"The file pay.csv {words}" in run.error

@@ -12,6 +12,7 @@ from pydantic.fields import FieldInfo
 from workflows.errors import InvalidInput
 from workflows.schemas import read_only
 from workflows.schemas.validation import summarize
+from workflows.schemas.validator import MOST_PROBLEMS
 from workflows.validation.numbers import as_integers
 from workflows.validation.values import Json, Problems, encode, error_text, validate_for_storage
 
@@ -169,4 +170,6 @@ class UnfitInput(InvalidInput):
 def _refuse(problems: Problems) -> None:
     if problems:
         summary = error_text(summarize(problems, most=10)).removesuffix(".")
-        raise UnfitInput(f"The input does not fit the workflow. {summary}.", problems)
+        raise UnfitInput(
+            f"The input does not fit the workflow. {summary}.", problems[:MOST_PROBLEMS]
+        )

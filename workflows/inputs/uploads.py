@@ -142,7 +142,7 @@ class _Walk:
         self.count = self.size = 0
 
     def value(self, schemas: list[Json], value: Json, at: Path) -> Json:
-        if not schemas or not isinstance(value, dict | list) or len(at) > limits.VALUE_DEPTH:
+        if not isinstance(value, dict | list) or len(at) > limits.VALUE_DEPTH:
             return value
         nodes, choices = self.subschemas.applying(schemas, value)
         if isinstance(value, list):
@@ -150,8 +150,12 @@ class _Walk:
             return [self.value(of_item(nodes, n), item, (*at, n)) for n, item in enumerate(value)]
         may_be_other = any(len(options) > 1 for options in choices)
         if any(map(is_file, nodes)) and (not may_be_other or "base64" in value or is_stored(value)):
-            return self._file(value, f" at {pointer(at)}" if at else "")
+            return self._file(value, _where(at))
         of_key = self.subschemas.of_property
+        if value.keys() >= {"name", "base64"} and not of_key(nodes, "base64"):
+            raise Unretainable(
+                f"There is an upload{_where(at)}, where no File is expected. Check the spelling."
+            )
         return {key: self.value(of_key(nodes, key), v, (*at, key)) for key, v in value.items()}
 
     def _file(self, value: dict[str, Json], where: str) -> Json:
@@ -174,6 +178,10 @@ class _Walk:
         path = path_for(name, content)
         self.found[path] = what, content
         return {"name": name, "path": path}
+
+
+def _where(at: Path) -> str:
+    return f" at {pointer(at)}" if at else ""
 
 
 def _decode(text: str, what: str) -> bytes:

@@ -43,6 +43,11 @@ def read(path: str | os.PathLike[str] | File) -> str | bytes:
 
 def read_csv(path: str | os.PathLike[str] | File) -> list[list[str]]:
     """The rows that a reviewer is shown, with every cell as text. Empty rows are left out."""
-    content = read(path)
-    table = Table(decode(content.encode() if isinstance(content, str) else content).text)
-    return [row for _, row in table.rows()]
+    content, name = read(path), path.name if isinstance(path, File) else files.path_of(path)
+    text = decode(content.encode() if isinstance(content, str) else content).text
+    if "\0" in text or text.startswith("%PDF-"):
+        raise ValueError(f"The file {name} is not text, so it cannot be read as CSV.")
+    try:
+        return [row for _, row in Table(text).rows()]
+    except ValueError as error:
+        raise ValueError(f"The file {name} cannot be read as CSV. {error}") from None

@@ -132,7 +132,7 @@ def _decide_each(access: Access, run: Run, action: str, posted: QueryDict) -> li
         try:
             if approve:
                 _require_seen(row, hashes[row.approval.pk])
-                require_seen(row.repeats, posted)
+                require_seen(row.repeats, posted, in_table=True)
             if action == "request_changes":
                 request_changes(row.approval, actor=access.account, comment=comment)
             else:

@@ -102,7 +102,7 @@ def _decide(
         if action != "approve" and saw_another:
             raise AnswerDiffers("The answer was changed while you had this open. Check it again.")
         if answer is ABSENT:
-            raise InvalidAnswer("The answer is not complete.")
+            raise InvalidAnswer("Part of the answer is missing or not valid.")
         may_ask = action == "endorse" and request.POST.get("seen") and "asked" not in request.POST
         if may_ask and drafts.differ(form, drafts.form_for(request, approval, initial=answer)):
             raise _WhichAnswer(

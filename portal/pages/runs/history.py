@@ -61,6 +61,8 @@ def history(run: Run, newest: int, count: int) -> list[Line]:
         actor = "" if entry["actor"] == settings.COUNTERSIGN_SYSTEM_PRINCIPAL else entry["actor"]
         if child := children.get(detail.get("suspensionId")):
             detail = detail | {"runId": child}
+        if kind == AuditKind.CHILD_ENDED and detail.get("status") in ("rejected", "cancelled"):
+            detail = detail | {"status": f"was {detail['status']}"}
         words = _words(kind, actor, detail)
         note = detail.get("reason") or reasons.get((entry["at"], kind, detail.get("connector")), "")
         line = Line(entry["at"], words, actor, note)

@@ -8,8 +8,11 @@ from portal.schemaform.state import MISSING, BoundField, FormData, Unreadable
 from portal.submissions.uploads import MOST_FILES, TOO_LARGE, TOO_MANY, FormUploads
 from portal.web.invisible_text import reveal
 from workflows import limits
-from workflows.inputs.uploads import is_stored, name_of
+from workflows.inputs.uploads import is_stored, name_of, path_for
 from workflows.validation.values import Json, encode
+
+# The path of every empty upload begins with this, whatever its name.
+_EMPTY = path_for("x", b"").removesuffix("x")
 
 
 class FilePicker(Widget):
@@ -44,6 +47,7 @@ class FilePicker(Widget):
             files=[(path, reveal(name_of(path) or ""), self._link(path)) for path in paths],
             most_bytes=limits.FILE_BYTES,
             too_large=TOO_LARGE,
+            empty=_EMPTY,
         )
         if refusals:
             bound.always_fails = True

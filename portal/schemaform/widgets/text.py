@@ -15,6 +15,7 @@ from workflows.validation.numbers import exact_number
 from workflows.validation.values import Json
 
 _SAFE_INTEGER = 2**53 - 1  # zod bounds every integer by this, which tells a reviewer nothing.
+_NOT_WHOLE = "Enter a whole number."
 
 
 class Input(Widget):
@@ -95,8 +96,8 @@ class Text(Input):
         text = text.strip()
         if "." in text and (readings := two_readings(text)) and self._is_for_numbers(text):
             meant = dict(zip(readings, (readings[0], text), strict=True))
-            fitting = [reading for reading in meant if not self.errors(meant[reading])]
-            return meant[ask_which(data, bound, text, fitting)]
+            faults = {reading: self.errors(meant[reading]) for reading in meant}
+            return meant[ask_which(data, bound, text, faults)]
         return text
 
     def _is_for_numbers(self, typed: str) -> bool:
@@ -154,19 +155,20 @@ class Number(Input):
         number = self._typed(text, data, bound)
         value = exact_number(number)
         if self.whole and not isinstance(value, int):
-            raise Unreadable("Enter a whole number.")
+            raise Unreadable(_NOT_WHOLE)
         if value is None and not self.or_text:
             raise Unreadable("This has too many digits to keep without rounding. Use at most 15.")
         return f"{number:f}" if value is None else value
 
     def _typed(self, text: str, data: FormData, bound: BoundField) -> Decimal:
         if readings := two_readings(text):
-            text = ask_which(data, bound, text, list(filter(self._fits, readings)))
+            text = ask_which(data, bound, text, {one: self._faults(one) for one in readings})
         return read_decimal(text)
 
-    def _fits(self, reading: str) -> bool:
-        number = exact_number(Decimal(reading))
-        return not (self.whole and "." in reading) and not self.errors(number)
+    def _faults(self, reading: str) -> list[str]:
+        if self.whole and "." in reading:
+            return [_NOT_WHOLE]
+        return self.errors(exact_number(Decimal(reading)))
 
     def errors(self, value: Json) -> list[str]:
         if not isinstance(value, str):

@@ -31,6 +31,7 @@ for (const form of document.querySelectorAll("form:has(.sf-file)")) {
       const row = drawn.get(path) ?? field.querySelector("template").content.firstElementChild.cloneNode(true);
       row.dataset.path = path;
       if (!drawn.has(path)) for (const name of row.querySelectorAll("bdi")) name.textContent = path.split("/").pop();
+      if (!path.startsWith(field.dataset.empty)) row.querySelector(".badge")?.remove();
       return row.cloneNode(true);
     };
     const paths = () => JSON.parse(held.value);

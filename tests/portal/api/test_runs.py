@@ -49,6 +49,13 @@ def test_a_bad_start_names_its_cause_and_stores_nothing(world, api, body, code, 
     assert not Run.objects.exists()
 
 
+def test_an_input_that_does_not_fit_lists_the_path_of_each_fault(world, api):
+    world.define(ask)
+    response = api("requester").post(START, {"input": {"order_id": "7", "oder": 1}})
+    assert refusal(response) == (400, "invalid_input")
+    assert [error["path"] for error in response.json()["errors"]] == [["oder"], ["order_id"]]
+
+
 def test_a_hidden_workflow_reads_as_a_missing_one(world, api):
     world.define(ask)
     hidden = api("outsider").post(START)

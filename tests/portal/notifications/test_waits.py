@@ -1,6 +1,7 @@
 """Mail, chat and webhooks for gates that are sent back, questions, callbacks and child runs."""
 
 import re
+from contextlib import suppress
 
 import pytest
 
@@ -22,6 +23,8 @@ from tests.support.runs.invoices import (
     start_batch,
 )
 from tests.support.web.pages import as_
+from workflows.errors import Expired
+from workflows.sdk import wait_for_callback
 
 from .support import deliver
 
@@ -108,6 +111,20 @@ def test_managers_hear_of_a_callback_that_was_set_aside(world, mailbox, subjects
     world.approve(run)
     assert subjects()["operator"] == "Callback set aside: confirmed, run june"
     assert "callback bank" in mailbox.only("operator").get_content()
+
+
+def test_one_mail_names_each_callback_that_a_run_missed(world, mailbox, subjects, clock):
+    def shipment():
+        for name in ("bank", "carrier", "bank"):
+            with suppress(Expired):
+                wait_for_callback(name, timeout=5)
+
+    world.start(shipment, run_id="june")
+    for _ in range(3):
+        clock.shift(6)
+        world.sweep()
+    assert subjects() == {"requester": "No callback in time: shipment, run june"}
+    assert "2 callbacks: bank, carrier" in mailbox.only("requester").get_content()
 
 
 def test_a_channel_hears_of_changes_and_questions_by_title_alone(world, receiver):

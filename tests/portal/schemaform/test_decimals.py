@@ -41,6 +41,7 @@ def test_it_is_stored_as_text(typed, stored):
         ("0.00", "Enter more than 0."),
         ("NaN", "Enter a number in digits"),
         ("1.500", "could mean 1500 or 1.5"),
+        ("7,105", "Check what you typed, since 7.105 does not fit. Use at most 2 decimal places."),
         ("", "Enter a number."),
     ],
 )

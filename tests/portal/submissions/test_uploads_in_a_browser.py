@@ -70,6 +70,17 @@ def test_a_refused_file_stops_the_form_once_and_the_rest_is_kept(world, filled, 
     assert result(world) == ["Acme", "12.50", "a.txt: one", "b.txt: one"]
 
 
+@pytest.mark.parametrize("javascript", [True, False])
+def test_an_empty_file_is_pointed_out(filled, javascript):
+    page = filled(javascript).page
+    page.get_by_label("Receipts").set_input_files([file("none.txt", b""), file("b.txt")])
+    if not javascript:
+        press(page, "Add item to Tags")
+    expect(held(page)).to_have_text(["a.txt", "none.txt", "b.txt"])
+    empty = page.locator(".sf-files li", has_text="Empty file")
+    expect(empty).to_contain_text("none.txt")
+
+
 def test_a_file_that_a_proxy_refuses_costs_nothing_else(filled):
     page = filled().page
     expect(held(page)).to_have_text(["a.txt"])

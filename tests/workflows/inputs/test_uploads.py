@@ -71,6 +71,20 @@ def test_the_other_option_of_a_union_is_left_alone():
     assert separate(value, SCHEMA) == (value, {})
 
 
+@pytest.mark.parametrize(
+    ("value", "place"),
+    [
+        ({"lines": [{"reciept": sent()}]}, "lines[0].reciept"),
+        ({"lines": [{"more": {"scans": [sent()]}}]}, "lines[0].more.scans[0]"),
+        ({"lines": [sent()]}, "lines[0]"),
+    ],
+)
+def test_an_upload_where_no_file_is_expected_is_refused(value, place):
+    with pytest.raises(Unretainable) as refused:
+        separate(value, SCHEMA)
+    assert f"There is an upload at {place}, where no File is expected." in str(refused.value)
+
+
 def test_base64_may_be_wrapped():
     wrapped = base64.encodebytes(b"x" * 200).decode().replace("\n", "\r\n")
     _, contents = separate({"invoice": {"name": "a", "base64": wrapped}}, SCHEMA)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from django.db.models import Case, Count, F, QuerySet, When
+from django.db.models import Case, Count, F, Q, QuerySet, When
 
 from approvals.access import Access
 from approvals.models import Approval
@@ -27,10 +27,13 @@ class OpenChildren(NamedTuple):
 
 
 def caption(access: Access, run: Run, nodes: dict[Suspension, Node]) -> None:
-    viewable = named(_viewable(access, run).filter(parent_wait__in=nodes))
+    # A retry hands a child on to a new wait, and then only its ending ties it to the earlier one.
+    ended = {node.ending["runId"] for node in nodes.values() if "runId" in node.ending}
+    viewable = named(_viewable(access, run).filter(Q(parent_wait__in=nodes) | Q(run_id__in=ended)))
     by_wait = {child.parent_wait_id: child for child in viewable}
+    by_id = {child.run_id: child for child in viewable}
     for wait, node in nodes.items():
-        child = by_wait.get(wait.pk)
+        child = by_wait.get(wait.pk) or by_id.get(node.ending.get("runId", ""))
         if child:
             node.name, node.link = child.workflow.name, run_path(child)
         if "status" in node.ending:

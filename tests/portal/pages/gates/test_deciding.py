@@ -104,6 +104,7 @@ def test_errors_stand_beside_their_fields_and_input_is_kept(world):
     tab = Tab(world.reviewer, gate)
     typed = {"answer.count": "4", "answer.day": "soon", "comment": "my words"}
     assert tab.press("approve", typed) == 400
+    assert "Part of the answer is missing or not valid." in tab.text
     assert 'id="answer.count:error"' in tab.html and 'id="answer.day:error"' in tab.html
     assert form_data(tab.response).dict().items() >= typed.items()
     assert fresh(gate).is_pending

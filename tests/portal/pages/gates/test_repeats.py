@@ -1,5 +1,6 @@
 """A repeated call is pointed out on a gate and in the table, and is never approved unseen."""
 
+import re
 from functools import partial
 
 from django.db import connection
@@ -40,7 +41,7 @@ def test_a_gate_names_the_other_gate_and_how_its_call_ended(world):
     tab = Tab(world.reviewer, gate)
     assert (
         "This repeats a call Refund 10, approved by second just now, allowed the same call to pay. "
-        "That call is done"
+        "That call is done."
     ) in tab.text
     assert f'href="{gate_path(earlier)}"' in tab.html
     assert tab.press("approve") == 200 and "Approved by you" in tab.text
@@ -150,3 +151,22 @@ def test_in_a_long_table_no_number_of_open_repeats_hides_an_approved_one(world, 
     decide(world.gate(world.start(amounts, amounts=[7])), actor=world.second, approve=True)
     tab = table(world, world.start(amounts, amounts=[7] * 6))
     assert tab.text.count("That call is not made yet") == 6
+
+
+def test_a_gate_with_more_repeats_than_its_row_shows_is_left_to_its_own_page(world, monkeypatch):
+    def six_calls():
+        suspend_for({}, connectors=[pay.call(amount) for amount in range(6)])
+
+    def beside_another():
+        parallel({"six": six_calls, "other": partial(suspend_for, {})})
+
+    monkeypatch.setattr(repeats, "_DESCRIBED", 8)  # As if these two rows were 250.
+    decide(world.gate(world.start(beside_another), "six"), actor=world.second, approve=True)
+    run = world.start(beside_another)
+    gate = world.gate(run, "six")
+    tab = table(world, run)
+    (box,) = re.findall(f'name="(item:{gate.pk}[^"]*)"', tab.html)
+    tab.press("approve", {box: "on"})
+    assert "Open this gate, and approve it there" in tab.text
+    page = Tab(world.reviewer, gate)
+    assert page.press("approve") == 200 and "Approved by you" in page.text

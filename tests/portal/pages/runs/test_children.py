@@ -37,13 +37,16 @@ def test_a_parent_and_its_children_link_to_each_other_and_say_how_each_stands(wo
         "n2 Waiting Child run invoice Stalled It crashes.",
         "n3 Waiting Child run invoice Waiting About",
         "Child runs 1 suspended, 1 stalled, 1 completed, 1 rejected",
-        "The child run invoice (n0) ended as completed",
+        "The child run invoice (n0) completed",
+        "The child run invoice (n1) was rejected",
     ):
         assert expected in text
     viewer = visit(world.viewer)
     page = viewer.get(run_path(run)).text
     assert all(f'href="{run_path(child)}"' in page for child in (paid, rejected, stalled, waiting))
     assert f'href="{run_path(run)}"' in viewer.get(run_path(paid)).text
+    ended = world.events(run, "suspension_ended")[0]
+    assert f"Completed Child run {paid.run_id}" in read(run, f"/events/{ended.seq}")
     assert "Child of batch june" in read(paid)
     assert "started the run As a child of batch june" in read(paid, "/history")
     assert f"stuck (Stalled). It is invoice {stalled.run_id}." in words(viewer.get("/stuck"))
@@ -130,7 +133,7 @@ def test_cancelling_a_parent_shows_on_both_pages(world, read):
     assert "The run was cancelled Its parent no longer waits for it." in read(child)
 
 
-def test_a_retried_parent_keeps_the_failure_beside_the_success(world, read):
+def test_a_retried_parent_keeps_the_failure_beside_the_success(world, visit, read):
     broken = [True]
 
     @step
@@ -149,3 +152,6 @@ def test_a_retried_parent_keeps_the_failure_beside_the_success(world, read):
     text = read(scenes.work(run))
     assert re.search("ledger Failed .*The ledger is closed.* Child run ledger Completed", text)
     assert "Child runs 1 completed" in text
+    page = visit(world.viewer).get(run_path(run)).text
+    links = re.findall(r'class="node-name" id="[^"]+" href="([^"]+)"', page)
+    assert links == [run_path(run.children.get())] * 2

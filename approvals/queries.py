@@ -134,7 +134,7 @@ def contradicted_grants(connector: str) -> Read[list[tuple[int, str, int | None]
     """The ID, digest and call key of each. They are few, since each is on Stuck."""
     statement = (
         "SELECT id, digest, call_key FROM approvals_grant "
-        "WHERE contradicted_at IS NOT NULL AND connector = %s ORDER BY digest"
+        "WHERE contradicted_at IS NOT NULL AND connector = %s"
     )
     return Read(statement, [connector], list)
 

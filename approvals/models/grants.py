@@ -31,7 +31,7 @@ class Grant(models.Model):
         ]
         indexes = [
             models.Index(
-                fields=["digest"],
+                fields=["connector"],
                 condition=Q(contradicted_at__isnull=False),
                 name="grant_contradicted",
             ),

@@ -5,6 +5,7 @@ from django.db import connection
 from django.db.models.sql.compiler import SQLCompiler
 
 from approvals.gates.decisions import decide
+from approvals.queries import contradicted_grants
 from approvals.runs import start_run
 from approvals.sdk import connector
 from workflows import actions
@@ -49,6 +50,17 @@ def test_a_cycle_builds_no_orm_query_and_makes_few_round_trips(
 
     assert built == ["Approval"]  # By `world.gate`.
     assert len(trips) == {"postgresql": 12, "sqlite": 0}[connection.vendor]
+
+
+def test_each_call_looks_for_contradictions_by_an_index(db):
+    statement, values = contradicted_grants("pay").statement
+    is_postgresql = connection.vendor == "postgresql"
+    with connection.cursor() as cursor:
+        if is_postgresql:
+            cursor.execute("SET LOCAL enable_seqscan = off")
+        cursor.execute(f"EXPLAIN {'' if is_postgresql else 'QUERY PLAN'} {statement}", values)
+        plan = str(cursor.fetchall())
+    assert ("Index Cond: (connector =" if is_postgresql else "(connector=?)") in plan
 
 
 def test_a_start_that_is_overtaken_after_reserving_its_key_finds_the_other(transactional_db, world):

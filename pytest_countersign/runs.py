@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from approvals import models as approvals
 from approvals import questions, runs
@@ -154,15 +154,14 @@ class Run(_Handle):
         return f"<Run of {self._row.workflow.name}: {self.status}>"
 
 
-class Gate(_Handle):
-    @property
-    def _row(self) -> approvals.Approval:
-        return approvals.Approval.objects.get(pk=self._pk)
+class _Asked(_Handle, Generic[Row]):
+    """What a gate and a question have in common."""
+
+    _model: type[Row]
 
     @property
-    def id(self) -> str:
-        """What `last_decision().approval_id` gives."""
-        return str(self._pk)
+    def _row(self) -> Row:
+        return self._model.objects.get(pk=self._pk)
 
     @property
     def title(self) -> str:
@@ -175,6 +174,18 @@ class Gate(_Handle):
     @property
     def request(self) -> Json:
         return self._row.request
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.title!r}: {self.status}>"
+
+
+class Gate(_Asked[approvals.Approval]):
+    _model = approvals.Approval
+
+    @property
+    def id(self) -> str:
+        """What `last_decision().approval_id` gives."""
+        return str(self._pk)
 
     @property
     def connectors(self) -> Json:
@@ -218,26 +229,9 @@ class Gate(_Handle):
         action(row, actor=people.reviewer(by, row) if by else people.next_reviewer(row), **given)
         self._work()
 
-    def __repr__(self) -> str:
-        return f"<Gate {self.title!r}: {self.status}>"
 
-
-class Question(_Handle):
-    @property
-    def _row(self) -> approvals.Question:
-        return approvals.Question.objects.get(pk=self._pk)
-
-    @property
-    def title(self) -> str:
-        return self._row.title
-
-    @property
-    def status(self) -> str:
-        return self._row.status
-
-    @property
-    def request(self) -> Json:
-        return self._row.request
+class Question(_Asked[approvals.Question]):
+    _model = approvals.Question
 
     @property
     def initial(self) -> Json:
@@ -252,9 +246,6 @@ class Question(_Handle):
         given = self._uploads.attach(_json(answer), kept=paths_in(row.initial))
         questions.answer(row, actor=actor, answer=given)
         self._work()
-
-    def __repr__(self) -> str:
-        return f"<Question {self.title!r}: {self.status}>"
 
 
 def _json(answer: Any) -> Any:

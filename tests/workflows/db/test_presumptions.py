@@ -3,14 +3,15 @@
 import pytest
 from django.db import OperationalError, connection
 
+from approvals import questions
 from approvals.accounts.aliases import move_alias, set_alias
 from approvals.gates.reconciliation import reconcile_run
 from tests.support.racing import elsewhere
-from workflows import actions
-from workflows.db.pipeline import OUTDATED, Pipeline
+from workflows import actions, callbacks
+from workflows.db.pipeline import OUTDATED, Outdated, Pipeline
 from workflows.models import Run
 from workflows.runtime.executor import execute
-from workflows.sdk import suspend_for
+from workflows.sdk import ask, child_run, now, step, suspend_for, wait_for_callback, workspace
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -36,11 +37,11 @@ def test_a_lease_that_was_taken_over_writes_nothing(world):
 
 
 def test_a_gate_names_whoever_has_its_requesters_name_by_then(world):
-    def ask():
+    def gated():
         suspend_for("May I?")
 
     def requester():
-        return world.gate(world.advance(start(world, ask, "deputy"))).requester
+        return world.gate(world.advance(start(world, gated, "deputy"))).requester
 
     set_alias(world.second, "deputy", actor="test")
     assert [requester(), requester()] == [world.second, world.second]
@@ -64,3 +65,40 @@ if connection.vendor == "postgresql":
         monkeypatch.setattr(Pipeline, "run", losing)
         assert (world.advance(run).status, len(lost)) == ("completed", 1)
         assert [event.type for event in world.events(run)] == ["run_started", "run_ended"]
+
+    def test_ordinary_waits_log_no_error_and_take_effect_once(world, monkeypatch):
+        check, logged = Pipeline._check, []
+
+        def checking(pipeline, results):
+            try:
+                check(pipeline, results)
+            except Outdated:
+                logged.append(results)
+                raise
+
+        def child():
+            return wait_for_callback("receipt")
+
+        def parent():
+            early = wait_for_callback("bank")
+            step(lambda: workspace.write("note.txt", "Paid"))()
+            suspend_for("First")
+            now()
+            step(lambda: None)()
+            suspend_for("Second")
+            return [early, ask("How many?", {"type": "integer"}), child_run(child)]
+
+        monkeypatch.setattr(Pipeline, "_check", checking)
+        world.define(child)
+        run = start(world, parent)
+        callbacks.send(run.pk, "bank", "early", actor="bank")
+        world.approve(world.advance(run))
+        world.approve(run, by=world.second)
+        questions.answer(run.questions.get(), actor=world.requester, answer=2)
+        started = world.advance(world.advance(run).children.get())
+        callbacks.send(started.pk, "receipt", "late", actor="bank")
+        world.advance(started)
+
+        assert (world.advance(run).result, logged) == (["early", 2, "late"], [])
+        kinds = list(run.audit.values_list("kind", flat=True))
+        assert [kinds.count(kind) for kind in ("callback_taken", "child_started")] == [1, 1]

@@ -17,6 +17,7 @@ from tests.support.effects import note, pay
 from tests.support.processes import wait_for
 from workflows import limits
 from workflows.primitives import branches
+from workflows.primitives.branches import Branches
 from workflows.runtime import scopes, shutdown
 from workflows.runtime.executor import divergence
 from workflows.runtime.interrupts import ShuttingDown, Stall
@@ -212,12 +213,22 @@ def test_a_resume_takes_up_a_branch_that_it_had_skipped(world, log):
     ],
 )
 def test_however_a_pass_ends_it_records_the_call_under_way(world, monkeypatch, ending, status):
-    begun, unwound = threading.Event(), threading.Event()
+    begun, unwound, interrupted = threading.Event(), threading.Event(), threading.Event()
+    direct = Branches._direct
+
+    def directing(self, concurrency):
+        try:
+            direct(self, concurrency)
+        finally:
+            interrupted.set()
+
+    monkeypatch.setattr(Branches, "_direct", directing)
 
     @connector("slow")
     def slow():
+        """It ends only once the pass has nothing else to wait for."""
         begun.set()
-        return unwound.wait(PATIENCE)
+        return (unwound if ending == "error" else interrupted).wait(PATIENCE)
 
     @connector("end")
     def end():

@@ -9,8 +9,6 @@ from workflows.inputs.uploads import is_stored
 from workflows.schemas.subschemas import Subschemas, TooManySteps
 from workflows.validation.values import Json
 
-from .wording import label_of
-
 _DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _CLOCK = r"[0-9]{2}:[0-9]{2}(?P<seconds>:[0-9]{2}(?:\.[0-9]+)?)?(?P<offset>Z|[+-][0-9:]{5})?"
 _DURATION = re.compile(
@@ -71,7 +69,7 @@ class ValueFormatter:
 def title_of(schema: dict[str, Json], key: str) -> str:
     """The title that an object's schema gives one of its fields, if any."""
     described = schema.get("properties", {}).get(key)
-    return label_of(described.get("title", "").strip(), key) if isinstance(described, dict) else ""
+    return described.get("title", "").strip() if isinstance(described, dict) else ""
 
 
 def format_duration(text: str) -> str:

@@ -22,7 +22,7 @@ from .fields import JSON_INPUT, WRONG_KIND, Field, Widget
 from .flattening import KEYWORDS_OF, Flattener, Recursive, Shape
 from .keywords import text_of
 from .state import MAX_FIELDS, MAX_ROWS, MISSING, Budget, FormData, token
-from .wording import label_of, pretty_name
+from .wording import pretty_name
 
 _MOST_LEVELS = 12
 _MOST_EXAMPLES = 3
@@ -69,7 +69,7 @@ class Mapper:
         self.budget.spend(1)
         own = schema if isinstance(schema, dict) else {}
         # A title behind a $ref names a class, and would label "ship to" and "bill to" alike.
-        place = replace(place, label=label_of(text_of(own, "title"), place.label) or place.label)
+        place = replace(place, label=text_of(own, "title") or place.label)
         shapes = self._shapes(schema, place)
         nullable = any(None in (shape.values or ()) for shape in shapes)
         non_null = [s for s in shapes if s.values is None or any(v is not None for v in s.values)]

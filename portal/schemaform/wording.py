@@ -79,12 +79,6 @@ def pretty_name(name: str) -> str:
     return text[0].upper() + text[1:]
 
 
-def label_of(title: str, name: str) -> str:
-    """Pydantic gives each field its own name in title case, which is no title that anyone chose."""
-    letters = {re.sub(r"[ _-]", "", text).lower() for text in (title, name)}
-    return pretty_name(name) if title.istitle() and len(letters) == 1 else title
-
-
 def format_choice(value: Json) -> str:
     """A choice or a constant as it is shown."""
     if isinstance(value, bool):

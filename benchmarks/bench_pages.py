@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Any
 
 import django
-import harness
+from contender import scratch_database
 
 WORKFLOWS = 20
 PEOPLE = 50
@@ -245,8 +245,8 @@ def main() -> None:
     parser.add_argument("--approvals", type=int, default=200_000)
     parser.add_argument("--repeats", type=int, default=21)
     options = parser.parse_args()
-    with harness.scratch_database(options) as store, tempfile.TemporaryDirectory() as folder:
-        set_up_django(store.address, folder)
+    with scratch_database(options.database_url) as url, tempfile.TemporaryDirectory() as folder:
+        set_up_django(url, folder)
         print(json.dumps(benchmark(options.approvals, options.repeats), indent=2))
 
 

@@ -41,6 +41,8 @@ def revisions_for(access: Access) -> list[UUID]:
     own = Approval.objects.filter(
         status=Approval.Status.CHANGES_REQUESTED, decided_by=access.account
     )
+    if not own.exists():  # Every inbox asks, and building the next query takes milliseconds.
+        return []
     latest = Approval.objects.filter(pk__in=own.order_by("-id").values("pk")[:_LATEST])
     found = latest.exclude(run__status__in=Run.FINAL).values_list(_revision(), flat=True)
     return [pk for pk in found if pk]

@@ -175,8 +175,9 @@ def _open_page(
 
 def _parents(access: Access, runs: Collection[int]) -> dict[int, int]:
     """Of those runs that have a parent which this person may view."""
-    found = Run.objects.filter(pk__in=runs).values_list("pk", "parent", "parent__workflow")
-    return {pk: parent for pk, parent, workflow in found if parent and access.may("view", workflow)}
+    children = Run.objects.filter(pk__in=runs, parent__isnull=False)
+    found = children.values_list("pk", "parent", "parent__workflow")
+    return {pk: parent for pk, parent, workflow in found if access.may("view", workflow)}
 
 
 def _sizes(access: Access, approvals: QuerySet[Approval], tables: Collection[int]) -> Counter[int]:

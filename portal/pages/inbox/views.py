@@ -1,12 +1,13 @@
 """The inbox."""
 
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.contrib import messages
-from django.db.models import Q, prefetch_related_objects
+from django.db.models import Q, QuerySet, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -149,15 +150,15 @@ def inbox(request: HttpRequest, access: Access) -> HttpResponse:
     view = request.GET.get("view", "")
     view = view if view in VIEWS else "mine"
     revised, asked = revisions.revisions_for(access), questions.waiting_for(access)
-    counts = {key: listing.count(listing.in_view(access, key)) for key in _ALWAYS_COUNTED}
-    counts["revised"] = (
-        listing.count(listing.in_view(access, "revised", revised)) if revised else "0"
-    )
+    # Building one of these takes as long as running it, so the page shares its tab's.
+    in_view = cache(partial(listing.in_view, access, revised=revised))
+    counts = {key: listing.count(in_view(key)) for key in _ALWAYS_COUNTED}
+    counts["revised"] = listing.count(in_view("revised")) if revised else "0"
     counts["questions"] = listing.capped(len(asked))
     if view == "questions":
         context = _questions(access, request.GET)
     else:
-        context = _gates(access, view, request.GET, revised, asked)
+        context = _gates(access, view, in_view(view), request.GET, revised, asked)
     states = [line.state for line in (*context["lines"], *context["questions"])]
     minute = f"{timezone.now():%H:%M}"  # "5 minutes ago" goes out of date too.
     context |= {
@@ -180,13 +181,18 @@ def inbox(request: HttpRequest, access: Access) -> HttpResponse:
 
 
 def _gates(
-    access: Access, view: str, address: QueryDict, revised: list[UUID], asked: list[UUID]
+    access: Access,
+    view: str,
+    listed: QuerySet[Approval],
+    address: QueryDict,
+    revised: list[UUID],
+    asked: list[UUID],
 ) -> dict[str, Any]:
     filters = Filters(access, view, address)
     page, start = listing.Listing([], {}, None), 0
     if filters.is_valid():
         start = filters.cleaned_data["start"] or 0
-        approvals = listing.in_view(access, view, revised).filter(filters.condition())
+        approvals = listed.filter(filters.condition())
         page = listing.page_of(access, approvals, view, start, filters.search(), revised)
     is_front_page = view == "mine" and not start and not filters.in_use
     return {

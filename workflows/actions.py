@@ -43,12 +43,8 @@ def start(
     run_id = str(uuid.uuid4()) if run_id is None else validate_run_id(run_id)
     input_digest = digest(started["input"])
     run = _new_run(workflow, run_id, started["input"], input_digest)
-    run.id, run.version, run.started_by, run.on_behalf_of = (
-        pk,
-        definition.version,
-        actor,
-        on_behalf_of,
-    )
+    run.id, run.version = pk, definition.version
+    run.started_by, run.on_behalf_of = actor, on_behalf_of
     same = None
     try:
         if _insert(run, started, uploaded, input=input_digest):

@@ -45,7 +45,8 @@ def send(run_pk: int, name: str, data: Json, *, actor: str, key: str = "") -> tu
     with locked(run_pk) as change:
         run = change.run
         kept = run.callbacks.exclude(state=State.SET_ASIDE)
-        # Also once the run has ended, which the first may have brought about.
+        # Also once the run has ended, which the first may have brought about. Leaving out the
+        # empty key repeats the partial index's condition, so that SQLite can use it.
         if key and (first := kept.filter(name=name, key=key).exclude(key="").first()):
             return first, False
         if run.is_outside:

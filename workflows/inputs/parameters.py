@@ -47,24 +47,28 @@ class Parameters:
         return schema
 
     @cached_property
-    def _schema_if_read_only(self) -> dict[str, Json]:
+    def _known_schema(self) -> dict[str, Json]:
         with suppress(Exception):  # Some hints have no schema.
-            if read_only.has_read_only(schema := self.schema()):
-                return schema
+            return self.schema()
+        return {}
+
+    def _schema_if(self, has: Callable[[dict[str, Json]], bool]) -> dict[str, Json]:
+        with suppress(Exception):  # Nor can every schema be read.
+            if has(self._known_schema):
+                return self._known_schema
         return {}
 
     @cached_property
-    def has_sets(self) -> bool:
-        with suppress(Exception):  # Some hints have no schema.
-            return '"uniqueItems"' in encode(self.schema())
-        return False
+    def _schema_if_read_only(self) -> dict[str, Json]:
+        return self._schema_if(read_only.has_read_only)
 
     @cached_property
     def _schema_if_files(self) -> dict[str, Json]:
-        with suppress(Exception):  # Some hints have no schema.
-            if uploads.has_files(schema := self.schema()):
-                return schema
-        return {}
+        return self._schema_if(uploads.has_files)
+
+    @cached_property
+    def has_sets(self) -> bool:
+        return bool(self._schema_if(lambda schema: '"uniqueItems"' in encode(schema)))
 
     def separate_uploads(self, input: Json) -> tuple[Json, dict[str, bytes]]:
         schema = self._schema_if_files

@@ -16,15 +16,17 @@ from .errors import Forbidden, UnknownName
 from .models import Account, Approval, Name, WorkflowGroupPermission, WorkflowUserPermission
 from .names import fold
 
-Permission = Literal["view", "start", "review", "manage", "report", "callback"]
+Permission = Literal["view", "start", "review", "manage", "report", "callback", "govern"]
 PERMISSIONS: tuple[Permission, ...] = get_args(Permission)
 # Another company's system may send callbacks, and must learn nothing of runs.
 IMPLY_VIEW = frozenset(PERMISSIONS) - {"callback"}
+# Running the installation gives no say in what is approved.
+NOT_FOR_SUPERUSERS = frozenset({"review", "govern"})
 
 
 @dataclass
 class Access:
-    """Each permission but `callback` implies `view`. A superuser holds all but `review`."""
+    """Each permission but `callback` implies `view`. A superuser holds nearly all."""
 
     account: Account
     is_active: bool = False
@@ -77,7 +79,7 @@ class Access:
         return fold(name) in self.names
 
     def _everywhere(self, permission: Permission) -> bool:
-        return self.is_superuser and permission != "review"
+        return self.is_superuser and permission not in NOT_FOR_SUPERUSERS
 
 
 def access_of(account: Account, *also: queries.Read[object]) -> Access:

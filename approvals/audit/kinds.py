@@ -43,6 +43,7 @@ class AuditKind(StrEnum):
 
     RUN_STARTED = "run_started", RUN, "started the run", "The run started"
     RUN_REPORTED = "run_reported", RUN, "first reported the run", "The run was first reported"
+    POLICY_PROPOSED = "policy_proposed", RUN, "proposed a change of policy"
     STARTER_REPORTED = "starter_reported", RUN, "reported who is behind it"
     RUN_COMPLETED = "run_completed", RUN, "reported it completed", "The run completed"
     RUN_FAILED = "run_failed", RUN, "reported it failed", "The run failed"
@@ -101,6 +102,11 @@ class AuditKind(StrEnum):
         "{voter}'s vote stopped counting on",
     )
     BAR_KEPT = "bar_kept", GATE, "removed an alias of {on}, who still cannot decide"
+    # These have `policyVersion`, and all but the last have `rule`.
+    ALLOWED_BY_RULE = "allowed_by_rule", GATE, "", "The rule “{rule}” approved"
+    DENIED_BY_RULE = "denied_by_rule", GATE, "", "The rule “{rule}” rejected"
+    BUDGET_CHARGED = "budget_charged", GATE, "", "The budget of “{rule}” was charged {amount} for"
+    POLICY_MET = "policy_met", GATE, "", "The votes already cast were now enough to approve"
 
     # Each has the question's ID in its detail, as `questionId`.
     QUESTION_FILED = "question_filed", QUESTION, "", "Asked the question"
@@ -155,6 +161,8 @@ class AuditKind(StrEnum):
     TOKEN_ISSUED = "token_issued", ACCOUNT
     TOKEN_REVOKED = "token_revoked", ACCOUNT
     ACCESS_CONFIRMED = "access_confirmed", ACCOUNT
+    STAND_IN_NAMED = "stand_in_named", ACCOUNT
+    STAND_IN_ENDED = "stand_in_ended", ACCOUNT
     # These two are about a group where their detail has `isGroup`.
     PERMITTED = "permitted", ACCOUNT
     UNPERMITTED = "unpermitted", ACCOUNT
@@ -163,6 +171,7 @@ class AuditKind(StrEnum):
     GROUP_RENAMED = "group_renamed", GROUP
     GROUP_DELETED = "group_deleted", GROUP
     OUTSIDE_WORKFLOW_ADDED = "outside_workflow_added", WORKFLOW
+    POLICY_CHANGED = "policy_changed", WORKFLOW
     WEBHOOK_ADDED = "webhook_added", DESTINATION
     WEBHOOK_REMOVED = "webhook_removed", DESTINATION
     CHANNEL_ADDED = "channel_added", DESTINATION

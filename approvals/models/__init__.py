@@ -3,7 +3,8 @@ from .background import Notice, Sweep
 from .credentials import Invitation, Token
 from .gates import Approval, Bar, Comment, FurtherCall, Vote
 from .grants import Grant
-from .people import Account, Name, WorkflowGroupPermission, WorkflowUserPermission
+from .people import Account, Name, StandIn, WorkflowGroupPermission, WorkflowUserPermission
+from .policy import Charge, Policy
 from .questions import Question
 
 __all__ = [
@@ -12,13 +13,16 @@ __all__ = [
     "Approval",
     "AuditEntry",
     "Bar",
+    "Charge",
     "Comment",
     "FurtherCall",
     "Grant",
     "Invitation",
     "Name",
     "Notice",
+    "Policy",
     "Question",
+    "StandIn",
     "Sweep",
     "Token",
     "Vote",

@@ -80,6 +80,16 @@ class Approval(models.Model):
     call_key = models.BigIntegerField(null=True)
     awaited_name = models.TextField(default="", help_text="The unknown name that blocks it.")
 
+    # It asks for a change of its workflow's policy. No rule judges it.
+    is_proposal = models.BooleanField(default=False)
+    # What the policy asked of it when it was last judged. See `policy.needs`.
+    policy_version = models.PositiveIntegerField(default=0, help_text="0 if there was no policy.")
+    needs = JSONText(default=None)
+    wanted = models.TextField(
+        default="", help_text="Groups with an open place, if the inbox is not to go by `groups`."
+    )
+    judge_at = models.DateTimeField(null=True, help_text="When the sweep is to judge it again.")
+
     # Claims, comments and escalation. None of this changes who may decide.
     claimed_by = models.ForeignKey(
         Account, models.PROTECT, null=True, related_name="+", db_index=False
@@ -96,6 +106,8 @@ class Approval(models.Model):
     decided_by = models.ForeignKey(
         Account, models.PROTECT, null=True, related_name="+", db_index=False
     )
+    rule = models.TextField(default="", help_text="The rule that closed it, if nobody decided.")
+    approvers = JSONText(default=list, help_text="Who approved, and their groups at that moment.")
     closed_at = models.DateTimeField(null=True)
     withdrawn_because = models.TextField(default="")
 
@@ -110,10 +122,10 @@ class Approval(models.Model):
                 condition=Q(decided_by=None) | Q(requester=None) | ~Q(decided_by=F("requester")),
                 name="requester_never_decides",
             ),
-            # Nothing is decided by nobody, or while blocked.
+            # A decision has a person or a rule behind it, and is never made while blocked.
             models.CheckConstraint(
                 condition=~Q(status__in=["approved", "rejected", "changes_requested"])
-                | Q(decided_by__isnull=False, blocked=""),
+                | Q(blocked="") & (Q(decided_by__isnull=False) ^ ~Q(rule="")),
                 name="decision_has_a_decider",
             ),
             # Code that does not expect a gate back never gets it back.
@@ -173,6 +185,17 @@ class Approval(models.Model):
                 fields=["run", "step_key", "resume_count"],
                 condition=Q(resume_count__gt=0),
                 name="approval_following",
+            ),
+            models.Index(
+                fields=["judge_at"],
+                condition=_PENDING & Q(judge_at__isnull=False),
+                name="approval_to_judge",
+            ),
+            models.Index(
+                fields=["workflow", "closed_at"], condition=~Q(rule=""), name="approval_by_rule"
+            ),
+            models.Index(
+                fields=["workflow", "id"], condition=Q(is_proposal=True), name="approval_proposals"
             ),
         ]
 
@@ -245,6 +268,9 @@ class Vote(models.Model):
 
     approval = models.ForeignKey(Approval, models.PROTECT, related_name="votes")
     voter = models.ForeignKey(Account, models.PROTECT, related_name="votes", db_index=False)
+    stands_for = models.ForeignKey(
+        Account, models.PROTECT, null=True, related_name="+", db_index=False
+    )
     approves = models.BooleanField()
     comment = models.TextField(default="")
     void = models.BooleanField(default=False)
@@ -257,7 +283,13 @@ class Vote(models.Model):
             # One person cannot make a quorum alone. Voter first, so the inbox finds their votes.
             models.UniqueConstraint(
                 fields=["voter", "approval"], condition=Q(void=False), name="one_vote_a_person"
-            )
+            ),
+            # Two stand-ins cannot both fill one person's place.
+            models.UniqueConstraint(
+                fields=["stands_for", "approval"],
+                condition=Q(void=False, stands_for__isnull=False),
+                name="one_vote_for_a_person",
+            ),
         ]
 
     @property

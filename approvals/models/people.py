@@ -3,7 +3,7 @@ from typing import Any
 
 from django.contrib.auth.models import AbstractUser
 from django.db import models, transaction
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from guardian.models import GroupObjectPermissionBase, UserObjectPermissionBase
@@ -109,6 +109,26 @@ class Name(models.Model):
 
     def __str__(self) -> str:
         return self.folded
+
+
+class StandIn(models.Model):
+    """From `starts_at` until `ends_at`, `stand_in` may vote in `person`'s place."""
+
+    person = models.ForeignKey(Account, models.PROTECT, related_name="stand_ins")
+    stand_in = models.ForeignKey(Account, models.PROTECT, related_name="stands_in_for")
+    starts_at = models.DateTimeField()
+    ends_at = models.DateTimeField()
+    named_by = models.ForeignKey(Account, models.PROTECT, related_name="+", db_index=False)
+
+    class Meta:
+        ordering = ["starts_at", "id"]
+        constraints = [
+            # Nobody takes another's place on their own word.
+            models.CheckConstraint(
+                condition=~Q(stand_in=F("person")) & ~Q(stand_in=F("named_by")),
+                name="stand_in_is_named_by_another",
+            )
+        ]
 
 
 class WorkflowUserPermission(UserObjectPermissionBase):

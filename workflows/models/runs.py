@@ -46,6 +46,7 @@ class Workflow(models.Model):
             ("manage_workflow", "Can cancel, resume and settle runs"),
             ("report_workflow", "Can report summaries and redeem grants"),
             ("callback_workflow", "Can send callbacks to runs"),
+            ("govern_workflow", "Can propose and decide changes of policy"),
         ]
 
     def __str__(self) -> str:

@@ -97,6 +97,7 @@ _MEANINGS = {
     "manage": "cancel, resume, retry, settle, release and dismiss runs",
     "report": "report an outside engine's runs and redeem grants",
     "callback": "send callbacks to its runs, and see nothing",
+    "govern": "propose and decide changes of its policy",
 }
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Literal, get_args
 from uuid import UUID
 
@@ -35,6 +36,19 @@ class Access:
     names: set[str] = field(default_factory=set)  # Folded, the former ones too.
     groups: set[str] = field(default_factory=set)  # Folded.
     held: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+    # The accounts that it stands in for at this moment, and until when.
+    stands_for: dict[int, datetime] = field(default_factory=dict)
+    _principals: "list[Access] | None" = field(default=None, repr=False, compare=False)
+
+    @property
+    def principals(self) -> "list[Access]":
+        """Those that it stands in for, by username. Two queries at first, or none for nobody.
+
+        Stand-ins do not chain, so nothing asks for a principal's own principals.
+        """
+        if self._principals is None:
+            _load_principals([self])
+        return self._principals or []
 
     def may(self, permission: Permission, workflow_id: int) -> bool:
         return self.is_active and (
@@ -89,13 +103,29 @@ def access_of(account: Account, *also: queries.Read[object]) -> Access:
 
 
 def reading_access(account: Account) -> queries.Read[Access]:
-    return queries.access_rows([account.pk]).then(lambda facts: _assemble([account], facts)[0])
+    facts = queries.access_rows([account.pk], timezone.now())
+    return facts.then(lambda found: _assemble([account], found)[0])
 
 
 def access_of_each(accounts: Iterable[Account]) -> list[Access]:
-    """One query, however many accounts."""
-    listed = list(accounts)
-    return _assemble(listed, queries.access_rows({a.pk for a in listed}).get()) if listed else []
+    """With their principals. One query, and two more if any principal is not among them."""
+    _load_principals(found := _read_each(accounts))
+    return found
+
+
+def _read_each(accounts: Iterable[Account]) -> list[Access]:
+    if not (listed := list(accounts)):
+        return []
+    return _assemble(listed, queries.access_rows({a.pk for a in listed}, timezone.now()).get())
+
+
+def _load_principals(accesses: list[Access]) -> None:
+    known = {access.account.pk: access for access in accesses}
+    if missing := {pk for access in accesses for pk in access.stands_for} - known.keys():
+        known |= {a.account.pk: a for a in _read_each(Account.objects.filter(pk__in=missing))}
+    for access in accesses:
+        principals = (known[pk] for pk in access.stands_for)
+        access._principals = sorted(principals, key=lambda other: other.account.username)
 
 
 def _assemble(accounts: list[Account], facts: list[tuple[int, str, str, int]]) -> list[Access]:
@@ -109,6 +139,9 @@ def _assemble(accounts: list[Account], facts: list[tuple[int, str, str, int]]) -
             access.names.add(text)
         elif fact == "group":
             access.groups.add(fold(text))
+        elif fact == "stands for":
+            end = datetime.fromisoformat(text)
+            access.stands_for[number] = end if end.tzinfo else end.replace(tzinfo=UTC)
         elif (permission := text.removesuffix("_workflow")) in PERMISSIONS:
             access.held[permission].add(number)
             if permission in IMPLY_VIEW:

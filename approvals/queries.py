@@ -42,18 +42,24 @@ SELECT m.account_id, 'permission', p.codename, g.content_object_id
   JOIN approvals_workflowgrouppermission g ON g.group_id = m.group_id
   JOIN auth_permission p ON p.id = g.permission_id
  WHERE m.account_id IN ({ids})
+UNION ALL
+SELECT stand_in_id, 'stands for', CAST(ends_at AS TEXT), person_id
+  FROM approvals_standin WHERE stand_in_id IN ({ids}) AND starts_at <= %s AND ends_at > %s
 """
 _access = partial(_ACCESS.format, not_replaced=NOT_REPLACED)
 _ACCESS_OF_ONE = _access(ids="%s")
 
 
-def access_rows(account_ids: Collection[int]) -> Read[list[tuple[int, str, str, int]]]:
+def access_rows(
+    account_ids: Collection[int], now: datetime
+) -> Read[list[tuple[int, str, str, int]]]:
     """(account, kind of fact, text, number), from django-guardian's tables among others."""
-    if len(account_ids) == 1:
-        return Read(_ACCESS_OF_ONE, [*account_ids] * 5, list)
+    ids = [*account_ids]
+    if len(ids) == 1:
+        return Read(_ACCESS_OF_ONE, [*ids * 6, now, now], list)
     if IS_POSTGRESQL:
-        return Read(_access(ids="SELECT unnest(%s::bigint[])"), [[*account_ids]] * 5, list)
-    return Read(_access(ids=", ".join(str(int(pk)) for pk in account_ids)), [], list)
+        return Read(_access(ids="SELECT unnest(%s::bigint[])"), [*[ids] * 6, now, now], list)
+    return Read(_access(ids=", ".join(str(int(pk)) for pk in ids)), [now, now], list)
 
 
 def token_holder(digest: str, now: datetime) -> Account | None:

@@ -135,6 +135,6 @@ def _record(kind: AuditKind, row: StandIn, actor: str) -> None:
         actor,
         id=row.pk,
         standIn=row.stand_in.username,
-        starts=row.starts_at.astimezone(UTC).isoformat(),
-        ends=row.ends_at.astimezone(UTC).isoformat(),
+        startsAt=row.starts_at.astimezone(UTC).isoformat(),
+        endsAt=row.ends_at.astimezone(UTC).isoformat(),
     )

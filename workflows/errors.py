@@ -88,13 +88,24 @@ class GrantDenied(CountersignError):
     code = "grant_denied"
 
 
-class Rejected(CountersignError):
-    """A reviewer rejected the gate, and its schema has no way to say so in an answer."""
+class CallRefused(GrantDenied):
+    """The call has a grant, but what was approved is not enough for it now.
 
-    def __init__(self, decided_by: str, comment: str = "") -> None:
+    The grant stays unspent. A native run stalls, so workflow code never sees this.
+    """
+
+
+class Rejected(CountersignError):
+    """The gate was rejected, and its schema has no way to say so in an answer.
+
+    If a `rule` of the policy rejected it, `decided_by` says so in words.
+    """
+
+    def __init__(self, decided_by: str, comment: str = "", rule: str | None = None) -> None:
         super().__init__(f"Rejected by {decided_by}" + (f": {comment}" if comment else "."))
         self.decided_by = decided_by
         self.comment = comment
+        self.rule = rule
 
 
 class ChangesRequested(Rejected):

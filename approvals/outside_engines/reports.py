@@ -1,5 +1,7 @@
 """Applying a summary to an outside run. Reports may be repeated, concurrent or out of order."""
 
+from functools import partial
+
 from django.db.models import Q
 
 from approvals.access import access_of, get_account, unmatched
@@ -17,6 +19,7 @@ from workflows.store.locking import RunChange, creating, locked
 from workflows.store.transitions import end_run, open_suspensions
 from workflows.validation.values import Json
 
+from .middleware import Screening, screened
 from .summaries import Summary, read_summary
 from .suspensions import ReportedSuspensions
 
@@ -38,24 +41,10 @@ def report(workflow: Workflow, run_id: str, body: Json, *, actor: Account) -> li
             f"from deciding it: {', '.join(names[:20])}. Give one's account that alias."
         )
 
-    run = Run(workflow=workflow, run_id=run_id, status=Run.Status.PENDING.value)
-    with creating(run) as change:
-        if change:
-            trail.record(change, AuditKind.RUN_REPORTED, actor=actor.username)
-            since = [one.suspended_at for one in summary.suspensions if one.suspended_at]
-            holds.hold_if_lost(change, since)
-            listed = _apply(change, summary, actor.username)
-    if not change:
-        with locked(
-            Run.objects.values_list("pk", flat=True).get(workflow=workflow, run_id=run_id)
-        ) as change:
-            listed = _apply(change, summary, actor.username)
-
-    if change.run.is_final:
+    run, listed = screened(partial(_commit, workflow, run_id, summary, actor.username))
+    if run.is_final:
         return []
-    current = change.run.approvals.filter(
-        Q(suspension__superseded=False) | Q(suspension__in=listed)
-    )
+    current = run.approvals.filter(Q(suspension__superseded=False) | Q(suspension__in=listed))
     order = {wait.step_key: index for index, wait in enumerate(summary.suspensions)}
     return sorted(
         current.select_related("run", "workflow", "decided_by", "claimed_by").order_by("pk"),
@@ -63,13 +52,28 @@ def report(workflow: Workflow, run_id: str, body: Json, *, actor: Account) -> li
     )
 
 
-def _apply(change: RunChange, summary: Summary, actor: str) -> set[str]:
+def _commit(
+    workflow: Workflow, run_id: str, summary: Summary, actor: str, screening: Screening
+) -> tuple[Run, set[str]]:
+    run = Run(workflow=workflow, run_id=run_id, status=Run.Status.PENDING.value)
+    with creating(run) as change:
+        if change:
+            trail.record(change, AuditKind.RUN_REPORTED, actor=actor)
+            since = [one.suspended_at for one in summary.suspensions if one.suspended_at]
+            holds.hold_if_lost(change, since)
+            return run, _apply(change, summary, actor, screening)
+    pk = Run.objects.values_list("pk", flat=True).get(workflow=workflow, run_id=run_id)
+    with locked(pk) as change:
+        return change.run, _apply(change, summary, actor, screening)
+
+
+def _apply(change: RunChange, summary: Summary, actor: str, screening: Screening) -> set[str]:
     """Returns the IDs of the suspensions that the summary lists, unless it changed nothing."""
     run = change.run
     is_older = summary.updated_at and run.reported_at and summary.updated_at < run.reported_at
     if run.is_final or is_older:
         return set()
-    suspensions = ReportedSuspensions(change, summary)
+    suspensions = ReportedSuspensions(change, summary, screening)
     if suspensions.is_stale():
         return set()
 
@@ -86,6 +90,7 @@ def _apply(change: RunChange, summary: Summary, actor: str) -> set[str]:
         if has_stalled:
             change.announce(Event.Type.RUN_STALLED, actor, cause="")
     listed = suspensions.apply()
+    screening.require_answers()
     _limit_new_bars(len(run.starters), suspensions.new_gates)  # They are filed after this.
     return listed
 

@@ -1,6 +1,5 @@
 """Turning what a summary lists into suspensions, for reconciliation to file."""
 
-import secrets
 from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
@@ -13,6 +12,7 @@ from workflows.store import files
 from workflows.store.locking import RunChange
 from workflows.store.transitions import end_suspension
 
+from .middleware import Screening
 from .payloads import Content
 from .summaries import ListedSuspension, Summary
 
@@ -39,12 +39,13 @@ class ReportedSuspensions:
     """One summary against the latest suspension of each step that the run has reported.
 
     Such a suspension has `reported` set to its `fullPath`, its `suspendedAt` as far as that is
-    known, and the `digest` of its content.
+    known, the `digest` of its content and, while `middleware` refuses it, the reason.
     """
 
-    def __init__(self, change: RunChange, summary: Summary) -> None:
+    def __init__(self, change: RunChange, summary: Summary, screening: Screening) -> None:
         self.change = change
         self.summary = summary
+        self.screening = screening
         self.new_gates = 0
         now, before = summary.updated_at, change.run.reported_at
         self._is_newest = bool(now and before and now > before)
@@ -102,9 +103,12 @@ class ReportedSuspensions:
         if earlier.state == State.OPEN and earlier.kind == Suspension.Kind.GATE:
             if may_fix and _differs(listed.content, earlier):
                 self._set_content(earlier, listed.content)
+                self.screening.apply(earlier)
                 earlier.save(update_fields=[*_CONTENT_FIELDS, "reported"])
                 files.attach(earlier, listed.content.attachments)
                 self.change.note_gates_changed()
+            elif "middleware" in earlier.reported:
+                self.screening.apply_again(self.change, earlier)
             if not earlier.requested_by and self.summary.requested_by:
                 self._set_requester(earlier)
                 earlier.save(update_fields=["requested_by", "requested_by_kind"])
@@ -116,7 +120,7 @@ class ReportedSuspensions:
     ) -> Suspension:
         """Add a suspension in place of `earlier`. For the `same` one, who asked carries over."""
         wait = Suspension(
-            id=secrets.token_hex(16),
+            id=self.screening.new_id(listed.step_key),
             run=self.change.run,
             step_path=listed.step_path,
             step_key=listed.step_key,
@@ -139,6 +143,7 @@ class ReportedSuspensions:
             self._retire(earlier)
             earlier.reported = None
             earlier.save(update_fields=["reported"])
+        self.screening.apply(wait)
         wait.save(force_insert=True)
         if wait.kind == Suspension.Kind.GATE:
             self.new_gates += 1
@@ -169,13 +174,17 @@ class ReportedSuspensions:
 
     @cached_property
     def _latest_deciders(self) -> list[str]:
-        """Who made the run's latest decision. They advanced it here, whatever the engine says."""
+        """Who made the run's latest decision. They advanced it here, whatever the engine says.
+
+        A rule advances nobody, so the gates that one closed are passed over.
+        """
         decided = Approval.objects.filter(run=self.change.run, decided_by__isnull=False)
         latest = decided.only("status").order_by("-closed_at", "-pk").first()
         if latest is None:
             return []
         votes = latest.votes.filter(void=False, approves=latest.status == Approval.Status.APPROVED)
-        return list(votes.values_list("voter__username", flat=True))
+        pairs = votes.values_list("stands_for__username", "voter__username")
+        return [name for pair in pairs for name in pair if name]
 
 
 def _compare(listed: ListedSuspension, wait: Suspension) -> int:

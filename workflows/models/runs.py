@@ -79,6 +79,7 @@ class Run(models.Model):
         CALL_HELD = "call_held"
         REPEAT_HELD = "repeat_held"
         RETRYABLE = "retryable"
+        POLICY = "policy"
 
     class Barred(models.TextChoices):
         """Why a name is in `barred`."""

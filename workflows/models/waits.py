@@ -90,6 +90,11 @@ class Suspension(models.Model):
         """Its run's `is_outside`, without loading the run."""
         return not self.position
 
+    @property
+    def why_refused(self) -> str:
+        """Why a reported gate is blocked: its content was not kept, or middleware refused it."""
+        return self.refusal or (self.reported or {}).get("middleware", "")
+
     @staticmethod
     def kind_of(published: Mapping[str, Any]) -> str:
         """From the data of a `suspension_request`, where gates and timers have no `kind`."""

@@ -98,7 +98,18 @@ def _move_past(branch: Branch, ended: Ended) -> None:
     branch.last_gate = LastGate(published["suspensionId"], shown, outcome)
     answers.raise_if_expired(branch, ended, "Nobody decided the gate")
 
-    if is_sent_back := outcome["outcome"] == Suspension.State.SENT_BACK:
+    if not (rule := outcome.get("rule")):  # A rule advances nobody, so it lifts no bar.
+        _advance(branch, outcome, seq)
+    if "answer" not in outcome:
+        branch.retry_from = None
+        if outcome["outcome"] == Suspension.State.SENT_BACK:
+            raise ChangesRequested(outcome["decidedBy"], outcome["comment"])
+        by = f"the rule “{rule}”" if rule else outcome["decidedBy"]
+        raise Rejected(by, outcome["comment"], rule)
+
+
+def _advance(branch: Branch, outcome: Data, seq: int) -> None:
+    if outcome["outcome"] == Suspension.State.SENT_BACK:
         branch.advancers = Advancers.of_sending_back(outcome["advancedBy"], outcome["barred"], seq)
     else:
         branch.advancers = Advancers.of_decision(outcome["advancedBy"], seq)
@@ -106,10 +117,6 @@ def _move_past(branch: Branch, ended: Ended) -> None:
     known, path = branch.context.still_barred, tuple(branch.step_path)
     if path not in known or known[path][0] < seq:
         known[path] = seq, branch.advancers.still_barred
-    if "answer" not in outcome:
-        branch.retry_from = None
-        error = ChangesRequested if is_sent_back else Rejected
-        raise error(outcome["decidedBy"], outcome["comment"])
 
 
 def _gate_terms(branch: Branch, files: Any, revisable: object) -> Data:

@@ -13,7 +13,7 @@ from workflows.validation.values import Json, error_text
 
 
 class RefuseWait(Exception):
-    """Raised by middleware. The run stalls with this message, and a resume asks again."""
+    """Raised by middleware. A native run stalls with this message; a reported gate is blocked."""
 
 
 @dataclass(frozen=True)
@@ -31,32 +31,37 @@ class Wait:
     connectors: list[Json]
     review: Json
     kind: str = Suspension.Kind.GATE.value
+    is_outside: bool = False  # Another engine reported it.
 
 
 def refusal(context: RunContext, step_path: list[str], published: dict[str, Json]) -> str | None:
-    """Why the wait may not open, if any middleware raises. What they return is ignored."""
+    """`ask`, about a native run's wait."""
     run, kind = context.run, Suspension.kind_of(published)
+    wait = Wait(
+        workflow=run.workflow.name,
+        run_id=run.run_id,
+        step_path=step_path,
+        suspension_id=published["suspensionId"],
+        is_timer=kind in Suspension.UNATTENDED,
+        kind=kind,
+        title=published.get("title", ""),
+        request=published.get("request"),
+        response_schema=published.get("responseSchema"),
+        connectors=published.get("connectors", []),
+        review=published.get("review", {}),
+    )
     # Middleware belongs to no branch, so it can make no durable call.
     with scopes.entering(None), context.connections.for_workflow_code():
-        for path in settings.COUNTERSIGN_SUSPENSION_MIDDLEWARE:
-            copy = deepcopy(published)
-            wait = Wait(
-                workflow=run.workflow.name,
-                run_id=run.run_id,
-                step_path=list(step_path),
-                suspension_id=copy["suspensionId"],
-                is_timer=kind in Suspension.UNATTENDED,
-                kind=kind,
-                title=copy.get("title", ""),
-                request=copy.get("request"),
-                response_schema=copy.get("responseSchema"),
-                connectors=copy.get("connectors", []),
-                review=copy.get("review", {}),
-            )
-            try:
-                import_string(path)(wait)
-            except RefuseWait as error:
-                return f"The wait was refused by {path}: {error_text(error)}"
-            except (Exception, SystemExit) as error:
-                return f"The middleware {path} failed: {type(error).__name__}: {error_text(error)}"
+        return ask(wait)
+
+
+def ask(wait: Wait) -> str | None:
+    """Why the wait may not open, if any middleware raises. What they return is ignored."""
+    for path in settings.COUNTERSIGN_SUSPENSION_MIDDLEWARE:
+        try:
+            import_string(path)(deepcopy(wait))
+        except RefuseWait as error:
+            return f"The wait was refused by {path}: {error_text(error)}"
+        except (Exception, SystemExit) as error:
+            return f"The middleware {path} failed: {type(error).__name__}: {error_text(error)}"
     return None

@@ -25,6 +25,7 @@ class Decision:
     deciders: list[str]
     comment: str
     approval_id: str
+    rule: str | None = None  # If a rule of the policy decided, and so no person did.
 
 
 def current_run() -> RunInfo:
@@ -49,7 +50,8 @@ def last_decision() -> Decision | None:
             return str(waits.values_list("approval", flat=True).get())
 
     approval_id = gate.outcome.get("approvalId") or event_loop.off_the_loop(look_up)
-    return Decision(list(gate.outcome["advancedBy"]), gate.outcome["comment"], approval_id)
+    deciders, comment = list(gate.outcome["advancedBy"]), gate.outcome["comment"]
+    return Decision(deciders, comment, approval_id, gate.outcome.get("rule"))
 
 
 def _branch(call: str) -> Branch:

@@ -46,7 +46,8 @@ def end_suspension(
     if run.status == Run.Status.SUSPENDED:
         checkpoint = run.checkpoint_seq, run.checkpoint
         change.set_status(Run.Status.PENDING)
-        run.is_urgent = state in _BY_A_PERSON and kind not in Suspension.UNATTENDED
+        is_attended = kind not in Suspension.UNATTENDED and "rule" not in outcome
+        run.is_urgent = state in _BY_A_PERSON and is_attended
         run.checkpoint_seq, run.checkpoint = checkpoint  # Any other way back replays everything.
     elif run.status == Run.Status.RUNNING:
         run.needs_replay = True

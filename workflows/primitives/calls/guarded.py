@@ -3,7 +3,7 @@
 The engine knows which gate last resumed a branch. What that gate allows is the guard's business.
 """
 
-from workflows.errors import CallHeld, GrantDenied, NotInWorkflow, Unretainable
+from workflows.errors import CallHeld, CallRefused, GrantDenied, NotInWorkflow, Unretainable
 from workflows.models import Event, Run
 from workflows.primitives import attempts
 from workflows.replay.fingerprints import Fingerprint
@@ -78,11 +78,14 @@ def _stay_held(branch: Branch, position: str, name: str) -> None:
 
 
 def _start(body: CallBody, fingerprint: Fingerprint, failed: dict[str, Json]) -> dict[str, Json]:
-    """Commit either the spent grant or the denial, and return what was journaled."""
+    """Commit either the spent grant or the denial, and return what was journaled.
+
+    A call that is refused journals nothing at its position, so a resume meets it as new.
+    """
     call, branch, position, context = body.call, body.branch, body.position, body.branch.context
     invocation.stop_if_shutting_down(branch)
     start = {"name": call.name, **fingerprint.to_record(), "idempotent": call.idempotent}
-    request = held = None
+    request = held = refused = None
     with context.abort_on_error(uses_database=False):
         try:
             request = _request(call, branch, start, failed)
@@ -94,6 +97,8 @@ def _start(body: CallBody, fingerprint: Fingerprint, failed: dict[str, Json]) ->
             try:
                 key = context.derive("idempotency", position)
                 start["idempotencyKey"] = request.spend(change, key)
+            except CallRefused as refusal:
+                refused = Stall(Run.Cause.POLICY, str(refusal), position)
             except GrantDenied as denial:
                 start["reason"] = str(denial)
             except CallHeld as hold:
@@ -104,11 +109,11 @@ def _start(body: CallBody, fingerprint: Fingerprint, failed: dict[str, Json]) ->
             change.record(Type.CALL_HELD, start, position, branch.step_path)
         elif "reason" in start:
             outcomes.record_denial(change, branch, start, position)
-        else:
+        elif not refused:
             body.begin(change, Type.CALL_STARTED, start)
             change.run.crashes = 0
-    if held:
-        context.interrupt(held)
+    if stall := held or refused:
+        context.interrupt(stall)
     return start
 
 

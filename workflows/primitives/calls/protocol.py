@@ -17,7 +17,10 @@ class GrantRequest(Protocol):
     arguments: dict[str, Json]
 
     def spend(self, change: RunChange, key: str) -> str:
-        """Use up a grant and return the idempotency key. Raises `GrantDenied` or `CallHeld`."""
+        """Use up a grant and return the idempotency key.
+
+        Raises `GrantDenied`, `CallRefused` or `CallHeld`.
+        """
 
 
 class Guard(Protocol):

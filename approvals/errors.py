@@ -2,6 +2,8 @@
 
 from workflows.errors import CountersignError
 
+from .policy.problems import Problem
+
 
 class Forbidden(CountersignError):
     code = "forbidden"
@@ -55,6 +57,17 @@ class InvalidTerms(CountersignError, ValueError):
     """A gate's `review` or `connectors` cannot be understood."""
 
     code = "invalid_terms"
+
+
+class InvalidPolicy(CountersignError, ValueError):
+    """`problems` has every one. The message has the first few."""
+
+    code = "invalid_policy"
+
+    def __init__(self, problems: list[Problem]) -> None:
+        more = f" And {len(problems) - 5:,} more." if len(problems) > 5 else ""
+        super().__init__(" ".join(map(str, problems[:5])) + more)
+        self.problems = problems
 
 
 class UnknownName(CountersignError):

@@ -1,0 +1,1 @@
+"""Conditions in CEL. The library evaluates them; this reads, limits and feeds them."""

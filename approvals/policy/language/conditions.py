@@ -1,0 +1,145 @@
+"""A compiled condition, and what it comes to when some of what it reads is missing or unknown."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import cel
+
+from approvals.names import fold
+
+from ..problems import Mistake, shown
+from . import cost
+from .inputs import DOUBLE, PEOPLE, Input, Size, Values, input_of, inputs_in
+from .syntax import Node, quote
+
+_KINDS = {
+    str: "text",
+    int: "a whole number",
+    float: "a decimal number",
+    bool: "true or false",
+    list: "a list",
+    dict: "an object",
+    type(None): "null",
+}
+
+
+@dataclass(frozen=True)
+class Undecided:
+    """Neither true nor false. `why` never holds a value, since it is kept after a purge."""
+
+    why: str
+    failed: bool = True  # Otherwise it reads something that is not yet known.
+
+
+Result = bool | Undecided
+# Why an input is not yet known, or nothing if it is.
+Unknown = Callable[[Input], str]
+
+
+class Condition:
+    """Of a tree that has passed `checks`."""
+
+    def __init__(self, tree: Node) -> None:
+        self.tree = tree
+        self.inputs = tuple(dict.fromkeys(inputs_in(tree)))
+        self.reads = frozenset(found.path[0] for found in self.inputs)
+        self.steps = cost.steps(tree, {})  # If it reads only numbers and short texts.
+        try:
+            self.run = cel.compile(_write(tree)).execute
+        except ValueError:
+            raise Mistake("It is not valid CEL. A name in it may be a reserved word.", 0) from None
+
+    def cost(self, sizes: dict[str, Size]) -> int:
+        """In steps, given the sizes of the inputs that are large."""
+        is_larger = any(found.variable in sizes for found in self.inputs)
+        return cost.steps(self.tree, sizes) if is_larger else self.steps
+
+    def evaluate(self, values: Values, unknown: Unknown | None = None) -> Result:
+        if not (unknown and any(map(unknown, self.inputs))):
+            try:
+                if isinstance(result := self.run(values.context), bool):
+                    return result
+            except Exception:  # The library raises many kinds, and its messages quote values.
+                pass
+            if not self._parts:
+                return Undecided(self._fault(values))
+        elif not self._parts:
+            return Undecided(next(filter(None, map(unknown, self.inputs))), failed=False)
+        return self._by_parts(values, unknown)
+
+    @cached_property
+    def _parts(self) -> list["Condition"]:
+        is_logic = self.tree.is_operator("&&", "||", "!", "?:")
+        return [Condition(child) for child in self.tree.children] if is_logic else []
+
+    def _by_parts(self, values: Values, unknown: Unknown | None) -> Result:
+        """As CEL does it: one false part settles `&&`, and one true part settles `||`."""
+        if self.tree.value in ("!", "?:"):
+            test = self._parts[0].evaluate(values, unknown)
+            if isinstance(test, Undecided):
+                return test
+            if self.tree.value == "!":
+                return not test
+            return self._parts[1 if test else 2].evaluate(values, unknown)
+        settles = self.tree.value == "||"
+        undecided = []
+        for part in self._parts:
+            result = part.evaluate(values, unknown)
+            if result is settles:
+                return settles
+            if isinstance(result, Undecided):
+                undecided.append(result)
+        # A part that is not yet known may still settle it, whatever has failed.
+        return min(undecided, key=lambda result: result.failed) if undecided else not settles
+
+    def _fault(self, values: Values) -> str:
+        for found in self.inputs:
+            if fault := values.faults.get(found.variable):
+                return fault
+        kinds = dict.fromkeys(_KINDS.get(type(values.given[i.variable])) for i in self.inputs)
+        given = f" when it is given {' and '.join(filter(None, kinds))}" if kinds else ""
+        return f"{shown(' '.join(self.tree.text.split()))} is neither true nor false{given}"
+
+
+def _write(node: Node) -> str:
+    """The text for the library: inputs are variables, and every operator is in brackets."""
+    if found := input_of(node):
+        return found.variable
+    children = node.children
+    is_test = node.is_operator("==", "!=", "in") or (
+        node.kind == "method" and node.value != "matches"
+    )
+    if is_test and any(child.kind == "name" and child.value in PEOPLE for child in children):
+        children = tuple(map(_folded, children))
+    parts = [_write(child) for child in children]
+    match node.kind:
+        case "literal":
+            return quote(node.value) if node.is_text else node.text
+        case "name":
+            return str(node.value)
+        case "field":
+            return f"{parts[0]}.{node.value}"
+        case "index":
+            return f"{parts[0]}[{parts[1]}]"
+        case "function":
+            return f"{DOUBLE if node.value == 'double' else node.value}({parts[0]})"
+        case "method":
+            return f"{parts[0]}.{node.value}({', '.join(parts[1:])})"
+        case "list":
+            return f"[{', '.join(parts)}]"
+        case "map":
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            return "{" + ", ".join(f"{key}: {value}" for key, value in pairs) + "}"
+    if node.value == "?:":
+        return "({} ? {} : {})".format(*parts)
+    if len(parts) == 1:
+        return f"({node.value}({parts[0]}))"
+    return "(" + f" {node.value} ".join(parts) + ")"
+
+
+def _folded(node: Node) -> Node:
+    """People's names are the same in any letter case, so both sides are folded."""
+    if node.kind == "list":
+        return replace(node, children=tuple(map(_folded, node.children)))
+    return replace(node, value=fold(node.value)) if node.is_text else node

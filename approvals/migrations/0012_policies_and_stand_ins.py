@@ -15,6 +15,11 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AlterField(
+            model_name='notice',
+            name='kind',
+            field=models.CharField(choices=[('filed', 'Filed'), ('blocked', 'Blocked'), ('decided', 'Decided'), ('expired', 'Expired'), ('withdrawn', 'Withdrawn'), ('wanted', 'Wanted'), ('delegated', 'Delegated'), ('commented', 'Commented'), ('escalated', 'Escalated'), ('stalled', 'Stalled'), ('asked', 'Asked'), ('answered', 'Answered'), ('waiting', 'Waiting'), ('wait_ended', 'Wait Ended'), ('set_aside', 'Set Aside'), ('stuck', 'Stuck'), ('revised', 'Revised'), ('stand_in_named', 'Stand In Named'), ('stand_in_ended', 'Stand In Ended')], max_length=16),
+        ),
         migrations.CreateModel(
             name='Charge',
             fields=[

@@ -18,6 +18,7 @@ class Notice(models.Model):
         DECIDED = "decided"
         EXPIRED = "expired"
         WITHDRAWN = "withdrawn"
+        WANTED = "wanted"  # An open gate now wants people who may not have been asked.
         DELEGATED = "delegated"
         COMMENTED = "commented"
         ESCALATED = "escalated"
@@ -29,9 +30,11 @@ class Notice(models.Model):
         WAITING = "waiting"
         WAIT_ENDED = "wait_ended"
         SET_ASIDE = "set_aside"  # It has a `callback`.
-        # These two are written straight as deliveries.
+        # These are written straight as deliveries.
         STUCK = "stuck"
         REVISED = "revised"
+        STAND_IN_NAMED = "stand_in_named"
+        STAND_IN_ENDED = "stand_in_ended"
 
     kind = models.CharField(max_length=16, choices=Kind)
     run = models.ForeignKey(Run, models.PROTECT, related_name="+", db_index=False)

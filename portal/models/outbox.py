@@ -7,7 +7,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from approvals.encryption import decrypt
-from approvals.models import Account, Approval, Notice, Question
+from approvals.models import Account, Approval, Notice, Question, StandIn
 from workflows.models import Run, Workflow
 
 
@@ -76,7 +76,11 @@ class Delivery(models.Model):
         Account, models.PROTECT, null=True, related_name="+", db_index=False
     )
     event = models.CharField(max_length=16, choices=Notice.Kind)
-    run = models.ForeignKey(Run, models.PROTECT, related_name="deliveries")
+    # It has one of these two.
+    run = models.ForeignKey(Run, models.PROTECT, null=True, related_name="deliveries")
+    stand_in = models.ForeignKey(
+        StandIn, models.PROTECT, null=True, related_name="+", db_index=False
+    )
     approval = models.ForeignKey(
         Approval, models.PROTECT, null=True, related_name="+", db_index=False
     )

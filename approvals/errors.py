@@ -53,6 +53,10 @@ class NotRevisable(GateConflict):
     code = "not_revisable"
 
 
+class PolicyChanged(GateConflict):
+    code = "policy_changed"
+
+
 class InvalidTerms(CountersignError, ValueError):
     """A gate's `review` or `connectors` cannot be understood."""
 

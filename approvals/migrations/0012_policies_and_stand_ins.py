@@ -26,6 +26,7 @@ class Migration(migrations.Migration):
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('entry', models.IntegerField()),
                 ('rule', models.TextField()),
+                ('policy_version', models.PositiveIntegerField()),
                 ('amount', models.TextField(help_text='A decimal. SQLite would round it as a number.')),
                 ('at', models.DateTimeField(default=django.utils.timezone.now)),
             ],

@@ -46,6 +46,7 @@ class Charge(models.Model):
     approval = models.ForeignKey(Approval, models.PROTECT, related_name="charges", db_index=False)
     entry = models.IntegerField()
     rule = models.TextField()
+    policy_version = models.PositiveIntegerField()
     amount = models.TextField(help_text="A decimal. SQLite would round it as a number.")
     at = models.DateTimeField(default=timezone.now)
 

@@ -11,6 +11,7 @@ from approvals.errors import UnknownName
 from approvals.gates import bars
 from approvals.models import Account, Approval
 from approvals.names import fold
+from approvals.policy.proposals import is_proposal_run
 from approvals.restores import holds
 from workflows.actions import validate_run_id
 from workflows.errors import InvalidInput, RunConflict
@@ -32,6 +33,8 @@ def report(workflow: Workflow, run_id: str, body: Json, *, actor: Account) -> li
     if not workflow.outside:
         raise RunConflict(f"{workflow} is a native workflow, so its runs cannot be reported.")
     access_of(actor).require("report", workflow)
+    if is_proposal_run(workflow, run_id):
+        raise RunConflict(f"Run {run_id} is a proposal to change the policy. No engine runs it.")
     summary = read_summary(body, workflow.name, validate_run_id(run_id))
     if summary.on_behalf_of:
         get_account(summary.on_behalf_of, "onBehalfOf")

@@ -17,6 +17,8 @@ from .models import Account, Approval, Grant
 
 # Each number of rows makes another prepared statement.
 _BARS_A_STATEMENT = 16
+# With a workflow's ID, the key of an advisory lock.
+_POLICY_LOCK = 0x706F6C69
 
 _IDENTITY = ("step_path", "suspended_at", "resume_count")
 _TO_SPEND = all_but(Approval, *_IDENTITY, "workflow", "run", "status")
@@ -79,6 +81,27 @@ def account_id_named(folded: str) -> Read[int | None]:
     return Steady("SELECT account_id FROM approvals_name WHERE folded = %s", [folded])
 
 
+def policy_lock(workflow_id: int, *, shared: bool) -> tuple[Read[str], ...]:
+    """A statement sees what was committed before it began, so the policy's read must be another.
+
+    SQLite has one writer anyway.
+    """
+    if not IS_POSTGRESQL:
+        return ()
+    function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
+    return (Steady(f"SELECT {function}({_POLICY_LOCK}, %s::int)::text", [workflow_id]),)
+
+
+def policy_id(workflow_id: int) -> Read[UUID | str | None]:
+    latest = "SELECT id FROM approvals_policy WHERE workflow_id = %s ORDER BY version DESC LIMIT 1"
+    return Steady(latest, [workflow_id])
+
+
+def has_votes(approval_id: UUID) -> Read[bool]:
+    statement = "SELECT 1 FROM approvals_vote WHERE approval_id = %s AND NOT void LIMIT 1"
+    return Read(statement, [approval_id], bool)
+
+
 def approval(approval_id: UUID) -> Read[list[Approval]]:
     return reading(Approval, "id = %s", [approval_id])
 
@@ -108,9 +131,9 @@ def insert_bars(approval_id: UUID, named: list[tuple[str, str]]) -> None:
         )
 
 
-def to_reconcile(run_pk: int, also: Read[Any]) -> tuple[list[Suspension], list[Approval]]:
+def to_reconcile(run_pk: int, *also: Read[Any]) -> tuple[list[Suspension], list[Approval]]:
     """Open gates with no approval or a blocked one, and pending approvals that are blocked or
-    whose suspension has ended. `also` is loaded in the same round trip.
+    whose suspension has ended. `also` are loaded in the same round trip.
     """
     gates = reading(
         Suspension,
@@ -126,7 +149,7 @@ def to_reconcile(run_pk: int, also: Read[Any]) -> tuple[list[Suspension], list[A
         "(SELECT state FROM workflows_suspension s WHERE s.id = suspension_id))",
         [run_pk],
     )
-    load(gates, approvals, also)
+    load(gates, approvals, *also)
     return gates.get(), approvals.get()
 
 

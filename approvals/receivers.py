@@ -4,6 +4,7 @@ from django.dispatch import receiver
 
 from approvals.audit.kinds import AuditKind
 from approvals.gates.reconciliation import reading_account_id, reconcile
+from approvals.policy import in_force
 from workflows import signals
 from workflows.models import Event
 from workflows.signals import WaitEvent
@@ -27,8 +28,8 @@ _NOTICES: dict[str, Notice.Kind] = {
 
 
 @receiver(signals.gate_opening)
-def read_requester(requested_by: str, **_: object) -> Prefetch:
-    return reading_account_id(requested_by)
+def read_ahead(requested_by: str, workflow_id: int, **_: object) -> tuple[Prefetch, ...]:
+    return reading_account_id(requested_by), *in_force.reading(workflow_id)
 
 
 @receiver(signals.gates_changed)

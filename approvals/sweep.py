@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from approvals.gates.assignment import escalate_overdue
 from approvals.gates.reconciliation import reconcile
+from approvals.policy.rejudging import rejudge_due
 from workflows.models import Run
 from workflows.runtime.sweep import (
     end_due_suspensions,
@@ -26,6 +27,7 @@ def sweep(*, recovers_leases: bool = True) -> None:
     end_due_suspensions()
     for_each_run(Run.objects.filter(unreconciled=True).values_list("pk", flat=True), reconcile)
     unblock_known_names()
+    rejudge_due()
 
     overdue = Approval.objects.filter(
         status=Approval.Status.PENDING, escalate_at__lte=timezone.now(), escalated_at=None

@@ -18,8 +18,8 @@ class WaitEvent(StrEnum):
     CHILD_ENDED = auto()
 
 
-# (requested_by) A gate will open in the next commit. A receiver returns a `Prefetch` that its
-# `gates_changed` will need, which is then loaded with the run's lock.
+# (requested_by, workflow_id) A gate will open in the next commit. A receiver returns each
+# `Prefetch` that its `gates_changed` will need, and they are then loaded with the run's lock.
 gate_opening = Signal(use_caching=True)
 
 # (change) A run's gates or questions opened or closed. Sent under its lock, in a savepoint: if a

@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from approvals.models import AccountsChain, Approval, AuditEntry, Question
 from approvals.restores import detection
-from workflows.models import Run
+from workflows.models import Run, Suspension
 from workflows.store import rows
 from workflows.store.lock_limits import short_transaction
 from workflows.store.locking import RunChange
@@ -88,6 +88,19 @@ def shown(approval: Approval) -> dict[str, str]:
         "review": digest(approval.review),
         "workspaceRoot": approval.workspace_root,
     }
+
+
+def filing(approval: Approval, gate: Suspension) -> dict[str, Json]:
+    """The detail of an entry that files, blocks or unblocks a gate."""
+    detail = {**identity(approval), "shown": shown(approval), "blocked": bool(approval.blocked)}
+    detail |= {"terms": digest(gate.terms)} if gate.terms else {}
+    detail |= {"revisable": True} if approval.revisable else {}
+    if approval.is_proposal:
+        detail["proposal"] = True
+    elif approval.policy_version:
+        names = [rule["name"] for rule in approval.needs["rules"]] if approval.needs else []
+        detail |= {"policyVersion": approval.policy_version, "rules": names}
+    return detail
 
 
 def asked(question: Question) -> dict[str, str]:

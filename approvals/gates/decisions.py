@@ -4,33 +4,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from approvals.access import reading_access
+from approvals import queries
+from approvals.access import Access, reading_access
 from approvals.audit import trail
 from approvals.audit.kinds import APPROVING_VOTES, AuditKind
 from approvals.errors import AlreadyVoted, AnswerDiffers, NotRevisable
 from approvals.grants.minting import mint
-from approvals.models import Account, Approval, Name, Notice, Vote
+from approvals.models import Account, Approval, Name, Vote
 from approvals.names import fold_all
-from approvals.notices import notify
+from approvals.policy import in_force, needs, proposals, rejudging
 from workflows.actions import validate_evidence, validate_reason
 from workflows.errors import InvalidAnswer
-from workflows.inputs.typed import conform
 from workflows.models import Suspension
-from workflows.schemas import answers, validation
 from workflows.store import rows
 from workflows.store.locking import RunChange
-from workflows.store.transitions import end_suspension
 from workflows.validation.values import Json, digest, validate_for_storage
 
-from . import bars, declining_answers, eligibility
+from . import answers, ballots, bars, eligibility
+from .answers import ABSENT as ABSENT
+from .ballots import Ballot
+from .ballots import void_votes as void_votes
+from .closing import close
 from .locking import locked_gate
-from .reconciliation import forget_calls
-from .terms import calls_of
 
-State = Suspension.State
-
-# Stands for "no answer was sent", since null is an answer.
-ABSENT = object()
+Status = Approval.Status
 
 
 def decide(
@@ -41,29 +38,39 @@ def decide(
     answer: Json = ABSENT,
     comment: str = "",
     amend: bool = False,
+    stands_for: Account | None = None,
 ) -> Approval:
     """Record one person's decision, and return the approval as it then stands.
 
     The vote, its audit entry, any grants and the delivery of the answer commit together, or
     nothing does. The checks come in a fixed order: closed, blocked, the person, the answer.
+
+    A stand-in may say whom the vote `stands_for`, which may be themselves. Otherwise it goes where
+    it helps.
     """
-    with _deciding(approval, actor) as decision:
+    with _deciding(approval, actor, stands_for) as decision:
         approval = decision.approval
         if approve and not amend and decision.own_votes:
-            raise AlreadyVoted("You have already approved this. It needs someone else as well.")
+            raise AlreadyVoted(
+                f"{decision.who_voted} approved this. It needs someone else as well."
+            )
 
         decision.comment = validate_reason(comment)
         given = {} if answer is ABSENT else validate_for_storage(answer, "The answer")
         if approve:
-            decision.approve(_approving(approval, given, decision.suspension), amend)
+            decision.approve(answers.approving(approval, given, decision.suspension), amend)
         else:
-            decision.reject(_rejecting(approval, given, decision.suspension))
+            decision.reject(answers.rejecting(approval, given, decision.suspension))
+    if approval.is_proposal and approval.status == Status.APPROVED:
+        rejudging.after_change(approval.workflow_id)
     return approval
 
 
-def request_changes(approval: Approval, *, actor: Account, comment: str) -> Approval:
+def request_changes(
+    approval: Approval, *, actor: Account, comment: str, stands_for: Account | None = None
+) -> Approval:
     """Send a revisable gate back. One reviewer closes it so, whatever its quorum."""
-    with _deciding(approval, actor) as decision:
+    with _deciding(approval, actor, stands_for) as decision:
         if not decision.approval.revisable:
             raise NotRevisable("This gate cannot be sent back. Approve it or reject it.")
         decision.comment = validate_evidence(comment, "what has to change")
@@ -72,84 +79,33 @@ def request_changes(approval: Approval, *, actor: Account, comment: str) -> Appr
 
 
 @contextmanager
-def _deciding(approval: Approval, actor: Account) -> Iterator["_Decision"]:
+def _deciding(
+    approval: Approval, actor: Account, stands_for: Account | None
+) -> Iterator["_Decision"]:
     """Lock the gate. Raises unless it is open and `actor` may decide it."""
-    access, barred = reading_access(actor), bars.read(approval)
-    with locked_gate(approval, access, barred) as (change, approval, suspension):
+    reading, barred = reading_access(actor), bars.read(approval)
+    has_votes = queries.has_votes(approval.pk)
+    reads = (reading, barred, has_votes) if approval.takes_several else (reading, barred)
+    with locked_gate(approval, *reads) as (change, approval, suspension):
+        access = reading.get()
         if approval.is_distinct:
             # A parent and its child have a lock each, so this orders one person's votes on both.
-            Account.objects.select_for_update(no_key=True).only("pk").get(pk=actor.pk)
+            people = Account.objects.filter(pk__in=[actor.pk, *access.stands_for]).order_by("pk")
+            list(people.select_for_update(no_key=True).values_list("pk"))
         voters = eligibility.voters_elsewhere([approval])[approval]
         ruled_out = eligibility.RuledOut(barred.get(), voters)
-        eligibility.require_decider(access.get(), approval, ruled_out)
-        votes = _standing_votes(change, approval) if approval.quorum > 1 else []
-        yield _Decision(change, approval, suspension, actor, votes, ruled_out.barred)
-
-
-def void_votes(
-    change: RunChange, approval: Approval, votes: list[Vote], because: str, actor: str = ""
-) -> None:
-    for vote in votes:
-        vote.void = True
-        vote.save(update_fields=["void"])
-        voter = vote.voter.username
-        trail.record(
-            change,
-            AuditKind.VOTE_VOIDED,
-            actor=actor,
-            approval=approval,
-            voter=voter,
-            because=because,
-        )
-
-
-def _standing_votes(change: RunChange, approval: Approval) -> list[Vote]:
-    """The votes that still count. Those of people who can no longer decide are voided."""
-    standing = eligibility.standing_votes([approval])[approval.pk]
-    others = approval.votes.filter(void=False).exclude(pk__in=[vote.pk for vote in standing])
-    void_votes(change, approval, list(others), "no longer eligible")
-    return standing
-
-
-def _contradiction(decision: str) -> InvalidAnswer:
-    message = f"The answer's approved field contradicts the decision to {decision}."
-    return InvalidAnswer(message, [(("approved",), message)])
-
-
-def _approving(approval: Approval, answer: Json, gate: Suspension) -> Json:
-    schema = approval.response_schema
-    if isinstance(answer, dict):
-        if answer.get("approved") is False:
-            raise _contradiction("approve")
-        if validation.has_approved_flag(schema):
-            if answer.get("approved") is not None and answer["approved"] is not True:
-                raise _contradiction("approve")
-            answer = answer | {"approved": True}
-    answer = conform(gate.terms.get("model", ""), schema, answers.check_answer(schema, answer))
-    calls = calls_of(approval.connectors)
-    if calls and declining_answers.declines(approval, answer, is_outside=gate.is_outside):
-        message = (
-            f"This answer says not to call {calls[0].connector}, and approving would allow that "
-            "call. Reject the gate instead, with your message as the comment."
-        )
-        raise InvalidAnswer(message, [((), message)])
-    for call in calls:
-        call.arguments_given(answer)
-    return answer
-
-
-def _rejecting(approval: Approval, answer: Json, gate: Suspension) -> Json:
-    """The answer that says no, or ABSENT where the schema cannot. A reviewer can always reject."""
-    schema = approval.response_schema
-    if not isinstance(answer, dict) or not validation.has_approved_flag(schema):
-        return ABSENT
-    if answer.get("approved") is True:
-        raise _contradiction("reject")
-    answer, problems = answers.examine(schema, answer | {"approved": False})
-    try:
-        return ABSENT if problems else conform(gate.terms.get("model", ""), schema, answer)
-    except InvalidAnswer:
-        return ABSENT
+        is_voted_on = approval.takes_several and has_votes.get()
+        cast = ballots.recount(change, approval) if is_voted_on else []
+        votes = ballots.votes_of(cast)
+        eligibility.require_decider(access, approval, ruled_out, votes)
+        if stands_for:
+            capacity = eligibility.require_capacity(access, stands_for, approval, ruled_out, votes)
+        elif access.stands_for:
+            others = [one for one in cast if one.vote and actor.pk not in one.vote.people]
+            capacity = needs.Progress(approval, others).choices(access, ruled_out)[0]
+        else:
+            capacity = access
+        yield _Decision(change, approval, suspension, access, capacity, cast, ruled_out.barred)
 
 
 @dataclass
@@ -159,73 +115,107 @@ class _Decision:
     change: RunChange
     approval: Approval
     suspension: Suspension
-    actor: Account
-    votes: list[Vote]  # Those that still count.
+    voter: Access
+    capacity: Access  # The voter, or the person that they stand in for.
+    cast: list[Ballot]  # Those that still count.
     barred: bars.Bars
     comment: str = ""
 
     @property
+    def actor(self) -> Account:
+        return self.voter.account
+
+    @property
     def own_votes(self) -> list[Vote]:
-        return [vote for vote in self.votes if vote.voter_id == self.actor.pk]
+        """One that their stand-in cast for them is theirs too."""
+        return [vote for vote in ballots.votes_of(self.cast) if self.actor.pk in vote.people]
+
+    @property
+    def who_voted(self) -> str:
+        voter = self.own_votes[0].voter
+        return "You have already" if voter == self.actor else f"Standing in for you, {voter} has"
 
     def approve(self, answer: Json, amend: bool) -> None:
-        approval, actor, votes = self.approval, self.actor, self.votes
-        had_answer = votes or approval.answer is not None
+        change, approval, cast = self.change, self.approval, self.cast
+        had_answer = cast or approval.answer is not None
         differs = had_answer and digest(answer) != digest(approval.answer)
         changed = {"from": approval.answer, "to": answer} if differs else None
-        if votes and differs:
+        self._judge(answer)
+        if cast and differs:
             if not amend:
                 raise AnswerDiffers(
                     "Another reviewer approved a different answer. Approve that answer, or change "
                     "the answer, which clears the earlier approvals."
                 )
-            void_votes(self.change, approval, votes, "amended", actor.username)
-            votes = []
+            void_votes(change, approval, ballots.votes_of(cast), "amended", self.actor.username)
+            cast = []
         elif self.own_votes:
-            raise AlreadyVoted("You have already approved this very answer.")
-        if not votes:
+            raise AlreadyVoted(f"{self.who_voted} approved this very answer.")
+        if not cast:
             approval.answer = answer
 
-        voters = [*(vote.voter.username for vote in votes), actor.username]
-        if len(voters) >= approval.quorum:
-            self._vote(AuditKind.APPROVED, changed)
+        cast = [*cast, Ballot.cast(self.voter, self.capacity)]
+        progress = needs.Progress(approval, cast)
+        if progress.is_met:
+            approval.approvers = [ballot.as_approver() for ballot in cast]
+            self._vote(AuditKind.APPROVED, changed, approvers=approval.approvers)
             mint(approval)
-            self._close(Approval.Status.APPROVED, State.ANSWERED, voters, approval.answer)
+            self._close(Status.APPROVED, cast, approval.answer)
         else:
             self._vote(AuditKind.VOTED, changed)
-            if approval.claimed_by_id == actor.pk:
+            if approval.claimed_by_id == self.actor.pk:
                 approval.claimed_by = None
-            rows.update(approval, "answer", "claimed_by_id")
+            rejudging.save_progress(change, progress)
 
     def reject(self, answer: Json) -> None:
         self._vote_against(AuditKind.REJECTED, None if answer is ABSENT else answer)
-        self._close(Approval.Status.REJECTED, State.REJECTED, [self.actor.username], answer)
+        self._close(Status.REJECTED, [Ballot.cast(self.voter, self.capacity)], answer)
 
     def send_back(self) -> None:
         self._vote_against(AuditKind.CHANGES_REQUESTED, None)
         # An alias can be taken away before the revision is filed, and a username cannot.
         holders = Name.objects.filter(folded__in=self.barred).values_list("account__username")
         barred = sorted(self.barred.keys() | fold_all(name for (name,) in holders))
-        by = [self.actor.username]
-        self._close(Approval.Status.CHANGES_REQUESTED, State.SENT_BACK, by, ABSENT, barred=barred)
+        by = [Ballot.cast(self.voter, self.capacity)]
+        self._close(Status.CHANGES_REQUESTED, by, ABSENT, barred=barred)
+
+    def _judge(self, answer: Json) -> None:
+        """Set what the policy asks of this answer. Raises if it forbids it."""
+        approval = self.approval
+        if approval.is_proposal or not (policy := in_force.held(self.change)):
+            return
+        judgement = needs.judged(policy, self.change.run, approval, answer)
+        if match := judgement.denial or judgement.blocker:
+            name = match.rule.name
+            if judgement.denial:
+                message = f"The rule “{name}” forbids this answer: {match.rule.deny}"
+            else:
+                message = f"The rule “{name}” might forbid this answer. {match.why}"
+            raise InvalidAnswer(message, [((), message)])
+        needs.put_rules(approval, judgement)
 
     def _vote_against(self, kind: AuditKind, answer: Json) -> None:
         void_votes(self.change, self.approval, self.own_votes, "replaced")
         self.approval.answer = answer
         self._vote(kind)
 
-    def _vote(self, kind: AuditKind, changed: Json = None) -> None:
+    def _vote(self, kind: AuditKind, changed: Json = None, **detail: Json) -> None:
         approval = self.approval
+        other = None if self.capacity is self.voter else self.capacity.account
         vote = rows.new(
             Vote,
             approval_id=approval.pk,
             voter_id=self.actor.pk,
+            stands_for_id=other and other.pk,
             approves=kind in APPROVING_VOTES,
             comment=self.comment,
             change=changed,
             at=self.change.now,
         )
         rows.insert(vote)
+        detail |= {"answerChange": digest(changed)} if changed else {}
+        detail |= {"for": other.username} if other else {}
+        detail |= {"policyVersion": approval.policy_version} if approval.policy_version else {}
         trail.record(
             self.change,
             kind,
@@ -235,21 +225,19 @@ class _Decision:
             shown=trail.shown(approval),
             answer=digest(approval.answer),
             comment=digest(self.comment),
-            **({"answerChange": digest(changed)} if changed else {}),
+            **detail,
         )
 
     def _close(
-        self, status: Approval.Status, state: State, by: list[str], answer: Json, **outcome: Json
+        self, status: Approval.Status, by: list[Ballot], answer: Json, **outcome: Json
     ) -> None:
-        """Close the approval, and deliver the outcome to the run."""
-        change, approval, comment = self.change, self.approval, self.comment
-        approval.status, approval.comment, approval.closed_at = status.value, comment, change.now
-        approval.decided_by, approval.claimed_by = self.actor, None
-        rows.update(
-            approval, "status", "answer", "comment", "closed_at", "decided_by_id", "claimed_by_id"
+        change, approval, actor = self.change, self.approval, self.actor
+        approval.comment, names = self.comment, ballots.advancers(by)
+        gate = self.suspension
+        close(
+            change, approval, gate, status, decider=actor, advancers=names, answer=answer, **outcome
         )
-        forget_calls(approval)
-        notify(change, Notice.Kind.DECIDED, approval)
-        outcome |= {} if answer is ABSENT else {"answer": answer}
-        outcome |= {"decidedBy": self.actor.username, "advancedBy": by, "comment": comment}
-        end_suspension(change, self.suspension, state, approvalId=str(approval.pk), **outcome)
+        if approval.is_proposal and status == Status.APPROVED:
+            proposals.enact(change, approval, actor)
+        elif approval.is_proposal:
+            proposals.closed(change, approval)

@@ -8,6 +8,7 @@ from django.utils.text import get_text_list
 from approvals import queries
 from approvals.errors import AlreadyClosed
 from approvals.models import Approval
+from approvals.policy import in_force, rejudging
 from workflows.models import Suspension
 from workflows.store.locking import Prefetch, RunChange, locked
 from workflows.store.queries import suspension
@@ -23,13 +24,21 @@ def locked_gate(
     """Lock the run and read the approval afresh. Raises `AlreadyClosed` unless it is open.
 
     A deadline that has passed takes effect here, so it wins whether or not the sweep has run.
+    So does a change of policy.
     """
     afresh, its_suspension = queries.approval(approval.pk), suspension(approval.suspension_id)
-    with locked(approval.run_id, afresh, its_suspension, *reads) as change:
+    # Two who held the policy's lock shared could not both go on to hold it alone.
+    policy = in_force.reading(approval.workflow_id, to_change=approval.is_proposal)
+    with locked(approval.run_id, *policy, afresh, its_suspension, *reads) as change:
         [current] = afresh.get()
         if current.is_pending:
             wait = its_suspension.get()
             end_if_due(change, wait)
+            is_due = rejudging.is_due(change, current, in_force.from_reads(*policy))
+            if is_due and wait.state == Suspension.State.OPEN:
+                rejudging.rejudge(change, current, wait)
+                if current.is_proposal:  # Withdrawing one ends its run, and so its wait.
+                    wait = suspension(approval.suspension_id).get()
             if wait.state == Suspension.State.OPEN:
                 yield change, current, wait
                 return
@@ -39,7 +48,9 @@ def locked_gate(
 
 
 def how_it_closed(approval: Approval) -> str:
-    if deciders := approval.deciders:
+    if approval.rule:
+        return f"This gate was already {approval.status} by the rule “{approval.rule}”."
+    if deciders := approval.deciders_shown:
         was_sent_back = approval.status == Approval.Status.CHANGES_REQUESTED
         how = "sent back" if was_sent_back else approval.status
         return f"This gate was already {how} by {get_text_list([*deciders], 'and')}."

@@ -13,14 +13,16 @@ from approvals.errors import InvalidTerms
 from approvals.models import Approval, FurtherCall, Notice
 from approvals.names import fold, is_system, pack
 from approvals.notices import notify
+from approvals.policy import in_force, needs, rejudging, rule_decisions
+from approvals.policy.in_force import InForce
 from approvals.questions import filing
 from workflows.models import Run, Suspension
 from workflows.store import rows
 from workflows.store.locking import Prefetch, RunChange, locked
 from workflows.store.queries import suspension
-from workflows.validation.values import digest
 
 from . import bars, call_keys
+from .closing import forget_calls
 from .terms import PRIORITIES, Review, calls_of
 
 Status = Approval.Status
@@ -34,11 +36,12 @@ def reconcile(change: RunChange, *, only: list[Suspension] | None = None) -> Non
     """
     run = change.run
     named = cache(lambda name: change.prefetched(reading_account_id(name)))
+    policy = [*map(change.prefetched, in_force.reading(run.workflow_id))]
     if only:
         to_file, to_revisit = sorted(only, key=lambda wait: wait.position), list[Approval]()
     else:
         likeliest_requester = named(run.started_by)
-        to_file, to_revisit = queries.to_reconcile(run.pk, also=likeliest_requester)
+        to_file, to_revisit = queries.to_reconcile(run.pk, likeliest_requester, *policy)
         unfiled, ended = filing.to_reconcile(run)
         to_file += unfiled
         for question in ended:
@@ -52,7 +55,14 @@ def reconcile(change: RunChange, *, only: list[Suspension] | None = None) -> Non
             _close(change, approval)
     for gate in gates.values():
         approval = _capture(run, gate, lambda name: named(name).get())
-        _file(change, gate, approval, blocked.get(gate.pk))
+        earlier = blocked.get(gate.pk)
+        if earlier and earlier.is_blocked_by_policy and not approval.blocked:
+            rejudging.rejudge(change, earlier, gate)
+        elif approval.is_proposal:
+            approval.policy_version = approval.request["baseVersion"]
+            _file(change, gate, approval, earlier, None)
+        else:
+            _file(change, gate, approval, earlier, in_force.from_reads(*policy))
     for wait in to_file:
         if wait.kind == Suspension.Kind.QUESTION:
             filing.file(change, wait, _title(run, wait))
@@ -71,18 +81,12 @@ def reconcile_run(run_pk: int, *, actor: str = "", reason: str = "") -> None:
         reconcile(change)
 
 
-def forget_calls(approval: Approval) -> None:
-    """For a gate that closes. If it allowed its calls, its grants now stand for them."""
-    if len(approval.connectors) > 1:
-        FurtherCall.objects.filter(approval=approval).delete()
-
-
 def _close(change: RunChange, approval: Approval) -> None:
     if suspension(approval.suspension_id).get().state == Suspension.State.EXPIRED:
         approval.status = Status.EXPIRED.value
     else:
         approval.status = Status.WITHDRAWN.value
-        approval.withdrawn_because = filing.why_withdrawn(change.run)
+        approval.withdrawn_because = approval.withdrawn_because or filing.why_withdrawn(change.run)
     approval.closed_at, approval.claimed_by = change.now, None
     rows.update(approval, "status", "withdrawn_because", "closed_at", "claimed_by_id")
     forget_calls(approval)
@@ -91,10 +95,19 @@ def _close(change: RunChange, approval: Approval) -> None:
 
 
 def _file(
-    change: RunChange, gate: Suspension, approval: Approval, earlier: Approval | None
+    change: RunChange,
+    gate: Suspension,
+    approval: Approval,
+    earlier: Approval | None,
+    policy: InForce | None,
 ) -> None:
     """File the approval or, if an `earlier` one is blocked, put it in that one's place."""
     approval.created_at = change.now
+    judgement = policy and rule_decisions.assess(policy, change.run, approval)
+    if judgement and judgement.not_allowed:
+        needs.put(approval, notes=[judgement.not_allowed])
+    if approval.rule_groups:
+        approval.wanted = needs.Progress(approval, []).packed_wanted
     if approval.review["sla"] is not None and not approval.blocked:
         approval.escalate_at = change.now + timedelta(seconds=approval.review["sla"])
 
@@ -104,6 +117,7 @@ def _file(
         return
     else:
         approval.pk, approval.created_at = earlier.pk, earlier.created_at
+        approval.answer = earlier.answer  # It may have had votes before a rule blocked it.
         approval.save(force_update=True)
         forget_calls(earlier)
     if len(approval.connectors) > 1:
@@ -111,23 +125,21 @@ def _file(
         FurtherCall.objects.bulk_create(
             FurtherCall(approval=approval, call_key=k) for k in keys[1:]
         )
-    bars.add(approval.pk, bars.called_for(change.run, gate, approval.review["exclude"]))
+    barred = bars.called_for(change.run, gate, approval.review["exclude"])
+    bars.add(approval.pk, barred)
     if approval.is_distinct and change.run.parent_id:
         approval.ancestors.set(_ancestors(change.run))
 
     refiled = AuditKind.BLOCKED if approval.blocked else AuditKind.UNBLOCKED
-    trail.record(
-        change,
-        AuditKind.FILED if earlier is None else refiled,
-        actor="",
-        approval=approval,
-        **trail.identity(approval),
-        shown=trail.shown(approval),
-        blocked=bool(approval.blocked),
-        **({"terms": digest(gate.terms)} if gate.terms else {}),
-        **({"revisable": True} if approval.revisable else {}),
-    )
+    kind = AuditKind.FILED if earlier is None else refiled
+    trail.record(change, kind, actor="", approval=approval, **trail.filing(approval, gate))
     notify(change, Notice.Kind.BLOCKED if approval.blocked else Notice.Kind.FILED, approval)
+
+    if policy and judgement and not approval.blocked:
+        if judgement.denial:
+            rule_decisions.deny(change, approval, gate, judgement.denial.rule)
+        elif judgement.allowances and earlier is None:
+            rule_decisions.allow_if_it_may(change, approval, gate, policy, judgement, barred)
 
 
 def _capture(run: Run, gate: Suspension, account_id: FindAccount) -> Approval:
@@ -163,6 +175,7 @@ def _capture(run: Run, gate: Suspension, account_id: FindAccount) -> Approval:
         call_key=next(iter(call_keys.exact_keys(run.workflow_id, calls)), None),
         review=review.as_terms(),
         revisable=gate.terms.get("revisable", False),
+        is_proposal=gate.terms.get("proposal", False),
         workspace_root=gate.workspace_root,
         deadline=gate.due_at,
         requested_by=gate.requested_by,

@@ -163,6 +163,14 @@ class Migration(migrations.Migration):
             name='stand_in',
             field=models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='stands_in_for', to=settings.AUTH_USER_MODEL),
         ),
+        migrations.RemoveIndex(
+            model_name='approval',
+            name='approval_open_in',
+        ),
+        migrations.AddIndex(
+            model_name='approval',
+            index=models.Index(condition=models.Q(('status', 'pending')), fields=['workflow', 'policy_version'], name='approval_open_in'),
+        ),
         migrations.AddIndex(
             model_name='charge',
             index=models.Index(fields=['workflow', 'at'], name='charge_in_window'),

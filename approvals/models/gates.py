@@ -6,6 +6,7 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
+from approvals.names import unpack
 from workflows.fields import JSONText
 from workflows.models import Run, Suspension, Workflow
 
@@ -139,7 +140,10 @@ class Approval(models.Model):
                 fields=["priority", "deadline", "id"], condition=_PENDING, name="approval_urgency"
             ),
             # Without these, a person who has few of the gates makes the inbox read them all.
-            models.Index(fields=["workflow"], condition=_PENDING, name="approval_open_in"),
+            # The first also finds the gates that an earlier policy judged.
+            models.Index(
+                fields=["workflow", "policy_version"], condition=_PENDING, name="approval_open_in"
+            ),
             models.Index(fields=["requester"], condition=_PENDING, name="approval_asked_by"),
             models.Index(
                 fields=["starter"], condition=_PENDING & ~Q(starter=""), name="approval_started_by"
@@ -211,13 +215,38 @@ class Approval(models.Model):
         return int(self.review.get("quorum", 1))
 
     @property
+    def rule_groups(self) -> set[str]:
+        """The folded groups whose members a rule lets vote."""
+        return set(self.needs["groups"]) if self.needs else set()
+
+    @property
+    def voting_groups(self) -> set[str]:
+        """Folded. Empty if every reviewer may vote."""
+        return unpack(self.groups) | self.rule_groups if self.groups else set()
+
+    @property
+    def takes_several(self) -> bool:
+        """Whether it can have a vote and still be open."""
+        return self.quorum > 1 or bool(self.rule_groups)
+
+    @property
+    def is_blocked_by_policy(self) -> bool:
+        return bool(self.needs and self.needs["blocks"])
+
+    @property
     def deciders(self) -> list[str]:
         """Everyone whose vote closed it. Lists prefetch `Vote.with_voters()` for this."""
+        return [vote.voter.username for vote in self._closing_votes()]
+
+    @property
+    def deciders_shown(self) -> list[str]:
+        return [*map(str, self._closing_votes())]
+
+    def _closing_votes(self) -> "list[Vote]":
         if not self.decided_by_id:
             return []
         approved = self.status == self.Status.APPROVED
-        votes = self.votes.all()
-        return [v.voter.username for v in votes if not v.void and v.approves == approved]
+        return [vote for vote in self.votes.all() if not vote.void and vote.approves == approved]
 
 
 class FurtherCall(models.Model):
@@ -292,6 +321,14 @@ class Vote(models.Model):
             ),
         ]
 
+    def __str__(self) -> str:
+        return f"{self.voter} for {self.stands_for}" if self.stands_for_id else str(self.voter)
+
+    @property
+    def people(self) -> tuple[int, ...]:
+        """The accounts that have no other vote on its gate while this one counts."""
+        return (self.voter_id, self.stands_for_id) if self.stands_for_id else (self.voter_id,)
+
     @property
     def decision(self) -> str:
         if self.approves:
@@ -302,7 +339,7 @@ class Vote(models.Model):
     @classmethod
     def with_voters(cls, lookup: str = "votes") -> "models.Prefetch[str]":
         return models.Prefetch(
-            lookup, cls.objects.select_related("voter").defer("comment", "change")
+            lookup, cls.objects.select_related("voter", "stands_for").defer("comment", "change")
         )
 
 

@@ -151,8 +151,12 @@ def _admit(branch: Branch, position: str, published: Data, request: Request) -> 
         if reason := middleware.refusal(context, branch.step_path, published):
             context.interrupt(Stall(Run.Cause.REFUSED, reason, position))
     if request.kind == Kind.GATE and not context.deferred_reads:
-        replies: Any = signals.gate_opening.send(Run, requested_by=published["advancedBy"][-1])
-        context.deferred_reads = tuple(read for _, read in replies)
+        about = {
+            "requested_by": published["advancedBy"][-1],
+            "workflow_id": context.run.workflow_id,
+        }
+        replies: Any = signals.gate_opening.send(Run, **about)
+        context.deferred_reads = tuple(read for _, reads in replies for read in reads)
     context.defer(partial(_open, branch.step_path, position, published, request, branch.last_gate))
     branch.suspend_at(OpenWait(position, published["suspensionId"], request.kind))
 

@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar, overload
 
+from workflows import limits
 from workflows.errors import ChangesRequested, Rejected, Unretainable
 from workflows.inputs.uploads import refuse_files
-from workflows.models import Suspension
+from workflows.models import Run, Suspension
 from workflows.runtime.advancers import Advancers
-from workflows.runtime.branch import Branch, LastGate
+from workflows.runtime.branch import Branch, Denials, LastGate
 from workflows.runtime.current import current_branch
+from workflows.runtime.interrupts import Stall
 from workflows.store.branch_files import View
 from workflows.store.files import root_in, validate_patterns, why_unmatched
 from workflows.validation.durations import Duration
@@ -74,6 +76,7 @@ def suspend_for(
             "connectors": _validate_connectors(entries),
             "review": validate_for_storage({} if review is None else _terms(review), "The review"),
         }
+        _stop_endless_asking(branch, published)
         refuse_files(published["responseSchema"], "A gate's answer")
         if "files" in terms:
             run = branch.context.run
@@ -98,7 +101,9 @@ def _move_past(branch: Branch, ended: Ended) -> None:
     branch.last_gate = LastGate(published["suspensionId"], shown, outcome)
     answers.raise_if_expired(branch, ended, "Nobody decided the gate")
 
-    if not (rule := outcome.get("rule")):  # A rule advances nobody, so it lifts no bar.
+    if rule := outcome.get("rule"):  # It advances nobody, so it lifts no bar.
+        _count_denial(branch, ended)
+    else:
         _advance(branch, outcome, seq)
     if "answer" not in outcome:
         branch.retry_from = None
@@ -117,6 +122,31 @@ def _advance(branch: Branch, outcome: Data, seq: int) -> None:
     known, path = branch.context.still_barred, tuple(branch.step_path)
     if path not in known or known[path][0] < seq:
         known[path] = seq, branch.advancers.still_barred
+
+
+def _asked(published: Data) -> Json:
+    return [published["request"], published["connectors"]]
+
+
+def _count_denial(branch: Branch, ended: Ended) -> None:
+    asked, earlier = _asked(ended.published), branch.denials
+    is_denial = ended.outcome["outcome"] == Suspension.State.REJECTED
+    if is_denial and ended.seq > branch.context.journal.resumed_at:
+        branch.denials = Denials(asked, earlier.times + 1 if earlier.asked == asked else 1)
+    else:
+        branch.denials = Denials()
+
+
+def _stop_endless_asking(branch: Branch, published: Data) -> None:
+    """A rule answers at once, so code that asks until it is approved would never stop."""
+    if branch.denials.times >= limits.SAME_DENIALS and branch.denials.asked == _asked(published):
+        assert branch.last_gate
+        reason = (
+            f"The rule “{branch.last_gate.outcome['rule']}” has rejected the same gate "
+            f"{branch.denials.times} times in a row, and the workflow is asking again. Have the "
+            "policy changed and resume the run, or cancel it."
+        )
+        branch.context.interrupt(Stall(Run.Cause.POLICY, reason))
 
 
 def _gate_terms(branch: Branch, files: Any, revisable: object) -> Data:

@@ -12,7 +12,7 @@ from workflows import limits, signals
 from workflows.errors import InvalidInput, SecretDetected, Unretainable
 from workflows.inputs import typed
 from workflows.models import Event, Run, Suspension
-from workflows.runtime.branch import Branch, LastGate, OpenWait
+from workflows.runtime.branch import Branch, Denials, LastGate, OpenWait
 from workflows.runtime.current import current_branch
 from workflows.runtime.interrupts import Stall
 from workflows.store import queries, rows
@@ -90,6 +90,8 @@ def wait(branch: Branch, position: str, request: Request) -> Ended:
         _admit(branch, position, published, request)
     if is_open or (outcome := entries[1].data())["outcome"] == State.WITHDRAWN:
         branch.suspend_at(OpenWait(position, published["suspensionId"], request.kind))
+    if "rule" not in outcome:
+        branch.denials = Denials()
     # Files came with the answer, perhaps after this pass read the run.
     if outcome.get("workspaceVersion", 0) > context.run.workspace_version:
         context.run.workspace_version = outcome["workspaceVersion"]

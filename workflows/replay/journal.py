@@ -40,6 +40,7 @@ class Journal:
         self.family_size: int | None = None
         # Positions whose failure an operator's retry set aside.
         self.reopened: set[str] = set()
+        self.resumed_at = 0  # The sequence of an operator's latest resume.
         # In a partial pass, the forks at which only the woken branches are read and run.
         self.forks: set[str] = set()
         # By fork and branch name, the latest wait to end since the branch may last have run.
@@ -95,6 +96,8 @@ class Journal:
                 self.held_repeats.discard(position)
             elif type == Type.RUN_STARTED:
                 self.started = decode(text)
+            elif type == Type.RUN_RESUMED:
+                self.resumed_at = max(self.resumed_at, seq)
             elif type == Type.RUN_RETRIED:
                 self.reopened.update(decode(text)["reopened"])
 

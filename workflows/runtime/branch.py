@@ -34,6 +34,13 @@ class LastGate(NamedTuple):
     outcome: dict[str, Json]
 
 
+class Denials(NamedTuple):
+    """How many times in a row, with no other wait between, a rule has rejected the same gate."""
+
+    asked: Json = None
+    times: int = 0
+
+
 class OpenWait(NamedTuple):
     """A suspension, open or withdrawn, that a branch stopped at."""
 
@@ -59,6 +66,7 @@ class Branch:
     names: tuple[str, ...] = ()
     prefix: str = ""
     last_gate: LastGate | None = None
+    denials: Denials = field(default_factory=Denials)
     # What `patched` has told it, by name. Branches share one, so it is replaced and not changed.
     patches: dict[str, bool] = field(default_factory=dict)
     # Its join is in the journal, so there is nothing new for it to do.

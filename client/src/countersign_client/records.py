@@ -62,11 +62,19 @@ class Approval:
         return self.raw.get("revises")
 
     @property
+    def rule(self) -> str | None:
+        """The rule of the policy that closed it. Then `decided_by` is None."""
+        return self.raw.get("rule")
+
+    @property
     def outcome(self) -> str:
         """One sentence on how the gate stands."""
         deciders = [self.decided_by] if self.decided_by else []
-        if self.status == "approved":
-            deciders = [vote["by"] for vote in self.raw["votes"]]
+        if self.rule:
+            deciders = [f"the rule “{self.rule}”"]
+        elif self.status == "approved":
+            votes = self.raw["votes"]
+            deciders = [f"{v['by']} for {v['for']}" if v.get("for") else v["by"] for v in votes]
         by = f" by {' and '.join(deciders)}" if deciders else ""
         because = f": {self.comment}" if self.comment else "."
         if self.status == "changes_requested":

@@ -13,6 +13,9 @@ from unittest import mock
 from django.db.models import Min
 from django.utils import timezone
 
+from approvals.gates.decisions import decide
+from approvals.policy import proposals
+from approvals.policy.rules import parse_rules
 from approvals.runs import start_run
 from approvals.sweep import sweep
 from workflows import models, signals
@@ -101,6 +104,21 @@ class Countersign(ExitStack):
         """Put someone in exactly these groups, and return their name for `by=`."""
         self._people.describe(name, [groups] if isinstance(groups, str) else groups)
         return name
+
+    def policy(self, workflow: Function | str, rules: Any) -> None:
+        """Have `governor-1` propose these rules, as a list or `{"rules": […]}`, and `governor-2`
+        approve them. Open gates are judged again.
+        """
+        __tracebackhide__ = True
+        row = registry.get_workflow(_definition(workflow).name)
+        given = to_json(rules.get("rules") if isinstance(rules, dict) else rules, "The policy")
+        parsed = parse_rules(given)
+        if [rule.as_json() for rule in parsed] == proposals.latest(row.pk)[1]:
+            return
+        self._people.create_groups(parsed)
+        proposer, approver = (self._people.acting(f"governor-{n}", row) for n in (1, 2))
+        decide(proposals.propose(row, given, actor=proposer), actor=approver, approve=True)
+        self._work()
 
     def upload(self, file: str | os.PathLike[str], content: str | bytes | None = None) -> File:
         """A `File` for an input or an answer: a file on disk, or a name and its content."""

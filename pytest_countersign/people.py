@@ -18,10 +18,12 @@ from approvals.errors import NotEligible
 from approvals.gates import eligibility
 from approvals.models import Account, Approval, Question
 from approvals.names import fold
+from approvals.policy.in_force import policy_of
+from approvals.policy.rules import Rule
 from workflows.models import Workflow
 
 _ACTOR = "pytest"
-_PERMISSIONS: list[Permission] = ["start", "review", "manage", "callback"]
+_PERMISSIONS: list[Permission] = ["start", "review", "manage", "callback", "govern"]
 
 
 class People:
@@ -49,20 +51,30 @@ class People:
         joined = [ensure_group(group, actor=_ACTOR) for group in groups]
         set_groups(self.account(name), [self._everyone, *joined], actor=_ACTOR)
 
-    def reviewer(self, name: str, approval: Approval) -> Account:
+    def create_groups(self, rules: Iterable[Rule]) -> None:
+        for group in _groups_of(rules):
+            ensure_group(group, actor=_ACTOR)
+
+    def reviewer(self, name: str, approval: Approval, also_in: Iterable[str] = ()) -> Account:
         """Someone whom the test has not described is taken to be in the gate's group."""
         account = self.acting(name, approval.workflow)
-        if (groups := approval.review["groups"]) and fold(name) not in self._described:
-            joined = [*account.groups.all(), ensure_group(groups[0], actor=_ACTOR)]
-            set_groups(account, joined, actor=_ACTOR)
+        groups = [*approval.review["groups"][:1], *also_in]
+        if groups and fold(name) not in self._described:
+            joined = [ensure_group(group, actor=_ACTOR) for group in groups]
+            set_groups(account, [*account.groups.all(), *joined], actor=_ACTOR)
         return account
 
     def next_reviewer(self, approval: Approval) -> Account:
-        """The first of reviewer-1, reviewer-2... who may decide this gate, and has not voted."""
+        """The first of reviewer-1, reviewer-2... who may decide this gate, and has not voted.
+
+        They can fill any place of the policy, since which rules apply may depend on the answer.
+        """
+        policy = policy_of(approval.workflow_id)
+        wanted = _groups_of(policy.rules if policy else ())
         voted = set(approval.votes.filter(void=False).values_list("voter_id", flat=True))
         for number in count(1):
             is_new = find_account(name := f"reviewer-{number}") is None
-            account = self.reviewer(name, approval)
+            account = self.reviewer(name, approval, wanted)
             refusal = eligibility.refusal(access_of(account), approval)
             if not refusal and account.pk not in voted:
                 return account
@@ -82,3 +94,7 @@ class People:
         for review in blocked.values_list("review", flat=True):
             for name in review["exclude"]:
                 self.account(name)
+
+
+def _groups_of(rules: Iterable[Rule]) -> list[str]:
+    return sorted({group for rule in rules for place in rule.require for group in place.groups})

@@ -7,6 +7,7 @@ from textwrap import indent
 from django.utils import timezone
 
 from approvals.models import Approval
+from approvals.policy.needs import progress_of
 from workflows import errors
 from workflows.models import Callback, Event, Run, Suspension
 from workflows.store.transitions import open_suspensions
@@ -17,7 +18,8 @@ _MOST_LINES = 12  # Of each kind, so that a wide run stays readable.
 
 
 def of_all() -> str:
-    return _some(map(of_run, Run.objects.filter(parent=None).order_by("pk")))
+    runs = Run.objects.filter(parent=None).exclude(approvals__is_proposal=True)
+    return _some(map(of_run, runs.order_by("pk")))
 
 
 def of_run(run: Run) -> str:
@@ -69,7 +71,14 @@ def _gate(approval: Approval) -> str:
         return f"{approval.title!r}, which is blocked. {approval.blocked}"
     votes = approval.votes.filter(void=False).count()
     lacking = f", which has {votes} of {approval.quorum} approvals" if approval.quorum > 1 else ""
-    return f"{approval.title!r}{lacking}."
+    progress = progress_of([approval])[approval.pk]
+    places = [
+        f"The rule {rule.name!r} needs {one.open} more from {' or '.join(one.place.groups)}."
+        for rule in progress.rules
+        for one in rule.places
+        if one.open
+    ]
+    return " ".join([f"{approval.title!r}{lacking}.", *places, *progress.notes])
 
 
 def _errors(run: Run) -> Iterator[str]:

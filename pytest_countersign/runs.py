@@ -71,6 +71,11 @@ class Run(_Handle):
         """Those that are open, its descendants' too."""
         return [self._handle(Gate, row.pk) for row in self._open(approvals.Approval)]
 
+    def closed_gates(self) -> list["Gate"]:
+        """Its own, oldest first. A gate that a rule closes is never open."""
+        rows = self._row.approvals.exclude(status=approvals.Approval.Status.PENDING)
+        return [self._handle(Gate, pk) for pk in rows.order_by("pk").values_list("pk", flat=True)]
+
     def gate(self, which: str | None = None) -> "Gate":
         """The only open one, or the one with this branch's name or these words in its title."""
         __tracebackhide__ = True
@@ -191,6 +196,11 @@ class Gate(_Asked[approvals.Approval]):
     def connectors(self) -> Json:
         """The calls that approving allows, as the API lists them."""
         return self._row.connectors
+
+    @property
+    def rule(self) -> str | None:
+        """The rule of the policy that closed it."""
+        return self._row.rule or None
 
     def approve(
         self,

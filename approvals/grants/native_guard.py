@@ -20,14 +20,14 @@ class NativeGuard:
         return self.arguments.write()
 
     def request_grant(
-        self, suspension_id: str, name: str, arguments: dict[str, Json]
+        self, workflow_id: int, suspension_id: str, name: str, arguments: dict[str, Json]
     ) -> GrantRequest:
         bind, equal = self.signature.from_answer, self.arguments.equal
         options = self.idempotent, equal if self.arguments.typed else None
-        return GrantRequest(suspension_id, name, arguments, bind, "", *options)
+        return GrantRequest(workflow_id, suspension_id, name, arguments, bind, "", *options)
 
-    def request_retry(self, key: str, arguments: dict[str, Json]) -> RetryRequest:
-        return RetryRequest(key, arguments)
+    def request_retry(self, workflow_id: int, key: str, arguments: dict[str, Json]) -> RetryRequest:
+        return RetryRequest(workflow_id, key, arguments)
 
     def allow_retry(self, change: RunChange, key: str) -> None:
         spent_under(change.run, key).update(retryable=True)

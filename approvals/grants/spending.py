@@ -10,11 +10,14 @@ from approvals.audit.kinds import AuditKind
 from approvals.gates import call_keys
 from approvals.gates.terms import Call
 from approvals.models import Approval, Grant
+from approvals.policy import in_force
 from workflows.errors import CallHeld, GrantDenied
 from workflows.models import Run, Suspension
 from workflows.store import rows
 from workflows.store.locking import Prefetch, RunChange
 from workflows.validation.values import Json, digest
+
+from . import policy_check
 
 Arguments = dict[str, Json]
 # Turns an answer into a connector's full arguments, or None if it does not fit the signature.
@@ -22,7 +25,14 @@ Bind = Callable[[Arguments], Arguments | None]
 
 
 def spend(
-    change: RunChange, approval: Approval, grant: Grant, arguments: str, key: str, *, actor: str
+    change: RunChange,
+    approval: Approval,
+    grant: Grant,
+    arguments: str,
+    key: str,
+    *,
+    actor: str,
+    **detail: Json,
 ) -> str:
     """Use `grant` for a call whose arguments have that digest. Returns its idempotency key."""
     repeated = grant.spent_at is not None
@@ -40,8 +50,23 @@ def spend(
         connector=grant.connector,
         entry=grant.entry,
         arguments=arguments,
+        **detail,
     )
     return grant.idempotency_key
+
+
+def _judged(
+    change: RunChange,
+    reads: tuple[Prefetch, ...],
+    approval: Approval,
+    connector: str,
+    arguments: Arguments,
+) -> dict[str, Json]:
+    """Raises unless the policy in force lets the call begin. Returns what the audit says of it."""
+    if not (policy := in_force.from_reads(*reads)):
+        return {}
+    policy_check.require_met(policy, change.run, approval, connector, arguments)
+    return {"policyVersion": policy.version}
 
 
 def spent_under(run: Run, key: str) -> QuerySet[Grant]:
@@ -67,14 +92,14 @@ def _releases(run: Run, key: str) -> list[dict[str, Json]]:
 class RetryRequest:
     """Another attempt at an idempotent call that failed, under the grant that the first spent."""
 
-    reads: tuple[Prefetch, ...] = ()
-
-    def __init__(self, key: str, arguments: Arguments) -> None:
+    def __init__(self, workflow_id: int, key: str, arguments: Arguments) -> None:
         self.key, self.arguments = key, arguments
+        self.reads = in_force.reading(workflow_id)
 
     def spend(self, change: RunChange, key: str) -> str:
         grant = spent_under(change.run, self.key).get()
-        return spend(change, grant.approval, grant, grant.digest, self.key, actor="")
+        judged = _judged(change, self.reads, grant.approval, grant.connector, self.arguments)
+        return spend(change, grant.approval, grant, grant.digest, self.key, actor="", **judged)
 
 
 class GrantRequest:
@@ -85,6 +110,7 @@ class GrantRequest:
 
     def __init__(
         self,
+        workflow_id: int,
         suspension_id: str,
         name: str,
         arguments: Arguments,
@@ -99,7 +125,8 @@ class GrantRequest:
         self._wait = queries.suspension_to_spend_at(suspension_id)
         self._best = queries.usable_grant(suspension_id, name, self.digest, whole=True)
         self._doubts = queries.contradicted_grants(name)
-        self.reads: tuple[Prefetch, ...] = (self._approval, self._wait, self._best, self._doubts)
+        self._policy = in_force.reading(workflow_id)
+        self.reads = (*self._policy, self._approval, self._wait, self._best, self._doubts)
 
     def in_force(self, change: RunChange) -> tuple[Approval, Suspension]:
         """The approval and its suspension, if it approves just that and the run is still there."""
@@ -137,7 +164,9 @@ class GrantRequest:
             call = Call(self.name)
             grant.call_key = call_keys.key_given(approval.workflow_id, call, self.arguments)
         self._hold_if_it_may_repeat(change.run, grant, key)
-        return spend(change, approval, grant, self.digest, key, actor=self.actor)
+        # After the hold, since an operator must be able to say that a held call was made.
+        judged = _judged(change, self._policy, approval, self.name, self.arguments)
+        return spend(change, approval, grant, self.digest, key, actor=self.actor, **judged)
 
     def _adopt_equal(self, approval: Approval) -> Grant | None:
         """A grant for the same values in another spelling, which becomes this call's."""

@@ -27,9 +27,8 @@ def redeem(
     kept = validate_for_storage({} if arguments is None else arguments, "The arguments")
     if not key or not isinstance(kept, dict):
         raise InvalidInput("A redemption needs an idempotency key, and an object as its arguments.")
-    request = GrantRequest(
-        approval.suspension_id, name, kept, lambda answer: answer, actor.username
-    )
+    gate = approval.workflow_id, approval.suspension_id
+    request = GrantRequest(*gate, name, kept, lambda answer: answer, actor.username)
     with locked(approval.run_id, *request.reads) as change:
         access_of(actor).require("report", change.run.workflow)
         if not change.run.is_outside:

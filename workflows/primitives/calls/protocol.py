@@ -30,10 +30,10 @@ class Guard(Protocol):
         """The call's arguments as they are stored. Raises `Unretainable`."""
 
     def request_grant(
-        self, suspension_id: str, name: str, arguments: dict[str, Json]
+        self, workflow_id: int, suspension_id: str, name: str, arguments: dict[str, Json]
     ) -> GrantRequest: ...
 
-    def request_retry(self, key: str, arguments: dict[str, Json]) -> GrantRequest:
+    def request_retry(self, workflow_id: int, key: str, arguments: dict[str, Json]) -> GrantRequest:
         """For another attempt at an idempotent call, under the same grant."""
 
     def allow_retry(self, change: RunChange, key: str) -> None:

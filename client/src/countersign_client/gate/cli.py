@@ -175,6 +175,8 @@ class Gate:
         try:
             self.client.redeem(approval, CONNECTOR, self.call)
         except GrantDenied as denial:
+            if str(denial).startswith("The policy"):
+                raise  # The grant is unspent, so a retried job is judged again.
             # The run is left as it is: whoever spent the grant may be running the command now.
             raise GrantDenied(f"{denial} An earlier attempt may have run the command.") from None
         check_unchanged(self.files)  # Through an outage, redeeming can take minutes.

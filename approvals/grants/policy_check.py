@@ -1,0 +1,62 @@
+"""The policy's last word on a call: its real arguments, against the votes that were cast.
+
+So neither a bare connector name nor a rule that was added since approval lets a call slip by.
+"""
+
+from django.utils.text import get_text_list
+
+from approvals.gates.terms import Call
+from approvals.models import Approval
+from approvals.policy.in_force import InForce
+from approvals.policy.judging import Facts, Judgement, Match, judge
+from approvals.policy.places import fill
+from workflows.errors import CallRefused
+from workflows.models import Run
+from workflows.validation.values import Json
+
+
+def require_met(
+    policy: InForce, run: Run, approval: Approval, connector: str, arguments: dict[str, Json]
+) -> None:
+    """Raises `CallRefused`, whose message quotes no argument."""
+    # It may be large, so it is loaded only if it is read.
+    reads_request = any("request" in rule.condition.reads for rule in policy.rules)
+    facts = Facts(
+        calls=[Call(connector, arguments)],
+        request=approval.request if reads_request else None,
+        requested_by=approval.requested_by,
+        on_behalf_of=run.on_behalf_of,
+    )
+    if why := _why_not(judge(policy.rules, facts), approval):
+        raise CallRefused(
+            f"The policy (version {policy.version}) refuses this call to {connector}. {why} "
+            "The call was not made, and its grant is unspent."
+        )
+
+
+def _why_not(judgement: Judgement, approval: Approval) -> str:
+    if denial := judgement.denial:
+        reason = denial.rule.deny
+        return f"The rule “{denial.rule.name}” denies it: {reason}{'.' * reason[-1].isalnum()}"
+    if blocker := judgement.blocker:
+        return f"The rule “{blocker.rule.name}” may deny it. {blocker.why}"
+    if approval.rule and not judgement.allowances:
+        now = "no rule allows it now."
+        if required := judgement.required:
+            now = f"the rule “{required[0].rule.name}” now needs people to. {required[0].why}"
+        return f"The rule “{approval.rule}” approved its gate, but {now}".strip()
+    voters = [set(approver["groups"]) for approver in approval.approvers]
+    return " ".join(filter(None, (_lack(match, voters) for match in judgement.required)))
+
+
+def _lack(match: Match, voters: list[set[str]]) -> str:
+    places = match.rule.require
+    lacking = [
+        f"{count} more from {get_text_list([*place.groups], 'or')}"
+        for place, count in zip(places, fill(places, voters).open, strict=True)
+        if count
+    ]
+    if not lacking:
+        return ""
+    needed = get_text_list([*lacking], "and")
+    return f"The rule “{match.rule.name}” needs {needed} than approved it. {match.why}".strip()

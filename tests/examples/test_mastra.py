@@ -74,6 +74,15 @@ def test_the_example_pays_exactly_the_approved_invoice(job, portal, run):
     assert job.summary()["status"] == "completed"
 
 
+def test_gates_that_rules_close_are_delivered_like_any_other(job, run):
+    small = {"name": "small", "when": "double(call.arguments.amount) < 200", "allow": {}}
+    huge = {"name": "huge", "when": "double(call.arguments.amount) > 4000", "deny": "No."}
+    job.govern("payouts", [small, huge])
+    process = run(job.run_id, "author", script="payouts.js")
+    assert ending(job, process) == {"status": "success", "result": ["paid", "declined"]}
+    assert (job.folder / "payments.log").read_text() == "SAMPLE-1 120\n"
+
+
 def test_a_server_that_would_drop_the_terms_gets_no_gate(job, run):
     job.relay.unknown_fields = ["suspendTerms"]
     process = run(job.run_id, "author", script="payouts.js")

@@ -4,6 +4,7 @@ import pty
 import shlex
 import signal
 import sys
+from contextlib import ExitStack
 
 import pytest
 from countersign_client import Refused
@@ -74,6 +75,37 @@ def test_a_rejection_never_runs_it_and_the_comment_cannot_steer_the_runner(job, 
     portal.decide(job.gate("Apply"), "reject", comment="No.\n::add-mask::x\x1b[2J")
     refused(job, process, 110, "rejected by reviewer-a: No. ::add-mask::x [2J")
     assert job.summary()["status"] == "rejected"
+
+
+def test_a_rule_may_approve_it(job):
+    job.govern("deploy", [{"name": "ok", "when": "'plan' in call.arguments.argv", "allow": {}}])
+    process = gate(job, command=python(RECORD, "plan"))
+    assert (job.ends(process), job.effects) == (0, [["plan"]])
+    assert "The gate is approved by the rule “ok”. Running" in process.log.read_text()
+    assert [(one.decided_by, one.rule) for one in job.approvals()] == [(None, "ok")]
+
+
+FREEZE = [{"name": "freeze", "when": "call.connector == 'run-command'", "deny": "Not today."}]
+
+
+def test_a_rule_may_reject_it(job):
+    job.govern("deploy", FREEZE)
+    refused(job, gate(job), 110, "rejected by the rule “freeze”: Not today.")
+
+
+def test_a_rule_added_after_approval_stops_it_and_leaves_the_grant_for_a_retry(job, portal):
+    with ExitStack() as frozen:
+
+        def freeze():
+            portal.set_policy("deploy", FREEZE)
+            frozen.callback(portal.set_policy, "deploy", [])
+
+        job.relay.lose("/redeem", arrives=False, then=freeze)
+        process = gate(job, "--job", "apply")
+        portal.decide(job.gate("Apply"))
+        refused(job, process, 116, "The rule “freeze” denies it: Not today.")
+    assert "earlier attempt" not in process.log.read_text()
+    assert (job.ends(gate(job, "--job", "apply")), job.effects) == (0, [[]])
 
 
 def test_an_expired_gate_never_runs_it(job):

@@ -33,6 +33,21 @@ def test_parallel_gates_close_in_any_order_and_their_later_nodes_keep_their_gran
     assert (job.summary()["status"], len(job.approvals())) == ("completed", 2)
 
 
+def test_gates_that_rules_close_resume_the_graph_with_nobody_asked(job, start):
+    small = {"name": "small", "when": "double(call.arguments.amount) < 10", "allow": {}}
+    huge = {"name": "huge", "when": "double(call.arguments.amount) > 99", "deny": "No."}
+    job.govern("agent", [small, huge])
+    nodes = {f"n{n}": lambda n=n: ask(str(n), pay.call(n)) and pay(n) for n in (1, 100, 50)}
+    thread = start(graph(**nodes).compile(saver()))
+    assert set(thread.advance()) == {"50"} and thread.decide("50") == {}
+    assert thread.values["log"] == ["paid 1", False, "paid 50"]
+    assert {gate.title: gate.rule for gate in job.approvals()} == {
+        "1": "small",
+        "100": "huge",
+        "50": None,
+    }
+
+
 def test_a_rejected_node_cannot_spend_the_grant_of_a_parallel_one(job, start):
     builder = graph(["a"], ["b"], a=lambda: ask("A", "pay"), b=lambda: [ask("B"), pay(2)])
     thread = start(builder.compile(saver()))

@@ -36,7 +36,7 @@ tokens = dict()
 manage("permit", "engine", "report", "start", "manage", "--all")
 for name in {REVIEWERS + ASKERS}:
     [tokens[name]] = manage("create_account", name, "--email", name + "@example.com", "--token")
-    manage("permit", name, "review", "--all")
+    manage("permit", name, "review", "govern", "--all")
 print(json.dumps(tokens))
 """
 
@@ -61,6 +61,11 @@ class Portal(ExitStack):
                 if refusal.code != "self_decision":
                     raise
         return self.clients[REVIEWERS[-1]].decide(gate, decision, **options)
+
+    def set_policy(self, workflow, rules):
+        proposer, approver = (self.clients[name] for name in REVIEWERS[:2])
+        proposal = proposer._call("POST", f"/workflows/{workflow}/policy", {"rules": rules})
+        approver.decide(approver.approval(proposal["id"]), "approve")
 
 
 class Relay(ThreadingHTTPServer):
@@ -161,6 +166,11 @@ class Job(ExitStack):
         self.kill(process)
         process.wait()
         print(f"--- {process.args}\n{process.log.read_text()[-3000:]}")
+
+    def govern(self, workflow, rules):
+        """Put a policy in force until the test ends."""
+        self.portal.set_policy(workflow, rules)
+        self.callback(self.portal.set_policy, workflow, [])
 
     def kill(self, process=None):
         """kill -9, by default of the latest process."""

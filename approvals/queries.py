@@ -21,7 +21,8 @@ _BARS_A_STATEMENT = 16
 _POLICY_LOCK = 0x706F6C69
 
 _IDENTITY = ("step_path", "suspended_at", "resume_count")
-_TO_SPEND = all_but(Approval, *_IDENTITY, "workflow", "run", "status")
+_TO_JUDGE = ("requested_by", "rule", "approvers")
+_TO_SPEND = all_but(Approval, *_IDENTITY, *_TO_JUDGE, "workflow", "run", "status")
 _TO_SPEND_AT = all_but(Suspension, *_IDENTITY, "superseded", "reported")
 
 _ACCESS = """

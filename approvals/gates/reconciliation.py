@@ -13,6 +13,7 @@ from approvals.errors import InvalidTerms
 from approvals.models import Approval, FurtherCall, Notice
 from approvals.names import fold, is_system, pack
 from approvals.notices import notify
+from approvals.outside_engines import middleware
 from approvals.policy import in_force, needs, rejudging, rule_decisions
 from approvals.policy.in_force import InForce
 from approvals.questions import filing
@@ -75,6 +76,7 @@ def reading_account_id(name: str) -> Prefetch:
 
 def reconcile_run(run_pk: int, *, actor: str = "", reason: str = "") -> None:
     """`reconcile` in a transaction of its own. An operator's call is audited."""
+    middleware.ask_again(run_pk)
     with locked(run_pk) as change:
         if actor:
             trail.record(change, AuditKind.RUN_RECONCILED, actor=actor, reason=reason)
@@ -144,7 +146,7 @@ def _file(
 
 def _capture(run: Run, gate: Suspension, account_id: FindAccount) -> Approval:
     """The approval that `gate` calls for. Who asked is copied, never guessed."""
-    blocked = gate.refusal
+    blocked = gate.why_refused
     try:
         review = Review.from_terms(gate.review)
         calls = calls_of(gate.connectors)

@@ -9,6 +9,7 @@ from approvals.gates.terms import Call
 from approvals.models import Approval
 from approvals.policy.in_force import InForce
 from approvals.policy.judging import Facts, Judgement, Match, judge
+from approvals.policy.needs import people_behind
 from approvals.policy.places import fill
 from workflows.errors import CallRefused
 from workflows.models import Run
@@ -19,14 +20,9 @@ def require_met(
     policy: InForce, run: Run, approval: Approval, connector: str, arguments: dict[str, Json]
 ) -> None:
     """Raises `CallRefused`, whose message quotes no argument."""
-    # It may be large, so it is loaded only if it is read.
-    reads_request = any("request" in rule.condition.reads for rule in policy.rules)
-    facts = Facts(
-        calls=[Call(connector, arguments)],
-        request=approval.request if reads_request else None,
-        requested_by=approval.requested_by,
-        on_behalf_of=run.on_behalf_of,
-    )
+    request = approval.request if "request" in policy.reads else None  # Loading it takes a query.
+    people = people_behind(policy, approval.requested_by, run.on_behalf_of)
+    facts = Facts([Call(connector, arguments)], request, *people)
     if why := _why_not(judge(policy.rules, facts), approval):
         raise CallRefused(
             f"The policy (version {policy.version}) refuses this call to {connector}. {why} "

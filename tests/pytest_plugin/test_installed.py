@@ -140,8 +140,8 @@ def test_a_conftest_may_import_workflows_under_xdist_and_an_idle_pytest_django(r
 
 
 def test_the_guide_s_tests_pass_and_a_failure_shows_where_the_runs_stand(run_pytest):
-    refunds, tests = blocks(GUIDE, "python")
-    tests += dedent("""
+    refunds, tests, under_a_policy = blocks(GUIDE, "python")
+    tests += under_a_policy + dedent("""
         def test_one_vote_is_not_enough(countersign):
             run = countersign.start(refund, order="A-1", amount=1)
             run.gate().approve(by="first")
@@ -149,7 +149,7 @@ def test_the_guide_s_tests_pass_and_a_failure_shows_where_the_runs_stand(run_pyt
     """)
     files = {"refunds.py": refunds, "test_refunds.py": tests}
     printed = run_pytest(files, django=True, exit_code=1)
-    assert "1 failed, 2 passed" in printed and blocks(GUIDE, "text")[0] in printed
+    assert "1 failed, 3 passed" in printed and blocks(GUIDE, "text")[0] in printed
 
 
 @pytest.mark.parametrize("django", [True, False])

@@ -43,7 +43,9 @@ def test_it_sees_a_gate_once_as_it_is_filed_and_no_timer(engine):
     assert [entry.kind for entry in engine.run().audit.order_by("seq")].count("run_reported") == 1
 
 
-@pytest.mark.parametrize("error", [RefuseWait("Not on Fridays."), KeyError("Fridays"), SystemExit("Fridays")])
+@pytest.mark.parametrize(
+    "error", [RefuseWait("Not on Fridays."), KeyError("Fridays"), SystemExit("Fridays")]
+)
 def test_a_refusal_or_a_failure_blocks_only_that_gate(engine, world, error):
     guard.error = error
     refused, fine = engine.report(suspended({"gate": {"amount": 10}, "fine": {}}))

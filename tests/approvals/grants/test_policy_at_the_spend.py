@@ -189,7 +189,7 @@ def test_a_redemption_is_refused_and_audited_and_spends_nothing(world):
     (gate,) = engine.report(suspended())
     decide(gate, actor=world.reviewer, approve=True)
     for amount in (101, "101", "a lot", None):
-        with pytest.raises(GrantDenied, match="^The policy .*“embargo”"):
+        with pytest.raises(GrantDenied, match=r"^The policy .*“embargo”"):
             engine.redeem(gate, arguments={"amount": amount})
     assert gate.run.audit.filter(kind="grant_denied").count() == 4
     assert engine.redeem(gate, arguments={"amount": 100}) is False

@@ -90,19 +90,6 @@ for gate in Approval.objects.filter(status="pending"):
     site.manage("shell", "-c", script)
 
 
-def test_a_stored_approval_that_can_still_lead_to_a_call_names_its_approvers(site):
-    script = """
-from approvals.models import Approval
-gates = Approval.objects.filter(status="approved", run__run_id__in=["outside", "unknown"])
-assert len(gates) == 2
-for gate in gates:
-    voter = gate.decided_by
-    groups = sorted(group.name.casefold() for group in voter.groups.all())
-    assert groups and gate.approvers == [{"name": voter.username, "groups": groups}]
-"""
-    site.manage("shell", "-c", script)
-
-
 def test_the_newer_permissions_can_be_given(site):
     site.manage("permit", "ci", "callback", "--workflow", "payment")
     site.manage("permit", "second", "govern", "--workflow", "payment")

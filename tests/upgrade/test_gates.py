@@ -1,5 +1,6 @@
-"""The names that the first release packed into a column become bars, each with its reason."""
+"""What migrations work out about stored gates: whom they bar and why, and who approved them."""
 
+import json
 import sqlite3
 from contextlib import ExitStack, closing
 
@@ -38,10 +39,21 @@ BARS = """
 SELECT r.run_id, b.name, b.reason FROM approvals_approval a
   JOIN workflows_run r ON r.id = a.run_id LEFT JOIN approvals_bar b ON b.approval_id = a.id
 """
+# No stored approver is in a group.
+MEMBERSHIP = """
+UPDATE auth_group SET name = 'Finance';
+UPDATE approvals_account_groups SET account_id = (SELECT id FROM approvals_account
+ WHERE username = 'reviewer');
+"""
+APPROVERS = """
+SELECT r.run_id, a.approvers FROM approvals_approval a JOIN workflows_run r ON r.id = a.run_id
+ WHERE a.approvers <> '[]'
+"""
 
 
-@pytest.mark.parametrize("vendor", ["sqlite", "postgresql"])
-def test_stored_gates_bar_exactly_whom_they_did(tmp_path, vendor):
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def database(request, tmp_path_factory):
+    vendor, tmp_path = request.param, tmp_path_factory.mktemp("migrated")
     dump = FOLDER / f"format_1/{vendor}.sql"
     with ExitStack() as stack:
         if vendor == "postgresql":
@@ -49,13 +61,23 @@ def test_stored_gates_bar_exactly_whom_they_did(tmp_path, vendor):
             site = stack.enter_context(Sample(tmp_path, DATABASE_URL=url))
             site.run(needs.program("psql"), "-v", "ON_ERROR_STOP=1", "-f", dump, url)
             database = stack.enter_context(psycopg.connect(url, autocommit=True))
-            database.execute(MORE_BARS)
+            database.execute(MORE_BARS + MEMBERSHIP)
         else:
             site = stack.enter_context(Sample(tmp_path))
             (tmp_path / "data").mkdir()
             database = stack.enter_context(closing(sqlite3.connect(tmp_path / "data/db.sqlite3")))
-            database.executescript(dump.read_text() + MORE_BARS)
+            database.executescript(dump.read_text() + MORE_BARS + MEMBERSHIP)
         site.manage("migrate")
-        found = database.execute(BARS).fetchall()
+        yield database
+
+
+def test_stored_gates_bar_exactly_whom_they_did(database):
+    found = database.execute(BARS).fetchall()
     assert {name: reason for run, name, reason in found if run == "parked"} == REASONS
     assert [bar[1:] for bar in found if bar[0] != "parked"] == [("requester", "requester")] * 9
+
+
+def test_approvals_that_can_still_lead_to_a_call_name_their_approvers(database):
+    found = {run: json.loads(text) for run, text in database.execute(APPROVERS).fetchall()}
+    approvers = [{"name": "reviewer", "groups": ["finance"]}]
+    assert found == dict.fromkeys(["outside", "unknown", "regions"], approvers)

@@ -11,6 +11,7 @@ from approvals.names import fold
 from workflows.validation.values import Json
 
 from . import limits
+from .language import cost
 from .language.conditions import Result, Undecided, Unknown
 from .language.inputs import Input, Values
 from .language.syntax import write_path
@@ -90,7 +91,17 @@ def judge(rules: Sequence[Rule], facts: Facts) -> Judgement:
     trial = _Trial(rules if isinstance(rules, Rules) else Rules(rules), facts)
     if not facts.calls:
         trial.try_gate()
+    bare = set()
     for entry, call in enumerate(facts.calls):
+        if call.arguments is None and not call.answered:
+            if call.connector in bare:  # A gate lists a name once for each call that it allows.
+                continue
+            bare.add(call.connector)
+        if entry:
+            trial.narrow()
+        if trial.steps_left <= 0:
+            trial.give_up(entry)
+            break
         trial.try_call(entry, call)
     return trial.judgement()
 
@@ -103,7 +114,8 @@ class _Trial:
             "requestedBy": fold(facts.requested_by or ""),
             "onBehalfOf": fold(facts.on_behalf_of or ""),
         }
-        self.untried: Sequence[Rule] = rules  # Those that another call could change.
+        self.untried = rules  # Those that another call could change.
+        self.settled: set[str] = set()
         self.steps_left = limits.GATE_STEPS
         self.matches: dict[str, Match] = {}
         self.allowances: list[Allowance] = []
@@ -111,7 +123,7 @@ class _Trial:
         self.not_allowed = self.uncovered = ""
 
     def try_gate(self) -> None:
-        self.untried = [r for r in self.rules if not r.allow and "call" not in r.condition.reads]
+        self.untried = Rules(r for r in self.rules if not (r.allow or r.reads_call))
         for rule, result in self._results(self.facts, None):
             self._note(rule, result, None)
 
@@ -119,12 +131,10 @@ class _Trial:
         arguments, unknown = _arguments(call, self.answer)
         facts = self.facts | {"call": {"connector": call.connector, "arguments": arguments}}
         is_exact = call.arguments is not None and not call.answered
-        allowed, is_settled = len(self.allowances), False
+        allowed = len(self.allowances)
         for rule, result in self._results(facts, unknown):
             if not rule.allow:
-                reads_call = "call" in rule.condition.reads
-                self._note(rule, result, entry if reads_call else None)
-                is_settled = is_settled or result is True or not reads_call
+                self._note(rule, result, entry if rule.reads_call else None)
             elif not is_exact:
                 self._withhold(rule, f"the arguments of {call.connector} are not fixed")
             elif isinstance(result, Undecided):
@@ -134,8 +144,23 @@ class _Trial:
         if len(self.allowances) == allowed:
             self.is_allowed = False
             self.uncovered = self.uncovered or f"No rule allows call {entry + 1}, {call.connector}."
-        if is_settled:
-            self.untried = [rule for rule in self.untried if not self._is_settled(rule)]
+
+    def narrow(self) -> None:
+        """Once a call is tried, no other can change a rule that matched or that reads none."""
+        still = [
+            r for r in self.untried if r.allow or (r.reads_call and r.name not in self.settled)
+        ]
+        if len(still) < len(self.untried):
+            self.untried = Rules(still)
+
+    def give_up(self, entry: int) -> None:
+        """The calls from `entry` on are not looked at, so any rule may be about one of them."""
+        self.is_allowed = False
+        for rule in self.untried:
+            if rule.allow:
+                self._withhold(rule, _TOO_COSTLY.why)
+            else:
+                self._note(rule, _TOO_COSTLY, entry)
 
     def judgement(self) -> Judgement:
         if self.allowances and self.is_allowed and not self.matches:
@@ -151,21 +176,20 @@ class _Trial:
 
     def _results(self, facts: Json, unknown: Unknown | None) -> list[tuple[Rule, Result]]:
         """Each rule that is not plainly false."""
-        if self.steps_left < 0:
-            return [(rule, _TOO_COSTLY) for rule in self.untried]
-        values = Values(self.rules.inputs, facts)
-        sizes = values.sizes
+        values = Values(self.untried.inputs, facts)
         results: list[tuple[Rule, Result]] = []
-        self.steps_left -= values.steps
         for rule in self.untried:
             condition = rule.condition
-            steps = condition.cost(sizes) if sizes else condition.steps
-            if steps > limits.CONDITION_STEPS or steps > self.steps_left:
+            is_large = values.sizes and values.steps <= self.steps_left
+            steps = condition.cost(values) if is_large else condition.steps
+            if steps > limits.CONDITION_STEPS or values.steps + steps > self.steps_left:
+                values.steps += cost.IN_PYTHON
                 results.append((rule, _TOO_COSTLY))
                 continue
-            self.steps_left -= steps
+            values.steps += steps
             if result := condition.evaluate(values, unknown):
                 results.append((rule, result))
+        self.steps_left -= values.steps
         return results
 
     def _note(self, rule: Rule, result: Result, entry: int | None) -> None:
@@ -175,13 +199,11 @@ class _Trial:
             certainty = "failed" if result.failed else "possible"
             verdict = "could not be evaluated" if result.failed else "might match"
             why = f"It {verdict}: {result.why}."
+        else:
+            self.settled.add(rule.name)
         earlier = self.matches.get(rule.name)
         if not earlier or _RANKS[certainty] > _RANKS[earlier.certainty]:
             self.matches[rule.name] = Match(rule, certainty, why, entry)
-
-    def _is_settled(self, rule: Rule) -> bool:
-        match = self.matches.get(rule.name)
-        return bool(match and (match.certainty == "certain" or match.entry is None))
 
     def _allow(self, rule: Rule, entry: int, arguments: Json) -> None:
         amount = rule.budget.amount_of(arguments) if rule.budget else None

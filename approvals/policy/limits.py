@@ -1,6 +1,7 @@
 """Every size past which a policy is refused. docs/reference/policy.md lists them for users."""
 
 RULES = 100
+POLICY_CHARACTERS = 50_000  # Of all its conditions.
 NAME_CHARACTERS = 100
 REASON_CHARACTERS = 500
 PLACES = 10
@@ -19,4 +20,5 @@ AMOUNT_DIGITS = 40
 
 # See `language.cost` for what a step is.
 CONDITION_STEPS = 1_000_000
+POLICY_STEPS = 2_000_000  # For one call that holds only small values.
 GATE_STEPS = 20_000_000

@@ -72,6 +72,10 @@ class Rule:
     def kind(self) -> Literal["require", "deny", "allow"]:
         return "allow" if self.allow else "deny" if self.deny else "require"
 
+    @cached_property
+    def reads_call(self) -> bool:
+        return any(found.path[0] == "call" for found in self.condition.inputs)
+
     @property
     def groups(self) -> frozenset[str]:
         """Folded."""

@@ -32,9 +32,11 @@ def parse_rules(given: Json) -> Rules:
     """Raises `InvalidPolicy`. Keep what it returns: compiling costs far more than judging."""
     if not isinstance(given, list):
         raise InvalidPolicy([Problem(None, "", "", "rules must be a list.")])
-    if len(given) > limits.RULES:
-        message = f"The policy has {len(given):,} rules, past the limit of {limits.RULES}."
-        raise InvalidPolicy([Problem(None, "", "", message)])
+    _at_most(len(given), limits.RULES, "rules")
+    conditions = [entry.get("when") for entry in given if isinstance(entry, dict)]
+    # One that is too long by itself is refused under its own name.
+    lengths = [min(len(c), limits.CONDITION_CHARACTERS) for c in conditions if isinstance(c, str)]
+    _at_most(sum(lengths), limits.POLICY_CHARACTERS, "characters of conditions")
     readers = [_Reader(index) for index in range(len(given))]
     rules = [reader.rule(entry) for reader, entry in zip(readers, given, strict=True)]
     names = [fold(reader.name) for reader in readers]
@@ -43,7 +45,15 @@ def parse_rules(given: Json) -> Rules:
             reader.note("name", Mistake(f"Rule {first + 1} has the same name."))
     if problems := [problem for reader in readers for problem in reader.problems]:
         raise InvalidPolicy(problems)
-    return Rules(filter(None, rules))
+    parsed = Rules(filter(None, rules))
+    _at_most(sum(rule.condition.steps for rule in parsed), limits.POLICY_STEPS, "steps a call")
+    return parsed
+
+
+def _at_most(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        message = f"The policy has {count:,} {what}, past the limit of {limit:,}."
+        raise InvalidPolicy([Problem(None, "", "", message)])
 
 
 def parse_window(per: object) -> tuple[int, str]:

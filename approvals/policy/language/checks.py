@@ -6,10 +6,10 @@ import cel
 
 from .. import limits
 from ..problems import Mistake, shown, suggestion
-from . import cost
+from . import cost, kinds
 from .inputs import PEOPLE, ROOTS
 from .numbers import significant_digits
-from .syntax import LOOPS, Node, quote
+from .syntax import LOOPS, Node, Path, quote
 
 TYPES = ("bool", "int", "uint", "double", "string", "list", "map", "null_type")
 _FUNCTIONS = ("has", "size", "double", "int", "uint", "string", "type", "timestamp", "duration")
@@ -23,15 +23,24 @@ _METHODS = (
 
 
 def check(tree: Node) -> list[Mistake]:
-    mistakes = [*_check(tree, ())]
-    if not mistakes and cost.steps(tree, {}) > limits.CONDITION_STEPS:
-        limit = f"{limits.CONDITION_STEPS:,}"
-        return [Mistake(f"It costs more than the limit of {limit} steps. Simplify it.", 0)]
+    if mistakes := [*_check(tree, ())]:
+        return mistakes
+    if cost.steps(tree, {}) > limits.CONDITION_STEPS:
+        limit = f"{limits.CONDITION_STEPS:,} steps"
+        return [Mistake(f"It costs more than the limit of {limit}. Loop or repeat less.", 0)]
+    clashes = [*kinds.needs_test(tree, _nothing_seen)]
     uses_floats = any(node.is_function("double") for node in tree.walk())
     for node in tree.walk():
+        clashes += kinds.clashes(node, _nothing_seen)
         if node.is_number and (message := _number(node, uses_floats)):
             mistakes.append(Mistake(message, node.start))
-    return mistakes
+        if node.kind == "method" and node.value == "matches":
+            mistakes += _compile(node.children[1])
+    return mistakes + [Mistake(clash.message, clash.node.start) for clash in clashes]
+
+
+def _nothing_seen(_: Path) -> set[str]:
+    return set()
 
 
 def _check(node: Node, items: tuple[str, ...]) -> Iterator[Mistake]:
@@ -101,24 +110,24 @@ def _pattern(pattern: Node) -> str:
         return "matches takes a pattern in quotes, so that no request can choose it."
     if len(pattern.value) > limits.PATTERN_CHARACTERS:
         return f"The pattern is past the limit of {limits.PATTERN_CHARACTERS} characters."
-    if cost.pattern_steps(pattern.value, 1) > limits.CONDITION_STEPS:
-        return "The pattern repeats too much. Use + or * in place of a count."
+    return ""
+
+
+def _compile(pattern: Node) -> Iterator[Mistake]:
     try:
         cel.evaluate(f"''.matches({quote(pattern.value)})")
     except RuntimeError as error:
         reason = str(error).rpartition("error: ")[2].partition(". Check")[0]
-        return f"The pattern is not a regular expression: {shown(reason)}."
-    return ""
+        yield Mistake(f"The pattern is not a regular expression: {shown(reason)}.", pattern.start)
 
 
 def _number(node: Node, uses_floats: bool) -> str:
-    written, number = node.text.lower(), node.value
-    is_float = "x" not in written and ("." in written or "e" in written)
-    if (is_float or uses_floats) and significant_digits(number) > limits.DIGITS:
+    number = node.value
+    if (node.is_float or uses_floats) and significant_digits(number) > limits.DIGITS:
         return f"The number is past the limit of {limits.DIGITS} significant digits."
-    if is_float:
+    if node.is_float:
         # From 2**53, the library would round a whole number to compare it with this one.
         is_exact = not number or 1e-300 < abs(number) < 2**53
         return "" if is_exact else "The number is too large or too small to compare exactly."
-    least, past = (0, 2**64) if written.endswith("u") else (-(2**63), 2**63)
+    least, past = (0, 2**64) if node.text[-1] in "uU" else (-(2**63), 2**63)
     return "" if least <= number < past else "The number is too large for 64 bits."

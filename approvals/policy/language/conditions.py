@@ -10,18 +10,9 @@ from approvals.names import fold
 
 from ..problems import Mistake, shown
 from . import cost
-from .inputs import DOUBLE, PEOPLE, Input, Size, Values, input_of, inputs_in
+from .inputs import DOUBLE, PEOPLE, Input, Values, input_of, inputs_in
+from .kinds import WORDS, kind_of_value
 from .syntax import Node, quote
-
-_KINDS = {
-    str: "text",
-    int: "a whole number",
-    float: "a decimal number",
-    bool: "true or false",
-    list: "a list",
-    dict: "an object",
-    type(None): "null",
-}
 
 
 @dataclass(frozen=True)
@@ -43,48 +34,52 @@ class Condition:
     def __init__(self, tree: Node) -> None:
         self.tree = tree
         self.inputs = tuple(dict.fromkeys(inputs_in(tree)))
-        self.reads = frozenset(found.path[0] for found in self.inputs)
         self.steps = cost.steps(tree, {})  # If it reads only numbers and short texts.
+        self._nodes = _count(tree)
         try:
             self.run = cel.compile(_write(tree)).execute
         except ValueError:
             raise Mistake("It is not valid CEL. A name in it may be a reserved word.", 0) from None
 
-    def cost(self, sizes: dict[str, Size]) -> int:
-        """In steps, given the sizes of the inputs that are large."""
-        is_larger = any(found.variable in sizes for found in self.inputs)
-        return cost.steps(self.tree, sizes) if is_larger else self.steps
+    def cost(self, values: Values) -> int:
+        """In steps. Working that out for large values is itself work, which `values` counts."""
+        if not any(found.variable in values.sizes for found in self.inputs):
+            return self.steps
+        values.steps += self._nodes * cost.IN_PYTHON
+        return cost.steps(self.tree, values.sizes)
 
     def evaluate(self, values: Values, unknown: Unknown | None = None) -> Result:
-        if not (unknown and any(map(unknown, self.inputs))):
+        not_known = next(filter(None, map(unknown, self.inputs)), "") if unknown else ""
+        if not not_known:
             try:
                 if isinstance(result := self.run(values.context), bool):
                     return result
             except Exception:  # The library raises many kinds, and its messages quote values.
                 pass
-            if not self._parts:
-                return Undecided(self._fault(values))
-        elif not self._parts:
-            return Undecided(next(filter(None, map(unknown, self.inputs))), failed=False)
-        return self._by_parts(values, unknown)
+        steps = self.cost(values)
+        values.steps += steps + cost.IN_PYTHON * (1 + len(self.parts))
+        if self.parts:
+            return self._by_parts(values, unknown)
+        return Undecided(not_known, failed=False) if not_known else Undecided(self._fault(values))
 
     @cached_property
-    def _parts(self) -> list["Condition"]:
+    def parts(self) -> list["Condition"]:
+        """What its outermost `&&`, `||`, `!` or `?:` joins."""
         is_logic = self.tree.is_operator("&&", "||", "!", "?:")
         return [Condition(child) for child in self.tree.children] if is_logic else []
 
     def _by_parts(self, values: Values, unknown: Unknown | None) -> Result:
         """As CEL does it: one false part settles `&&`, and one true part settles `||`."""
         if self.tree.value in ("!", "?:"):
-            test = self._parts[0].evaluate(values, unknown)
+            test = self.parts[0].evaluate(values, unknown)
             if isinstance(test, Undecided):
                 return test
             if self.tree.value == "!":
                 return not test
-            return self._parts[1 if test else 2].evaluate(values, unknown)
+            return self.parts[1 if test else 2].evaluate(values, unknown)
         settles = self.tree.value == "||"
         undecided = []
-        for part in self._parts:
+        for part in self.parts:
             result = part.evaluate(values, unknown)
             if result is settles:
                 return settles
@@ -97,9 +92,13 @@ class Condition:
         for found in self.inputs:
             if fault := values.faults.get(found.variable):
                 return fault
-        kinds = dict.fromkeys(_KINDS.get(type(values.given[i.variable])) for i in self.inputs)
-        given = f" when it is given {' and '.join(filter(None, kinds))}" if kinds else ""
+        kinds = dict.fromkeys(WORDS[kind_of_value(values.given[i.variable])] for i in self.inputs)
+        given = f" when it is given {' and '.join(kinds)}" if kinds else ""
         return f"{shown(' '.join(self.tree.text.split()))} is neither true nor false{given}"
+
+
+def _count(node: Node) -> int:
+    return 1 if input_of(node) else 1 + sum(map(_count, node.children))
 
 
 def _write(node: Node) -> str:

@@ -3,14 +3,23 @@
 A step is about one operator, one item of a list or object, or 100 characters of text.
 """
 
+import math
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from .inputs import Size, input_of
 from .syntax import Node
 
+# What Python does for one part of a condition takes as long as this many of the library's steps.
+IN_PYTHON = 50
+
 _REPEAT = re.compile(r"\{\s*([0-9]+)\s*(?:,\s*([0-9]*)\s*)?\}")
-_WIDE_CLASS = re.compile(r"\\[wWdDsSbBpP]|\(\?[a-zA-Z]*i")
+_REPEATED_GROUP = re.compile(r"[)}?*+\s]\{")
+_IGNORES_CASE = re.compile(r"\(\?[a-zA-Z]*i")
+# What each costs to compile. Ignoring case, the library visits every character of a range.
+_CLASSES = {re.compile(r"\\[wWpP]"): 5_000, re.compile(r"\\[dDsSbB]|\.|\[\^"): 500}
+_WIDE_RANGE = re.compile(r"\\[xuUpPWSD]|-[^\x00-\u052f]|\[[^\]]*\[")
 
 
 def steps(node: Node, sizes: Mapping[str, Size]) -> int:
@@ -21,13 +30,17 @@ def steps(node: Node, sizes: Mapping[str, Size]) -> int:
         return sizes.get(node.value, Size()).whole
     if node.is_loop:
         over, item, body = node.children
-        _, count, largest = _range(over, sizes)
+        whole, count, largest = _range(over, sizes)
         each = 2 + largest + steps(body, {**sizes, item.value: Size(largest)})
+        if node.value == "filter":  # It copies what it has kept so far, at every item.
+            each += whole
         return steps(over, sizes) + count * each
     if node.kind == "method" and node.value == "matches":
         text, pattern = node.children
-        return pattern_steps(pattern.value, steps(text, sizes))
-    return 1 + len(node.text) // 100 * node.is_text + sum(steps(c, sizes) for c in node.children)
+        compiling, searching = _pattern(pattern.value)
+        return compiling + searching * steps(text, sizes)
+    own = IN_PYTHON if node.is_function("double") else 1 + node.is_text * len(node.text) // 100
+    return own + sum(steps(child, sizes) for child in node.children)
 
 
 def _range(over: Node, sizes: Mapping[str, Size]) -> Size:
@@ -43,10 +56,13 @@ def _range(over: Node, sizes: Mapping[str, Size]) -> Size:
     return Size(whole, whole, 1 if over.path else whole)
 
 
-def pattern_steps(pattern: str, text: int) -> int:
-    """The library compiles a pattern each time, and at worst tries each part at each character."""
-    copies = 1
-    for least, most in _REPEAT.findall(pattern):
-        copies *= max(int(least), int(most or 0), 1)
-    compiling = 500 + 20 * len(pattern) + 5_000 * len(_WIDE_CLASS.findall(pattern))
-    return copies * (compiling + 10 * len(pattern) * text)
+@lru_cache(maxsize=1_000)
+def _pattern(pattern: str) -> tuple[int, int]:
+    """To compile it, which the library does each time, and to try it on one step of text."""
+    counts = [max(int(least), int(most or 0), 1) for least, most in _REPEAT.findall(pattern)]
+    copies = math.prod(counts) if _REPEATED_GROUP.search(pattern) else max(counts, default=1)
+    classes = sum(price * len(kind.findall(pattern)) for kind, price in _CLASSES.items())
+    compiling = 1_000 + 20 * len(pattern) + copies * (len(pattern) + classes)
+    if _IGNORES_CASE.search(pattern):
+        compiling += 100_000 * len(_WIDE_RANGE.findall(pattern))
+    return compiling, 5 * copies * len(pattern)

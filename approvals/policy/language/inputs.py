@@ -6,6 +6,7 @@ So the library never copies an argument that no rule reads, however large it is.
 import hashlib
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import cel
@@ -14,6 +15,8 @@ from workflows.validation.values import Json
 
 from .numbers import to_double
 from .syntax import Node, Path, write_path
+
+Form = Literal["value", "double", "has"]
 
 PEOPLE = ("requestedBy", "onBehalfOf")
 ROOTS = ("call", "request", *PEOPLE)
@@ -25,7 +28,7 @@ _STEPS_TO_READ = 20  # Python looks a value up and hands it over far slower than
 class Input(NamedTuple):
     """The value at `path`, that value as a `double`, or whether it is there."""
 
-    form: Literal["value", "double", "has"]
+    form: Form
     path: Path
     variable: str  # Its name in the text that the library compiles.
 
@@ -35,7 +38,11 @@ def input_of(node: Node) -> Input | None:
     path = (node.children[0] if is_wrapped else node).path
     if not path or path[0] not in ROOTS:
         return None
-    form = node.value if is_wrapped else "value"
+    return _input(node.value if is_wrapped else "value", path)
+
+
+@lru_cache(maxsize=10_000)
+def _input(form: Form, path: Path) -> Input:
     name = hashlib.blake2s(ascii((form, path)).encode(), digest_size=10).hexdigest()
     return Input(form, path, f"v{name}")
 
@@ -70,6 +77,7 @@ class Values:
                 wanted = "a number" if form == "double" else "a value that can be compared"
                 self.faults[variable] = f"{write_path(path)} is not {wanted}"
         large = sum(size.whole for size in self.sizes.values())
+        # The work done for this call so far. Those who evaluate with it add theirs.
         self.steps = _STEPS_TO_READ * (len(self.given) + len(self.faults) + large)
         self.context = cel.Context(self.given, {DOUBLE: to_double})
 
@@ -117,6 +125,6 @@ def _prepare(value: Json) -> tuple[Any, Size]:
         return clean, Size(1 + sum(sizes), len(sizes), max(sizes, default=1))
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError
-    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+    if isinstance(value, int) and not -(2**63) < value < 2**64:
         return to_double(value), _ONE
     return value, _ONE

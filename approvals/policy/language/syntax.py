@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import cel
@@ -79,10 +80,14 @@ class Node:
         return self.kind == "literal" and isinstance(self.value, Decimal)
 
     @property
+    def is_float(self) -> bool:
+        return self.is_number and "x" not in self.text and not {*self.text}.isdisjoint(".eE")
+
+    @property
     def is_text(self) -> bool:
         return self.kind == "literal" and isinstance(self.value, str)
 
-    @property
+    @cached_property
     def path(self) -> Path:
         """`a.b['c'][0]` as `("a", "b", "c", 0)`. Empty if it is anything but such a chain."""
         if self.kind == "name":

@@ -72,9 +72,9 @@ class Rule:
     def kind(self) -> Literal["require", "deny", "allow"]:
         return "allow" if self.allow else "deny" if self.deny else "require"
 
-    @cached_property
+    @property
     def reads_call(self) -> bool:
-        return any(found.path[0] == "call" for found in self.condition.inputs)
+        return "call" in self.condition.reads
 
     @property
     def groups(self) -> frozenset[str]:

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from approvals.gates.bars import Bars
 from approvals.gates.terms import calls_of
-from approvals.models import Approval, Comment, Grant, Vote
+from approvals.models import Approval, Charge, Comment, Grant, Vote
 from approvals.names import fold, fold_all, pack
 from workflows.errors import CountersignError
 from workflows.models import Run, Suspension, WorkspaceFile
@@ -16,7 +16,7 @@ from workflows.store import branch_files
 from workflows.validation.values import digest
 
 from . import trail
-from .expected_state import NO_ANSWER, AuditedGate, AuditedRun, GrantUse, VoteOrComment
+from .expected_state import NO_ANSWER, AuditedGate, AuditedRun, Charged, GrantUse, VoteOrComment
 from .expected_waits import AuditedWaits
 from .redaction import grants_digest, is_redacted
 
@@ -55,6 +55,7 @@ class RunRecords:
     votes: dict[UUID, list[VoteOrComment]] = field(default_factory=lambda: defaultdict(list))
     comments: dict[UUID, list[VoteOrComment]] = field(default_factory=lambda: defaultdict(list))
     grants: dict[UUID, list[Grant]] = field(default_factory=lambda: defaultdict(list))
+    charges: dict[UUID, list[Charge]] = field(default_factory=lambda: defaultdict(list))
     journaled: dict[str, list[JournaledDecision]] = field(default_factory=lambda: defaultdict(list))
     files: list[WorkspaceFile] = field(default_factory=list)
     has_content: bool = False
@@ -69,6 +70,7 @@ class RunRecords:
     def add_vote(self, vote: Vote) -> None:
         comment, change = digest(vote.comment), digest(vote.change)
         kept = VoteOrComment(vote.voter_id, vote.at, comment, vote.approves, vote.void, change)
+        kept.stands_for = vote.stands_for_id
         self.votes[vote.approval_id].append(kept)
         self.has_content |= not is_redacted(vote)
 
@@ -92,7 +94,7 @@ class RunRecords:
             "who is barred": fold_all(self.waits.barred) <= fold_all(run.barred),
         }
         if start := audited.start:
-            people = (start.actor, start.detail["onBehalfOf"], False)
+            people = (start.actor, start.detail["onBehalfOf"], audited.is_proposal)
             agrees["starter"] = (run.started_by, run.on_behalf_of, run.is_outside) == people
             agrees["input"] = bool(audited.purge) or digest(run.input) == start.detail["input"]
         else:
@@ -114,7 +116,8 @@ class RunRecords:
         if gate.was_shown_altered:
             yield f"approval {approval.pk} showed a reviewer something other than what was filed."
         # Until a gate is decided, it may hold the vote of someone who was barred afterwards.
-        deciders = [v.under_name for v in gate.votes if not v.void] if gate.decided_by else []
+        standing = [vote for vote in gate.votes if not vote.void] if gate.decided_by else []
+        deciders = [name for vote in standing for name in vote.under_names]
         if barred.keys() & map(fold, deciders):
             yield f"approval {approval.pk} was decided by someone who was barred from it."
 
@@ -147,6 +150,11 @@ class RunRecords:
             "status": approval.status == gate.status,
             "blocking": bool(approval.blocked) == filing["blocked"],
             "decider": approval.decided_by_id == gate.decided_by,
+            "rule": approval.rule == gate.rule,
+            "approvers": _approvers_agree(approval, gate),
+            "policy version": gate.closing.get("policyVersion") in (None, approval.policy_version),
+            "charges": self._charges_agree(self.charges[pk], gate),
+            "whether it is a proposal": approval.is_proposal == self.audited.is_proposal,
             "times": (approval.created_at, approval.closed_at) == (gate.filed_at, gate.closed_at),
             "review": digest(approval.review) == filing["shown"]["review"],
             "whether it is revisable": approval.revisable == filing.get("revisable", False),
@@ -214,6 +222,10 @@ class RunRecords:
                 return False
         return True
 
+    def _charges_agree(self, charges: list[Charge], gate: AuditedGate) -> bool:
+        kept = {Charged(c.policy_version, c.rule, c.entry, c.amount, c.at) for c in charges}
+        return kept == gate.charges and all(c.workflow_id == self.run.workflow_id for c in charges)
+
     def _uploads_agree(self) -> bool:
         return self.waits.uploads.items() <= branch_files.roots(self.files, None).items()
 
@@ -226,6 +238,15 @@ class RunRecords:
         if (scope := view[1:]) not in self._roots:
             self._roots[scope] = branch_files.roots(self.files, *scope)
         return {wait.workspace_root, branch_files.root_at(self._roots[scope], view.version)}
+
+
+def _approvers_agree(approval: Approval, gate: AuditedGate) -> bool:
+    if "approvers" in gate.closing:
+        return bool(approval.approvers == gate.closing["approvers"])
+    if gate.status != Status.APPROVED:
+        return not approval.approvers
+    # An earlier version approved it, and the upgrade listed its voters with their groups then.
+    return len(approval.approvers) in (0, sum(not vote.void for vote in gate.votes))
 
 
 def disagreement(what: str, agrees: dict[str, bool]) -> Iterator[str]:

@@ -18,6 +18,12 @@ Status = Approval.Status
 AccountNamed = Callable[[str], int | None]
 
 _FILINGS = (AuditKind.FILED, AuditKind.BLOCKED, AuditKind.UNBLOCKED)
+# The entries that close a gate with no vote, and the status that each gives it.
+_CLOSED_BY_POLICY: dict[str, str] = {
+    AuditKind.ALLOWED_BY_RULE: Status.APPROVED,
+    AuditKind.DENIED_BY_RULE: Status.REJECTED,
+    AuditKind.POLICY_MET: Status.APPROVED,
+}
 NO_ANSWER, NO_COMMENT = digest(None), digest("")
 
 
@@ -31,12 +37,22 @@ class VoteOrComment:
     approves: bool | None = None
     void: bool = False
     change: str = NO_ANSWER
-    under_name: str = field(default="", compare=False)
+    stands_for: int | None = None
+    # The voter's, and that of the person whose place they took.
+    under_names: tuple[str, ...] = field(default=(), compare=False)
 
 
 class GrantUse(NamedTuple):
     connector: str
     arguments: str
+    at: datetime
+
+
+class Charged(NamedTuple):
+    version: int
+    rule: str
+    entry: int
+    amount: str
     at: datetime
 
 
@@ -49,6 +65,9 @@ class AuditedGate:
     status: str = Status.PENDING
     closed_at: datetime | None = None
     decided_by: int | None = None
+    rule: str = ""
+    closing: dict[str, Json] = field(default_factory=dict)  # The detail of its last decision.
+    charges: set[Charged] = field(default_factory=set)
     answer: str = NO_ANSWER
     comment: str = NO_COMMENT
     votes: list[VoteOrComment] = field(default_factory=list)
@@ -68,12 +87,28 @@ class AuditedGate:
             approves = kind in APPROVING_VOTES
             change = detail.get("answerChange", NO_ANSWER)
             vote = VoteOrComment(voter, entry.at, detail["comment"], approves, change=change)
-            vote.under_name = entry.actor
+            vote.under_names = (entry.actor,)
+            if principal := detail.get("for"):
+                vote.stands_for = account_named(principal)
+                vote.under_names += (principal,)
             self.votes.append(vote)
             self.answer = detail["answer"]
             self.was_shown_altered |= detail["shown"] != self.filing["shown"]
             if kind != AuditKind.VOTED:
-                self.decided_by, self.comment = voter, detail["comment"]
+                self.decided_by, self.comment, self.closing = voter, detail["comment"], detail
+        elif status := _CLOSED_BY_POLICY.get(kind):
+            self.status, self.closed_at, self.closing = status, entry.at, detail
+            self.answer, self.comment = detail["answer"], detail["comment"]
+            self.was_shown_altered |= detail["shown"] != self.filing["shown"]
+            if kind == AuditKind.POLICY_MET:
+                self.decided_by = account_named(detail["decidedBy"])
+            else:
+                self.rule = detail["rule"]
+        elif kind == AuditKind.BUDGET_CHARGED:
+            budget = detail["policyVersion"], detail["rule"]
+            self.charges |= {
+                Charged(*budget, n, amount, entry.at) for n, amount in detail["charges"]
+            }
         elif kind == AuditKind.VOTE_VOIDED:
             for vote in self.votes:
                 vote.void |= vote.by == account_named(detail["voter"])
@@ -102,6 +137,10 @@ class AuditedRun:
     gates: dict[UUID, AuditedGate] = field(default_factory=dict)
     waits: AuditedWaits = field(default_factory=AuditedWaits)
 
+    @property
+    def is_proposal(self) -> bool:
+        return self.start is not None and self.start.kind == AuditKind.POLICY_PROPOSED
+
     def add(self, entry: AuditEntry, account_named: AccountNamed) -> None:
         self.waits.add(entry)
         if entry.approval_id:
@@ -110,7 +149,7 @@ class AuditedRun:
                 self.gates[entry.approval_id] = AuditedGate(entry.detail, entry.at, barred)
             elif gate := self.gates.get(entry.approval_id):
                 gate.add(entry, account_named)
-        elif entry.kind == AuditKind.RUN_STARTED:
+        elif entry.kind in (AuditKind.RUN_STARTED, AuditKind.POLICY_PROPOSED):
             self.start = entry
             self.starters = [entry.actor, entry.detail["onBehalfOf"]]
         elif entry.kind == AuditKind.STARTER_REPORTED:

@@ -9,14 +9,14 @@ from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
 from approvals.access import Access
-from approvals.models import Approval, AuditEntry, Comment, Grant, Question, Vote
+from approvals.models import Approval, AuditEntry, Comment, Grant, Policy, Question, Vote
 from workflows import paging
 from workflows.models import Callback, Event
 from workflows.store import files
 from workflows.validation.values import Json, digest
 
 from . import trail
-from .kinds import VOTES, AuditKind
+from .kinds import AuditKind
 from .redaction import SUSPENSION_CONTENT
 
 Record = dict[str, Json]
@@ -24,6 +24,8 @@ Record = dict[str, Json]
 # Entries read at once. With the content that they refer to, each may come to megabytes.
 _PAGE = 200
 _HEADS_A_PAGE = 2_000
+# Fields that an entry's detail gives as they are, and their keys there.
+_COPIED = {"subject": "subject", "connector": "connector", "rule": "rule", "standsFor": "for"}
 
 
 def records(
@@ -85,14 +87,17 @@ class _Content:
         asked = Question.objects.filter(pk__in=_named(page, "questionId"))
         self._questions = {str(question.pk): question for question in asked}
         self._callbacks = Callback.objects.in_bulk(_named(page, "callback"))
+        versions = Policy.objects.filter(pk__in=_named(page, "policyId"))
+        self._rules = {str(policy.pk): policy.rules for policy in versions}
 
         times = {entry.at for entry in page}
         self._values: dict[Any, dict[str, Json]] = defaultdict(dict)
-        if discussed := {e.approval_id for e in page if e.kind in (*VOTES, AuditKind.COMMENTED)}:
+        if discussed := {e.approval_id for e in page if "comment" in e.detail} - {None}:
             then = Q(approval__in=discussed, at__in=times)
             self._index(Vote.objects.filter(then).values_list("approval_id", "comment"))
             self._index(Comment.objects.filter(then).values_list("approval_id", "text"))
-            self._index((pk, self._approvals[pk].answer) for pk in discussed if pk)
+            for gate in (self._approvals[pk] for pk in discussed):
+                self._index([(gate.pk, gate.answer), (gate.pk, gate.comment)])
             changes = Vote.objects.filter(approval__in=discussed).values_list("approval", "change")
             for pk, change in changes:
                 self._index((pk, answer) for answer in (change or {}).values())
@@ -113,7 +118,11 @@ class _Content:
 
     def of(self, entry: AuditEntry) -> Record:
         detail = entry.detail
-        record = {part: detail[part] for part in ("subject", "connector") if part in detail}
+        record = {field: detail[key] for field, key in _COPIED.items() if key in detail}
+        if (rules := self._rules.get(detail.get("policyId"))) is not None:
+            return record | (
+                {"shown": {"rules": rules}} if digest(rules) == detail["rules"] else {}
+            )
         if question := self._questions.get(detail.get("questionId")):
             return _of_question(question, detail)
         if (sent := self._callbacks.get(detail.get("callback"))) and "data" in detail:

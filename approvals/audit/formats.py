@@ -16,7 +16,7 @@ from .verify import Head
 COLUMNS = (
     *("record", "at", "workflow", "runId", "seq", "kind", "actor", "subject", "approvalId"),
     *("requestedBy", "title", "shown", "answer", "comment", "connector", "arguments"),
-    *("detail", "keyId", "hash"),
+    *("detail", "keyId", "hash", "rule", "standsFor"),
 )
 _JSON_COLUMNS = {"shown", "answer", "arguments", "detail"}
 # Excel holds 32,767 UTF-16 units in a cell and spills the rest, unquoted, into new ones.

@@ -28,6 +28,8 @@ def purgeable(before: datetime) -> QuerySet[Run]:
         Q(parent=None)
         | Q(parent__status__in=Run.FINAL, root__status__in=Run.FINAL, root__updated_at__lt=before)
     )
+    # A proposal says why a policy is as it is, or what was tried.
+    finished = finished.exclude(pk__in=Approval.objects.filter(is_proposal=True).values("run"))
     # Settling a call, or looking into a contradiction, takes the run's content.
     settled = finished.exclude(cause=Run.Cause.OUTCOME_UNKNOWN)
     return settled.exclude(pk__in=contradicted().values("approval__run"))

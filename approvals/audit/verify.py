@@ -19,8 +19,10 @@ from approvals.models import (
     AccountsChain,
     Approval,
     AuditEntry,
+    Charge,
     Comment,
     Grant,
+    Policy,
     Question,
     Vote,
 )
@@ -32,6 +34,7 @@ from workflows.validation.values import digest
 from . import wait_comparison
 from .chains import ACCOUNTS, Chain, Finding, chain_of, known_keys, run_named
 from .comparison import JournaledDecision, RunRecords
+from .policy_comparison import AuditedAuthority
 from .redaction import REDACTED, SUSPENSION_CONTENT, is_redacted
 
 _RUNS_A_BATCH = 500
@@ -56,6 +59,8 @@ _PARENTS = (
     (Callback, "run", Run),
     (Vote, "approval", Approval),
     (Grant, "approval", Approval),
+    (Charge, "approval", Approval),
+    (Policy, "proposal", Approval),
 )
 
 
@@ -141,16 +146,22 @@ class Verifier:
 
     def _check_accounts(self) -> Iterator[Finding]:
         kept = AccountsChain.objects.filter(pk=1).first() or AccountsChain()
-        chain = Chain(self._keys, None)
+        chain, authority = Chain(self._keys, None), AuditedAuthority(self._account_named)
         try:
             for entry in AuditEntry.objects.filter(run=None).order_by("seq").iterator():
                 self._count(entry)
                 yield from (Finding(ACCOUNTS, what) for what in chain.add(entry))
+                authority.add(entry)
         except _UNREADABLE:
             yield Finding(ACCOUNTS, f"an entry after {chain.length} can no longer be read.")
             return
         if chain.length or kept.audit_length or Account.objects.exists():
             yield from (Finding(ACCOUNTS, what) for what in chain.end(kept))
+        for where, check in authority.checks().items():
+            try:
+                yield from (Finding(where, what) for what in check)
+            except _UNREADABLE:
+                yield Finding(where, "a record was altered and can no longer be read.")
 
     def _check_runs(self, pks: list[int]) -> Iterator[Finding]:
         runs = Run.objects.filter(pk__in=pks).order_by("pk")
@@ -216,6 +227,8 @@ def _gather(records: dict[int, RunRecords]) -> None:
         records[owner[comment.approval_id]].add_comment(comment)
     for grant in Grant.objects.filter(approval__run__in=pks).iterator(_LARGE):
         records[owner[grant.approval_id]].add_grant(grant)
+    for charge in Charge.objects.filter(approval__run__in=pks).iterator():
+        records[owner[charge.approval_id]].charges[charge.approval_id].append(charge)
     for file in WorkspaceFile.objects.filter(run__in=pks):
         records[file.run_id].files.append(file)
 

@@ -22,6 +22,8 @@ from .records import EXACT, Rule
 
 
 class Usage(NamedTuple):
+    rule: str
+    per: str
     used: Decimal
     left: Decimal
     max: Decimal
@@ -108,4 +110,4 @@ def _usage_of(policy: InForce, rule: Rule, now: datetime) -> Usage:
     with localcontext(EXACT):
         used = total(amount * n for amount, n in counted)
         left = max(budget.max - used, Decimal(0))
-    return Usage(used, left, budget.max, sum(n for _, n in counted))
+    return Usage(rule.name, budget.per, used, left, budget.max, sum(n for _, n in counted))

@@ -1,6 +1,7 @@
 """Every error under /api/v1 as an RFC 9457 problem with a `code`."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from rest_framework import exceptions
 
-from approvals.errors import Forbidden, GateConflict
+from approvals.errors import Forbidden, GateConflict, InvalidPolicy
 from workflows.errors import (
     CountersignError,
     GrantDenied,
@@ -97,8 +98,7 @@ def problem_for(error: Exception) -> Problem:
         return error
     if isinstance(error, CountersignError):
         status = next((s for kind, s in _STATUSES.items() if isinstance(error, kind)), 400)
-        errors = error.problems if isinstance(error, InvalidAnswer | UnfitInput) else None
-        return Problem(status, error.code, str(error), errors=errors)
+        return Problem(status, error.code, str(error), errors=_faults(error))
     if is_busy(error):
         detail = "Another process is busy with this run, so nothing was changed. Try again."
         return Problem(503, "busy", detail, headers={"Retry-After": "2"})
@@ -106,6 +106,18 @@ def problem_for(error: Exception) -> Problem:
         logger.error("The database failed during an API call: %s", error)
         return Problem(503, *_BY_STATUS[503], headers={"Retry-After": "2"})
     raise error
+
+
+def _faults(error: CountersignError) -> list[tuple[Path, str]] | None:
+    if isinstance(error, InvalidPolicy):
+        return [(("rules", *_path_of(p.index, p.field)), str(p)) for p in error.problems]
+    return error.problems if isinstance(error, InvalidAnswer | UnfitInput) else None
+
+
+def _path_of(index: int | None, field: str) -> Path:
+    """Rule 2's `require[0].groups` is at `(2, "require", 0, "groups")`."""
+    parts = (int(part) if part.isdigit() else part for part in re.findall(r"\w+", field))
+    return () if index is None else (index, *parts)
 
 
 def exception_handler(error: Exception, context: dict[str, Any]) -> HttpResponse:

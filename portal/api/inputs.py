@@ -115,6 +115,9 @@ class Decision(Body):
     amend: bool | None = Field(
         None, description="Replace a quorum's standing answer and its votes."
     )
+    stands_for: str | None = Field(
+        None, alias="for", description="For a stand-in: whose place to fill. It may be your own."
+    )
 
 
 class BatchItem(Decision):
@@ -141,6 +144,17 @@ class Answer(Body):
 class NewCallback(Body):
     data: Any = Field(description="What `wait_for_callback` returns. Null is data too.")
     idempotency_key: str | None = Field(None, description="Makes the call safe to repeat.")
+
+
+class NewPolicy(Body):
+    # `approvals.policy.rules` checks these, in messages that name the rule.
+    rules: Annotated[Any, WithJsonSchema({"type": "array", "items": {"type": "object"}})] = Field(
+        description="The whole policy. An empty list removes every rule."
+    )
+    comment: str | None = Field(None, description="Why, for whoever decides it.")
+    base_version: Count | None = Field(
+        None, description="The version that you edited. If another is in force, it is a 409."
+    )
 
 
 class Redemption(Body):
@@ -206,6 +220,9 @@ class ApprovalFilters(Page[UUID]):
     status: Annotated[list[str], _any_of(Approval.Status.values)] = []
     workflow: Name | None = None
     run_id: Name | None = None
+    by_rule: bool | None = Field(None, description="Whether a rule closed it.")
+    rule: Name | None = Field(None, description="The name of the rule that closed it.")
+    is_proposal: bool | None = None
 
 
 class QuestionFilters(Page[UUID]):

@@ -77,7 +77,7 @@ class AutoSchema(openapi.AutoSchema):
                 errors[status] = f"{errors[status]}; also {codes}" if status in errors else codes
         responses = {
             (status, view.media_type): OpenApiResponse(
-                view.serializer_class or bytes, _SUCCESSES[status]
+                view.get_serializer_class() if view.serializer_class else bytes, _SUCCESSES[status]
             )
             for status in statuses
         }

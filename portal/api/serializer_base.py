@@ -28,6 +28,7 @@ def _bound_fields(serializer_class: type[Serializer]) -> dict[str, Field]:
     fields = serializer.get_fields()
     for name, field in fields.items():
         field.bind(name, serializer)
+        name = name.removesuffix("_")  # Where it is one of Python's keywords.
         field.field_name = field.label = to_camel(name) if "_" in name else name
         if field.read_only:  # Some generated clients drop such a field when they print a reply.
             field.read_only, field.required = False, True

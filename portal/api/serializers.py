@@ -20,6 +20,7 @@ from workflows.validation.values import Json
 
 from . import preloading
 from .inputs import DECISIONS
+from .policy_serializers import NeedsSerializer
 from .serializer_base import CamelCaseSerializer, OptionalText, PreloadingSerializer, Time, Value
 
 _Kind: Any = Literal[*Suspension.Kind.values]
@@ -57,6 +58,7 @@ class ReviewSerializer(StoredSerializer):
 
 class VoteSerializer(CamelCaseSerializer):
     by = CharField(source="username")
+    for_ = OptionalText(source="principal_name", help_text="Whom they stood in for.")
     decision = ChoiceField(DECISIONS)
     comment = CharField()
     at = Time()
@@ -93,11 +95,19 @@ class ApprovalSerializer(PreloadingSerializer):
     claimed_by = OptionalText(source="claimer_name")
     escalated_at = Time(allow_null=True)
     decided_by = OptionalText(source="decider_name")
+    rule = OptionalText(help_text="The rule that closed it. If so, `decidedBy` is null.")
     decided_at = Time(allow_null=True)
     withdrawn_because = OptionalText()
     answer = Value(help_text="While pending, the standing answer of those who have voted.")
     comment = CharField()
     votes = VoteSerializer(many=True, source="counted_votes", help_text="Those that count.")
+    is_proposal = BooleanField(help_text="Whether it asks for a change of policy.")
+    policy_version = IntegerField(help_text="The one that last judged it. 0 if there was none.")
+    needs = NeedsSerializer(source="progress", allow_null=True, help_text="If a rule bears on it.")
+
+
+class ProposalSerializer(ApprovalSerializer):
+    warnings = Value(list[str], help_text="Likely mistakes in the rules.")
 
 
 class RepeatSerializer(CamelCaseSerializer):

@@ -4,7 +4,7 @@ from django.urls.converters import StringConverter
 from approvals.runs import ACTIONS
 
 from . import schema
-from .views import accounts, approvals, callbacks, decisions, outside_engines, questions, runs
+from .views import accounts, approvals, callbacks, decisions, outside_engines, policies, questions, runs
 
 app_name = "api"
 
@@ -31,6 +31,9 @@ urlpatterns = [
     path(f"{RUN}/actions", runs.OfferedActions.as_view()),
     path(f"{RUN}/summary", outside_engines.Report.as_view()),
     path(RUN, runs.RunDetail.as_view()),
+    path("workflows/<str:workflow>/policy", policies.PolicyDetail.as_view()),
+    path("workflows/<str:workflow>/policy/versions", policies.VersionList.as_view()),
+    path("workflows/<str:workflow>/policy/budgets", policies.BudgetList.as_view()),
     path("approvals", approvals.ApprovalList.as_view()),
     path("approvals/batch/decide", decisions.DecideBatch.as_view()),
     path("approvals/<str:id>", approvals.ApprovalDetail.as_view()),

@@ -35,7 +35,7 @@ SPECTACULAR_SETTINGS = {
         {"name": name}
         for name in (
             *("Runs", "Approvals", "Decisions", "Questions", "Callbacks"),
-            *("Outside engines", "Accounts"),
+            *("Policies", "Outside engines", "Accounts"),
         )
     ],
     "SORT_OPERATIONS": False,

@@ -1,6 +1,6 @@
 """Reading approvals, with their comments, repeats and files."""
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import FileResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework.generics import ListAPIView
@@ -20,7 +20,14 @@ class ApprovalList(ApprovalView, ListAPIView):
     query_class = inputs.ApprovalFilters
 
     def get_queryset(self) -> QuerySet:
-        return self.filtered(self.access.approvals(), self.access.workflows())
+        query, found = self.query, self.access.approvals()
+        if query.by_rule is not None:
+            found = found.filter(~Q(rule="") if query.by_rule else Q(rule=""))
+        if query.rule:
+            found = found.filter(~Q(rule=""), rule=query.rule)  # The first is its index's condition.
+        if query.is_proposal is not None:
+            found = found.filter(is_proposal=query.is_proposal)
+        return self.filtered(found, self.access.workflows())
 
 
 class ApprovalDetail(ApprovalView):

@@ -20,16 +20,19 @@ _LEAST_WAIT_SECONDS = 0.005
 
 @one_code_for_answers()
 def _decide(approval: Approval, body: inputs.Decision, actor: Account) -> Approval:
+    comment = body.comment or ""
+    other = None if body.stands_for is None else get_account(body.stands_for, "The name in `for`")
     if body.decision == "request_changes":
-        return decisions.request_changes(approval, actor=actor, comment=body.comment or "")
+        return decisions.request_changes(approval, actor=actor, comment=comment, stands_for=other)
     try:
         return decisions.decide(
             approval,
             actor=actor,
             approve=body.decision == "approve",
             answer=body.answer if "answer" in body.model_fields_set else decisions.ABSENT,
-            comment=body.comment or "",
+            comment=comment,
             amend=bool(body.amend),
+            stands_for=other,
         )
     except AnswerDiffers as error:
         raise AnswerDiffers(f'{error} To change it, send "amend": true.') from None
@@ -39,13 +42,16 @@ class Decide(ApprovalView):
     operation = "decide", "Approve, reject or request changes"
     body_class = inputs.Decision
     refusals = {
-        400: "`invalid_answer`, `invalid_input` or `secret_detected`.",
+        400: "`invalid_answer`, `invalid_input`, `unknown_name` or `secret_detected`.",
         403: "`self_decision` or `not_eligible`",
         409: "`already_closed`, `blocked`, `already_voted`, `answer_differs` or `not_revisable`",
     }
 
     def post(self, request: Request, id: str) -> Response:
-        """Needs `review`. It checks closed, blocked, the person, then the answer."""
+        """Needs `review`, or `govern` for a proposal.
+
+        It checks closed, blocked, the person, then the answer.
+        """
         return self.reply(_decide(self.get_object(), self.read_body(), self.actor))
 
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from uuid import UUID
 
 from django.utils import timezone
@@ -23,6 +23,7 @@ from approvals.models import Approval, Charge, Policy
 
 from .in_force import InForce
 from .judging import Facts, judge
+from .needs import people_behind
 from .rules import Rule, Rules, parse_rules
 
 Charged = list[tuple[datetime, Decimal]]
@@ -81,12 +82,13 @@ def _calls_charged(policy: InForce, since: datetime) -> Iterator[_ChargedCall]:
     for gate, entry, at, version, rule, amount in charges.values_list(*columns):
         one = gates[gate].setdefault(entry, _ChargedCall(at, version))
         one.amounts[rule] = Decimal(amount)
+    usernames = cache(partial(people_behind, policy))
     found = Approval.objects.filter(pk__in=charges.values("approval"))
     contents = found.values_list("pk", "connectors", "requested_by", "run__on_behalf_of")
     for gate, connectors, requested_by, on_behalf_of in contents if gates else ():
         for entry, one in gates[gate].items():
             one.call = Call.from_terms(connectors[entry]) if connectors else None
-            one.requested_by, one.on_behalf_of = requested_by, on_behalf_of
+            one.requested_by, one.on_behalf_of = usernames(requested_by, on_behalf_of)
             yield one
 
 

@@ -10,15 +10,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import cache
 from typing import Literal, NamedTuple
 
 from django.utils.text import get_text_list
 
+from approvals.access import find_account
+from approvals.gates.terms import calls_of
 from approvals.models import Approval
 from workflows.models import Run, Suspension, Workflow
 
-from . import budgets, needs, rule_decisions, sentences
-from .judging import Judgement, judge
+from . import budgets, rule_decisions, sentences
+from .judging import Facts, Judgement, judge
 from .rules import Rule
 
 GATES = 200
@@ -58,8 +61,10 @@ class Effect:
 
 def effect_of(workflow: Workflow, old: Sequence[Rule], new: Sequence[Rule]) -> Effect:
     judged, deadline = [], time.monotonic() + SECONDS
+    username = cache(lambda name: str(find_account(name) or name))
     for approval in _latest_gates(workflow):
-        facts = needs.facts_of(approval.run, approval, approval.answer)
+        people = username(approval.requested_by), username(approval.run.on_behalf_of)
+        facts = Facts(calls_of(approval.connectors), approval.request, *people, approval.answer)
         judged.append((approval, judge(old, facts), judge(new, facts)))
         if time.monotonic() > deadline:
             break

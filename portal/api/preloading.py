@@ -7,10 +7,10 @@ from uuid import UUID
 
 from django.db.models import F, FilteredRelation, Q, prefetch_related_objects
 
-from approvals.gates.eligibility import standing_votes
 from approvals.gates.revisions import sent_back_before
 from approvals.models import Account, Approval, Question, Vote
 from approvals.outside_engines.people import unmatched_names
+from approvals.policy.needs import Progress, progress_of
 from portal.web import links
 from workflows.models import Callback, Run, Suspension
 from workflows.validation.values import Json
@@ -37,18 +37,20 @@ def preload_approvals(approvals: list[Approval]) -> list[Approval]:
     runs = _runs_named({approval.run_id for approval in approvals}, "starters")
     unmatched = unmatched_names({a: runs[a.run_id]["starters"] for a in approvals})
     people = _usernames({pk for a in approvals for pk in (a.decided_by_id, a.claimed_by_id)})
-    votes, sent_back = _counted_votes(approvals), sent_back_before(approvals)
+    progress = progress_of([a for a in approvals if a.needs or a.takes_several])
+    votes, sent_back = _counted_votes(approvals, progress), sent_back_before(approvals)
     for approval in approvals:
         vars(approval).update(
             url=links.absolute(links.gate_path(approval)),
             of_run=runs[approval.run_id],
             blocked_because=approval.blocked if approval.is_pending else None,
-            decided_at=approval.closed_at if approval.decided_by_id else None,
+            decided_at=approval.closed_at if approval.decided_by_id or approval.rule else None,
             claimer_name=people.get(approval.claimed_by_id),
             decider_name=people.get(approval.decided_by_id),
             unmatched_names=unmatched[approval.pk],
             revises=sent_back[approval.pk].pk if approval.pk in sent_back else None,
             counted_votes=votes[approval.pk],
+            progress=progress[approval.pk] if approval.needs else None,
         )
     return approvals
 
@@ -100,16 +102,19 @@ def _usernames(pks: set[int | None]) -> dict[int | None, str]:
     return dict(Account.objects.filter(pk__in=named).values_list("pk", "username")) if named else {}
 
 
-def _counted_votes(approvals: list[Approval]) -> dict[UUID, list[Vote]]:
+def _counted_votes(
+    approvals: list[Approval], progress: dict[UUID, Progress]
+) -> dict[UUID, list[Vote]]:
     votes: dict[UUID, list[Vote]] = defaultdict(list)
     # A gate that needs one person has a vote only once it is decided.
-    if voted_on := [a for a in approvals if a.decided_by_id or a.quorum > 1]:
+    if voted_on := [a for a in approvals if a.decided_by_id or a.takes_several]:
         # An open gate's vote lapses with its voter's right to decide, before anything voids it.
-        standing = [vote.pk for cast in standing_votes(voted_on).values() for vote in cast]
+        standing = [vote.pk for each in progress.values() for vote in each.votes]
         by_id = {approval.pk: approval for approval in voted_on}
         closed = [a.pk for a in voted_on if not a.is_pending]
         counted = Vote.objects.filter(Q(approval_id__in=closed) | Q(pk__in=standing), void=False)
-        for vote in counted.defer("change").annotate(username=F("voter__username")):
+        names = {"username": F("voter__username"), "principal_name": F("stands_for__username")}
+        for vote in counted.defer("change").annotate(**names):
             vote.approval = by_id[vote.approval_id]  # Its `decision` reads this.
             votes[vote.approval_id].append(vote)
     return votes

@@ -4,7 +4,16 @@ from django.urls.converters import StringConverter
 from approvals.runs import ACTIONS
 
 from . import schema
-from .views import accounts, approvals, callbacks, decisions, outside_engines, policies, questions, runs
+from .views import (
+    accounts,
+    approvals,
+    callbacks,
+    decisions,
+    outside_engines,
+    policies,
+    questions,
+    runs,
+)
 
 app_name = "api"
 

@@ -24,7 +24,9 @@ class ApprovalList(ApprovalView, ListAPIView):
         if query.by_rule is not None:
             found = found.filter(~Q(rule="") if query.by_rule else Q(rule=""))
         if query.rule:
-            found = found.filter(~Q(rule=""), rule=query.rule)  # The first is its index's condition.
+            found = found.filter(
+                ~Q(rule=""), rule=query.rule
+            )  # The first is its index's condition.
         if query.is_proposal is not None:
             found = found.filter(is_proposal=query.is_proposal)
         return self.filtered(found, self.access.workflows())

@@ -25,7 +25,9 @@ class PolicyDetail(RunView):
 
     def get_serializer_class(self) -> type:
         is_proposing = self.request.method == "POST"
-        return serializers.ProposalSerializer if is_proposing else policy_serializers.PolicySerializer
+        return (
+            serializers.ProposalSerializer if is_proposing else policy_serializers.PolicySerializer
+        )
 
     def get(self, request: Request, workflow: str) -> Response:
         """A workflow that never had one is at version 0, with no rules."""

@@ -19,6 +19,7 @@ from approvals.gates.decisions import request_changes
 from approvals.sdk import Review
 from portal.demo import workflows as demo
 from tests.support import sampling
+from tests.support.policies import set_policy
 from tests.support.runs.invoices import BILL, confirmed, invoice, start_batch
 from workflows.sdk import suspend_for
 
@@ -40,17 +41,19 @@ def test_the_document_is_valid_and_has_no_warnings():
 def test_the_names_that_generated_clients_use_stay():
     operations = """
     acknowledgeRun addComment answerQuestion cancelRun claim decide decideBatch delegate dismissRun
-    getApproval getFile getMe getQuestion getQuestionFile getRun listActions listApprovals listAudit
-    listCallbacks listChildren listComments listEvents listFiles listQuestions listRepeats listRuns
-    listWaits redeem release releaseRun reportRun resumeRun retryRun sendCallback settleRun startRun
+    getApproval getFile getMe getPolicy getQuestion getQuestionFile getRun listActions listApprovals
+    listAudit listBudgets listCallbacks listChildren listComments listEvents listFiles
+    listPolicyVersions listQuestions listRepeats listRuns listWaits proposePolicy redeem release
+    releaseRun reportRun resumeRun retryRun sendCallback settleRun startRun
     """
     components = """
-    Accepted Acknowledgement Actions Answer Approval ApprovalPage Attachment AuditEntry
-    AuditEntryPage Batch BatchItem Call Callback CallbackPage Comment CommentPage Decision
-    Delegation Empty Event EventPage Fault File FilePage Me NewCallback NewComment Outcome Outcomes
-    Problem Question QuestionPage Reason Redeemed Redemption Release Repeat RepeatPage Report
-    Reported Review RunName Settlement Start Summary SummaryPage UnderWay UnsettledCall Vote Wait
-    WaitPage
+    Accepted Acknowledgement Actions Answer Approval ApprovalPage Approver Attachment AuditEntry
+    AuditEntryPage Batch BatchItem BudgetUsage BudgetUsagePage Call Callback CallbackPage Comment
+    CommentPage Decision Delegation Empty Event EventPage Fault File FilePage Me Needs NewCallback
+    NewComment NewPolicy Outcome Outcomes Place Policy PolicyVersion PolicyVersionPage Problem
+    Proposal Question QuestionPage Reason Redeemed Redemption Release Repeat RepeatPage Report
+    Reported Review RuleNeed RunName Settlement Start Summary SummaryPage UnderWay UnsettledCall
+    Vote Wait WaitPage
     """
     response = Client().get("/api/v1/openapi.json")
     document = ok(response)
@@ -91,6 +94,9 @@ def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
     question = world.advance(sent_back).questions.get()
     world.start(invoice, bill=BILL)
     waiting = world.start(confirmed, timeout=60)
+    everything = {"name": "all", "when": "true", "require": [{"groups": ["reviewers"]}]}
+    budget = {"name": "few", "when": "true", "allow": {"sum": "1", "max": 5, "per": "1d"}}
+    set_policy(world.define(ask_with_plan), [everything, budget])
     run = world.start(ask_with_plan)
     gate = ok(api("viewer").get(gate_path(world, run)))
     ok(api("reviewer").post(f"{gate_path(world, world.start(ask))}/decide", REJECT))

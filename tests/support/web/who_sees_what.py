@@ -161,6 +161,7 @@ def api(s):
     question, parent = f"{v1}/questions/{s.question}", f"{v1}/workflows/intake/runs/parent"
     batch = {"items": [{"id": str(s.gate), "decision": "approve"}]}
     call = {"connector": "send", "idempotencyKey": "1"}
+    policy = f"{v1}/workflows/payout/policy"
     return [
         *get(EVERYONE, f"{v1}/openapi.json", f"{v1}/docs"),
         *get(KNOWN, f"{v1}/runs", f"{v1}/runs?workflow=payout", f"{v1}/runs?limit=1"),
@@ -171,6 +172,8 @@ def api(s):
             post(START, runs, {"input": {}}),
             post(START, runs, {"input": {}, "runId": "waiting"}, outcome=409),
             get(VIEW, run, f"{run}/events", f"{run}/audit"),
+            get(VIEW, policy, f"{policy}/versions", f"{policy}/budgets"),
+            post(NOBODY, policy, {"rules": [{"name": "none", "when": "true", "deny": "No."}]}),
             post(CANCEL, f"{run}/cancel"),
             post(MANAGE, f"{runs}/diverged/resume"),
             post(MANAGE, f"{runs}/failed/retry"),

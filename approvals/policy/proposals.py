@@ -13,7 +13,7 @@ from approvals.audit.kinds import AuditKind
 from approvals.errors import AlreadyClosed, Forbidden, PolicyChanged
 from approvals.models import Account, Approval, Policy
 from workflows.actions import validate_reason
-from workflows.errors import InvalidInput
+from workflows.errors import InvalidInput, SecretDetected, Unretainable
 from workflows.models import Run, Suspension, Workflow
 from workflows.store.lock_limits import short_transaction
 from workflows.store.locking import RunChange, creating, locked
@@ -63,9 +63,7 @@ def propose(
     access.require("govern", workflow)
     if not access.is_person:
         raise Forbidden("A policy is signed by two people, so an automation cannot propose one.")
-    clean = [rule.as_json() for rule in parse_rules(rules)]
-    asked = {"rules": clean, "comment": validate_reason(comment)}
-    asked = validate_for_storage(asked, "The policy")
+    asked = {"rules": _clean(rules), "comment": validate_reason(comment)}
 
     with short_transaction():
         # Orders a proposal and its repeat.
@@ -149,6 +147,17 @@ def enact(change: RunChange, approval: Approval, actor: Account) -> Policy:
 def closed(change: RunChange, approval: Approval) -> None:
     """End the run of a proposal that was rejected."""
     end_run(change, Run.Status.REJECTED, [])
+
+
+def _clean(rules: Json) -> Json:
+    """They are screened first, since a problem with a rule may quote it."""
+    try:
+        validate_for_storage({"rules": rules}, "The policy")
+    except Unretainable as error:
+        if not isinstance(error, SecretDetected):
+            parse_rules(rules)  # If this sees the fault too, it names the rule.
+        raise
+    return [rule.as_json() for rule in parse_rules(rules)]
 
 
 def _open_gate(workflow: Workflow, request: Json, proposer: str) -> Suspension:

@@ -41,7 +41,8 @@ class Payouts:
         set_policy(self.workflow, list(rules))
 
     def are_paid(self, *amounts, currency="EUR"):
-        self.run = self.world.start(self.workflow, amounts=amounts, currency=currency)
+        started = self.world.start(self.workflow, amounts=amounts, currency=currency)
+        self.run = self.world.advance(started)
         assert self.run.status in ("completed", "suspended")
         return self.run.status == "completed"
 

@@ -46,7 +46,7 @@ def test_a_change_takes_effect_when_another_governor_approves_it(world, workflow
     assert proposal.request == {"baseVersion": 0, "rules": denying(), "comment": "Why not."}
     world.sweep()
     assert (state(proposal), latest(workflow.pk)) == (("pending", "suspended"), (0, []))
-    assert not find_stuck(Run.objects.all())
+    assert not find_stuck(None)
 
     decide(proposal, actor=world.signer, approve=True)
     assert (state(proposal), latest(workflow.pk)) == (("approved", "completed"), (1, denying()))

@@ -5,7 +5,7 @@ from typing import Any
 
 from rest_framework.fields import BooleanField, CharField, IntegerField, UUIDField
 
-from .serializer_base import CamelCaseSerializer, OptionalText, Time, Value
+from .serializer_base import CamelCaseSerializer, OptionalText, TextIfAny, Time, Value
 
 
 class Amount(CharField):
@@ -38,7 +38,7 @@ class BudgetUsageSerializer(CamelCaseSerializer):
 
 class ApproverSerializer(CamelCaseSerializer):
     by = CharField(source="name")
-    for_ = OptionalText(source="stands_for", help_text="Whom they stood in for.")
+    for_ = TextIfAny(source="stands_for", help_text="Only from a stand-in: for whom.")
 
 
 class PlaceSerializer(CamelCaseSerializer):

@@ -7,7 +7,7 @@ from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
 from pydantic.alias_generators import to_camel
-from rest_framework.fields import CharField, DateTimeField, Field
+from rest_framework.fields import CharField, DateTimeField, Field, SkipField
 from rest_framework.serializers import ListSerializer, Serializer
 
 from portal.web.timezones import rfc3339
@@ -71,6 +71,18 @@ class OptionalText(CharField):
 
     def to_representation(self, value: str) -> Any:
         return value or None
+
+
+class TextIfAny(CharField):
+    """Left out where there is none."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(required=False, **options)
+
+    def get_attribute(self, instance: Any) -> Any:
+        if text := super().get_attribute(instance):
+            return text
+        raise SkipField
 
 
 class Time(DateTimeField):

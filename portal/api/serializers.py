@@ -21,7 +21,14 @@ from workflows.validation.values import Json
 from . import preloading
 from .inputs import DECISIONS
 from .policy_serializers import NeedsSerializer
-from .serializer_base import CamelCaseSerializer, OptionalText, PreloadingSerializer, Time, Value
+from .serializer_base import (
+    CamelCaseSerializer,
+    OptionalText,
+    PreloadingSerializer,
+    TextIfAny,
+    Time,
+    Value,
+)
 
 _Kind: Any = Literal[*Suspension.Kind.values]
 
@@ -58,7 +65,7 @@ class ReviewSerializer(StoredSerializer):
 
 class VoteSerializer(CamelCaseSerializer):
     by = CharField(source="username")
-    for_ = OptionalText(source="principal_name", help_text="Whom they stood in for.")
+    for_ = TextIfAny(source="principal_name", help_text="Only from a stand-in: for whom.")
     decision = ChoiceField(DECISIONS)
     comment = CharField()
     at = Time()

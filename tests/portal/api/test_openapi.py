@@ -70,7 +70,7 @@ def test_the_document_names_every_key_of_a_reply(world, api):
     replies = {
         "Approval": gate,
         "Review": gate["review"],
-        "Vote": gate["votes"][0],
+        "Vote": gate["votes"][0] | {"for": "Only a stand-in's has this."},
         "Summary": ok(api("viewer").get(run_path(run))),
         "Event": ok(api("viewer").get(f"{run_path(run)}/events"))["results"][0],
         "AuditEntry": ok(api("viewer").get(f"{run_path(run)}/audit"))["results"][0],

@@ -181,7 +181,7 @@ def test_needs_follow_the_votes_and_a_stand_in_says_for_whom(api, world, outside
     gate = ok(decide(api("reviewer"), gate))
     [place] = gate["needs"]["rules"][0]["places"]
     assert (gate["status"], place["open"]) == ("approved", 0)
-    assert place["filledBy"] == [*by, {"by": "reviewer", "for": None}]
+    assert place["filledBy"] == [*by, {"by": "reviewer"}]
 
 
 def test_a_list_takes_no_more_queries_for_more_gates(api, outside, file):

@@ -36,7 +36,7 @@ class Access:
     names: set[str] = field(default_factory=set)  # Folded, the former ones too.
     groups: set[str] = field(default_factory=set)  # Folded.
     held: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
-    # The accounts that it stands in for at this moment, and until when.
+    # The accounts that it stands in for now, and until when. Not those held after a restore.
     stands_for: dict[int, datetime] = field(default_factory=dict)
     _principals: "list[Access] | None" = field(default=None, repr=False, compare=False)
 

@@ -46,8 +46,9 @@ SELECT m.account_id, 'permission', p.codename, g.content_object_id
   JOIN auth_permission p ON p.id = g.permission_id
  WHERE m.account_id IN ({ids})
 UNION ALL
-SELECT stand_in_id, 'stands for', CAST(ends_at AS TEXT), person_id
-  FROM approvals_standin WHERE stand_in_id IN ({ids}) AND starts_at <= %s AND ends_at > %s
+SELECT s.stand_in_id, 'stands for', CAST(s.ends_at AS TEXT), s.person_id
+  FROM approvals_standin s JOIN approvals_account a ON a.id = s.person_id AND NOT a.is_held
+ WHERE s.stand_in_id IN ({ids}) AND s.starts_at <= %s AND s.ends_at > %s
 """
 _access = partial(_ACCESS.format, not_replaced=NOT_REPLACED)
 _ACCESS_OF_ONE = _access(ids="%s")

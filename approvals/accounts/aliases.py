@@ -12,6 +12,7 @@ from workflows.models import Run
 from workflows.store.locking import locked
 
 from .changes import clean_name, clean_reason, locked_accounts, record
+from .lapsed_votes import judge_again
 
 
 def set_alias(account: Account, alias: str, *, actor: str) -> None:
@@ -22,6 +23,7 @@ def set_alias(account: Account, alias: str, *, actor: str) -> None:
         account.claim_name(alias, Name.Kind.ALIAS)
         if (after := _aliases(account)) != before:
             record(AuditKind.ALIAS_SET, account, actor, alias=alias, before=before, after=after)
+            judge_again([account])
     unblock_known_names()
 
 
@@ -47,6 +49,7 @@ def move_alias(alias: str, to: Account | None, *, actor: str, reason: str = "") 
         name.delete()
         if to:
             to.claim_name(alias, Name.Kind.ALIAS)
+            judge_again([to])
         trail.record_account_change(
             AuditKind.ALIAS_MOVED,
             actor=actor,

@@ -12,11 +12,13 @@ from approvals.models import Account, Approval, Invitation, Token, Vote
 from workflows.store.locking import Busy, locked
 
 from .changes import clean_reason, locked_accounts, record
+from .lapsed_votes import judge_again
+from .stand_ins import end_all
 from .tokens import revoke_token
 
 
 def deactivate_account(account: Account, *, actor: str, reason: str = "") -> Stranded:
-    """End its sessions, tokens and invitation, free its claims and void its votes on open gates.
+    """End its sessions, tokens, invitation and stand-ins, free its claims, and void open votes.
 
     Returns the open gates and questions that needed it and now have too few people. The account
     is shut out first, and repeating this finishes what an interruption left.
@@ -28,13 +30,15 @@ def deactivate_account(account: Account, *, actor: str, reason: str = "") -> Str
                 revoke_token(token, actor=actor)
             Invitation.objects.filter(account=account).delete()
             _set_active(account, False, AuditKind.ACCOUNT_DEACTIVATED, actor, reason)
+            end_all(account, actor=actor)
+            judge_again([account])
     # It is done by now. Votes left on a busy run are voided when they are next counted.
     _free_claims_and_void_votes(account, actor, Busy)
     return stranded_without(account)
 
 
 def reactivate_account(account: Account, *, actor: str, reason: str = "") -> None:
-    """Its password, groups and permissions apply again. Sessions, tokens and votes stay ended."""
+    """Its password, groups and permissions apply again. What deactivation ended stays ended."""
     reason = clean_reason(reason)
     with locked_accounts(account):
         if not account.is_active:
@@ -51,7 +55,7 @@ def _set_active(account: Account, active: bool, kind: AuditKind, actor: str, rea
 
 
 def _free_claims_and_void_votes(account: Account, actor: str, *skipping: type[Exception]) -> None:
-    votes = Vote.objects.filter(voter=account, void=False)
+    votes = Vote.objects.filter(Q(voter=account) | Q(stands_for=account), void=False)
     held = Approval.objects.filter(
         Q(claimed_by=account) | Q(pk__in=votes.values("approval_id")),
         status=Approval.Status.PENDING,

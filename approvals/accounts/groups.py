@@ -1,18 +1,20 @@
-"""Groups and their members. Gates, questions and single sign-on know a group only by name."""
+"""Groups and their members. Gates, questions, policies and single sign-on use only their names."""
 
 from collections.abc import Iterable
 
 from django.conf import settings
 from django.contrib.auth.models import Group
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from approvals.audit.kinds import AuditKind
 from approvals.errors import NameTaken
-from approvals.models import Account, Approval, Question, WorkflowGroupPermission
+from approvals.models import Account, Approval, Policy, Question, WorkflowGroupPermission
 from approvals.names import fold, pack
+from approvals.policy.rules import parse_rules
 from workflows.errors import InvalidInput
 
 from .changes import clean_name, locked_accounts, record
+from .lapsed_votes import judge_again
 
 
 def find_group(name: str) -> Group | None:
@@ -45,6 +47,11 @@ def rename_group(group: Group, name: str, *, actor: str) -> None:
         if fold(name) != fold(before):
             _require_free(name)
             _require_unused(group, "renamed")
+            if named := _policy_naming(name):
+                raise InvalidInput(
+                    f"The name {name} is in {named}, so this would change who may decide. "
+                    "Create that group and choose its members instead."
+                )
             if any(rows.exists() for rows in _naming(name).values()) or _is_mapped(name):
                 raise InvalidInput(
                     f"Gates, questions or single sign-on already use the name {name}, so this "
@@ -68,6 +75,7 @@ def delete_group(group: Group, *, actor: str) -> None:
             "permissions": sorted([name, code.removesuffix("_workflow")] for name, code in given),
         }
         record(AuditKind.GROUP_DELETED, group, actor, before=before, after=None)
+        judge_again(Account.objects.filter(groups=group))
         group.delete()
 
 
@@ -78,6 +86,7 @@ def set_groups(account: Account, groups: Iterable[Group], *, actor: str) -> None
         account.groups.set(groups)
         if (after := _group_names(account)) != before:
             record(AuditKind.GROUPS_CHANGED, account, actor, before=before, after=after)
+            judge_again([account])
 
 
 def set_members(group: Group, members: Iterable[Account], *, actor: str) -> None:
@@ -105,6 +114,8 @@ def _require_unused(group: Group, done: str) -> None:
     for what, rows in _naming(group.name).items():
         if count := rows.filter(status="pending").count():
             raise InvalidInput(f"{group} cannot be {done} while open {what} name it ({count} now).")
+    if named := _policy_naming(group.name):
+        raise InvalidInput(f"{group} cannot be {done} while {named} names it.")
     if _is_mapped(group.name):
         raise InvalidInput(f"{group} cannot be {done} while COUNTERSIGN_OIDC_GROUPS names it.")
 
@@ -112,6 +123,21 @@ def _require_unused(group: Group, done: str) -> None:
 def _naming(name: str) -> dict[str, QuerySet[Approval] | QuerySet[Question]]:
     named = Q(groups__contains=pack([name]))
     return {"gates": Approval.objects.filter(named), "questions": Question.objects.filter(named)}
+
+
+def _policy_naming(name: str) -> str:
+    """A policy in force, or a proposed one, whose rules ask for this group. Empty if none does."""
+    newer = Policy.objects.filter(workflow=OuterRef("workflow"), version__gt=OuterRef("version"))
+    in_force = Policy.objects.filter(~Exists(newer)).values_list("workflow__name", "rules")
+    proposals = Approval.objects.filter(is_proposal=True, status=Approval.Status.PENDING)
+    policies = [(f"the policy of {workflow}", rules) for workflow, rules in in_force] + [
+        (f"a proposed policy for {workflow}", request["rules"])
+        for workflow, request in proposals.values_list("workflow__name", "request")
+    ]
+    for which, rules in policies:
+        if any(fold(name) in rule.groups for rule in parse_rules(rules)):
+            return which
+    return ""
 
 
 def _is_mapped(name: str) -> bool:

@@ -26,6 +26,8 @@ def changes_to_account(account: Account) -> Iterator[int]:
             named = [detail["before"], detail["after"] or ""]
         elif kind == AuditKind.GROUP_DELETED:
             named = detail["before"]["members"]
+        elif kind in (AuditKind.STAND_IN_NAMED, AuditKind.STAND_IN_ENDED):
+            named = [detail["subject"], detail["standIn"]]
         else:
             is_other = _is_of_group(kind, detail) or kind in _OF_OTHER_THINGS
             named = [] if is_other else [detail["subject"]]

@@ -7,7 +7,14 @@ from typing import Literal
 from django.contrib.auth.models import Group
 from guardian.shortcuts import assign_perm, remove_perm
 
-from approvals.access import IMPLY_VIEW, PERMISSIONS, Permission, access_of_each, find_account
+from approvals.access import (
+    IMPLY_VIEW,
+    NOT_FOR_SUPERUSERS,
+    PERMISSIONS,
+    Permission,
+    access_of_each,
+    find_account,
+)
 from approvals.audit.kinds import AuditKind
 from approvals.errors import UnknownName
 from approvals.models import Account, WorkflowGroupPermission, WorkflowUserPermission
@@ -16,6 +23,7 @@ from workflows.models import Workflow
 
 from .changes import locked_accounts, record
 from .groups import find_group
+from .lapsed_votes import judge_again
 
 Holder = Account | Group
 
@@ -70,7 +78,7 @@ def _ways_held(holder: Holder, permission: Permission, workflow: Workflow) -> li
     if isinstance(holder, Account):
         groups = holder.groups.order_by("name")
         ways += [f"through the group {group}" for group in groups if giving(group)]
-        if holder.is_superuser and permission != "review":
+        if holder.is_superuser and permission not in NOT_FOR_SUPERUSERS:
             ways.append("as a superuser")
     return ways
 
@@ -103,6 +111,8 @@ def _change(
                     before=before,
                     after=after,
                 )
+        if changed and "review" in permissions:
+            judge_again(holder.user_set.all() if isinstance(holder, Group) else [holder])
     return changed
 
 

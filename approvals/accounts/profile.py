@@ -9,6 +9,7 @@ from workflows.errors import InvalidInput
 
 from .changes import check_fields, clean_name, locked_accounts, record, set_field
 from .groups import ensure_group
+from .lapsed_votes import judge_again
 
 _USERNAME_CHARACTERS = 150
 
@@ -53,14 +54,12 @@ def create_account(
 
 def rename_account(account: Account, name: str, *, actor: str) -> None:
     """The old username stays with the account, so it is still barred wherever it was."""
-    set_field(account, "username", _clean_username(name), AuditKind.ACCOUNT_RENAMED, actor)
-    unblock_known_names()
+    _set_name(account, "username", _clean_username(name), AuditKind.ACCOUNT_RENAMED, actor)
 
 
 def set_email(account: Account, email: str, *, actor: str) -> None:
     """The old address stays with the account. The new one gives nobody a way to sign in."""
-    set_field(account, "email", _clean_email(email), AuditKind.EMAIL_CHANGED, actor)
-    unblock_known_names()
+    _set_name(account, "email", _clean_email(email), AuditKind.EMAIL_CHANGED, actor)
 
 
 def set_wants_mail(account: Account, wants: bool, *, actor: str) -> None:
@@ -68,7 +67,7 @@ def set_wants_mail(account: Account, wants: bool, *, actor: str) -> None:
 
 
 def set_superuser(account: Account, superuser: bool, *, actor: str) -> None:
-    """A superuser has the admin console and every permission except `review`."""
+    """A superuser has the admin console and every permission except `review` and `govern`."""
     if account.is_service and superuser:
         raise InvalidInput("An automation cannot be a superuser.")
     with locked_accounts(account):
@@ -84,6 +83,14 @@ def set_staff(account: Account, staff: bool, *, actor: str) -> None:
     if account.is_service and staff:
         raise InvalidInput("An automation cannot have the admin console.")
     set_field(account, "is_staff", staff, AuditKind.STAFF_CHANGED, actor)
+
+
+def _set_name(account: Account, field: str, name: str, kind: AuditKind, actor: str) -> None:
+    """A gate may bar the new name, or be waiting for an account to have it."""
+    with locked_accounts():
+        set_field(account, field, name, kind, actor)
+        judge_again([account])
+    unblock_known_names()
 
 
 def _clean_username(name: str) -> str:

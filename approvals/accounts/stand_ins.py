@@ -7,6 +7,7 @@ actor's account and ask whether it may.
 from datetime import UTC, datetime, timedelta
 
 from django.db.models import Q, QuerySet
+from django.dispatch import Signal
 from django.utils import timezone
 
 from approvals.access import Access, access_of, access_of_each, holders
@@ -18,6 +19,9 @@ from workflows.errors import InvalidInput
 
 from .changes import locked_accounts, record
 from .lapsed_votes import judge_again
+
+# Sent with `row`, `kind` and `actor`, inside the transaction that records the change.
+stand_in_changed = Signal()
 
 
 def name_stand_in(
@@ -138,3 +142,4 @@ def _record(kind: AuditKind, row: StandIn, actor: str) -> None:
         startsAt=row.starts_at.astimezone(UTC).isoformat(),
         endsAt=row.ends_at.astimezone(UTC).isoformat(),
     )
+    stand_in_changed.send(StandIn, row=row, kind=kind, actor=actor)

@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.contrib.auth.models import AbstractUser
@@ -129,6 +129,14 @@ class StandIn(models.Model):
                 name="stand_in_is_named_by_another",
             )
         ]
+
+    def __str__(self) -> str:
+        return f"{self.stand_in} for {self.person}"
+
+    @property
+    def last_moment(self) -> datetime:
+        """To show, since an end at midnight would read as one more day."""
+        return self.ends_at - timedelta.resolution
 
 
 class WorkflowUserPermission(UserObjectPermissionBase):

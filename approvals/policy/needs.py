@@ -25,7 +25,7 @@ from workflows.models import Run
 from workflows.validation.values import Json
 
 from .in_force import InForce, version_of
-from .judging import Facts, Judgement, judge
+from .judging import Facts, Judgement, Match, judge
 from .places import Place, fill
 from .rules import Rule
 
@@ -73,10 +73,17 @@ def put_rules(approval: Approval, judgement: Judgement) -> None:
             "require": [{"count": p.count, "groups": [*p.groups]} for p in match.rule.require],
             "passkey": match.rule.passkey,
             "why": match.why,
+            **({"awaitsAnswer": True} if _awaits_answer(approval, match) else {}),
         }
         for match in judgement.required
     ]
     put(approval, rules=rules, groups=sorted({*approval.rule_groups, *judgement.groups}))
+
+
+def _awaits_answer(approval: Approval, match: Match) -> bool:
+    if match.certainty != "possible" or match.entry is None:
+        return False
+    return bool(calls_of([approval.connectors[match.entry]])[0].answered)
 
 
 def places_of(approval: Approval) -> list[list[Place]]:
@@ -104,6 +111,7 @@ class Need:
     def __init__(self, places: list[Place], cast: list[Ballot], rule: Json) -> None:
         self.name: str = rule.get("name", "")
         self.why: str = rule.get("why", "")  # Only if it is not certain that the rule matches.
+        self.awaits_answer: bool = rule.get("awaitsAnswer", False)  # Some answer may escape it.
         self.passkey: bool = rule.get("passkey", False)
         self.filling = filling = fill(places, [ballot.groups for ballot in cast])
         self.places = [

@@ -13,10 +13,10 @@ from django.db.models.functions import RowNumber
 from django.utils import timezone
 
 from approvals.access import Access
-from approvals.gates.too_few_reviewers import shortages, why_not_the_others, why_too_few
+from approvals.gates.too_few_reviewers import explain, shortages
 from approvals.grants import contradictions
 from approvals.grants.settling import held_runs
-from approvals.models import Approval, Question, Vote
+from approvals.models import Approval, Question
 from approvals.questions.unanswerable import unanswerable, why_unanswerable
 from workflows.models import Run, Suspension
 
@@ -176,11 +176,18 @@ class StuckRuns:
             yield Stuck(runs[pk], reason, why, since, gates=gates)
 
     def _blocked_gates(self, runs: dict[int, Run]) -> Iterator[Stuck]:
-        for gate, gates in _oldest_of_each_run(self._blocked, runs):
+        oldest = list(_oldest_of_each_run(self._blocked, runs))
+        reported = Suspension.objects.filter(pk__in=[gate.suspension_id for gate, _ in oldest])
+        reports = dict(reported.values_list("pk", "reported"))
+        for gate, gates in oldest:
             run = runs[gate.run_id]
             cause = (
                 "unknown_name" if gate.awaited_name else "" if run.is_outside else "workflow_code"
             )
+            if gate.is_blocked_by_policy:
+                cause = "policy"
+            elif "middleware" in (reports[gate.suspension_id] or {}):
+                cause = "middleware"
             yield Stuck(run, Reason.BLOCKED, gate.blocked, gate.created_at, cause, gate, gates)
 
     def _overdue_gates(self, runs: dict[int, Run]) -> Iterator[Stuck]:
@@ -194,22 +201,14 @@ class StuckRuns:
         for pk, short in self._shortages.items():
             by_run[short.run_pk].append(pk)
         ids = [by_run[run_pk][0] for run_pk in runs]
-        cast = set(
-            Vote.objects.filter(approval__in=ids, void=False).values_list("approval", "voter")
-        )
         gates = Approval.objects.filter(pk__in=ids).defer(*Approval.LARGE_FIELDS)
-        for gate, detail in why_not_the_others(list(gates)).items():
-            short = self._shortages[gate.pk]
-            voted = sum((gate.pk, person) in cast for person in short.eligible)
+        for gate, (why, detail) in explain(list(gates)).items():
+            cause = "govern" if gate.is_proposal else "groups" if gate.groups else ""
+            if any(short.need.name for short in self._shortages[gate.pk].shortfalls):
+                cause = "policy"
+            run, alike = runs[gate.run_id], len(by_run[gate.run_id])
             yield Stuck(
-                runs[gate.run_id],
-                Reason.TOO_FEW_PEOPLE,
-                why_too_few(gate, voted, len(short.eligible) - voted),
-                gate.created_at,
-                "groups" if gate.groups else "",
-                gate,
-                len(by_run[gate.run_id]),
-                detail,
+                run, Reason.TOO_FEW_PEOPLE, why, gate.created_at, cause, gate, alike, detail
             )
 
     def _nobody_to_answer(self, runs: dict[int, Run]) -> Iterator[Stuck]:

@@ -160,6 +160,12 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
     (Reason.STALLED, Run.Cause.REFUSED): Remedy(
         _MANAGER, "Fix what the refusal names, then resume the run.", "manage"
     ),
+    (Reason.STALLED, Run.Cause.POLICY): Remedy(
+        _MANAGER,
+        "Cancel the run, and start another to have the call approved under the policy as it is. "
+        "If the policy is wrong, have it changed, then resume the run.",
+        "manage",
+    ),
     (Reason.STALLED, "outside"): Remedy(_ENGINE, "Fix it there. Its next report ends this."),
     (Reason.UNFILED, ""): Remedy(
         _HOST, "Read the worker's log for the error. Each sweep tries to file the gate again."
@@ -176,11 +182,30 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
     (Reason.BLOCKED, "workflow_code"): Remedy(
         _MANAGER, "Cancel the run, and start another once the workflow is corrected.", "manage"
     ),
+    (Reason.BLOCKED, "middleware"): Remedy(
+        _MANAGER,
+        "Fix what the refusal names. The engine's next report asks the middleware again, and so "
+        "does Reconcile in the admin console.",
+        "manage",
+    ),
+    (Reason.BLOCKED, "policy"): Remedy(
+        "Someone who governs this workflow",
+        "If the rule is wrong, propose a correction: the gate unblocks once that is approved. "
+        "If the call is wrong, have the run cancelled.",
+    ),
     (Reason.TOO_FEW_PEOPLE, ""): Remedy(
         _ADMINISTRATOR, "Give more people the review permission on this workflow."
     ),
     (Reason.TOO_FEW_PEOPLE, "groups"): Remedy(
         _ADMINISTRATOR, "Add people who may review this workflow to one of the gate's groups."
+    ),
+    (Reason.TOO_FEW_PEOPLE, "policy"): Remedy(
+        _ADMINISTRATOR,
+        "Add people who may review this workflow to the groups that are short, or have the policy "
+        "changed.",
+    ),
+    (Reason.TOO_FEW_PEOPLE, "govern"): Remedy(
+        _ADMINISTRATOR, "Give another person the govern permission on this workflow."
     ),
     (Reason.NOBODY_TO_ANSWER, ""): Remedy(
         _ADMINISTRATOR,

@@ -1,4 +1,4 @@
-"""Accounts, groups and workflows' permissions. Only superusers see them."""
+"""Accounts, stand-ins, groups and workflows' permissions. Only superusers see them."""
 
 from collections import defaultdict
 from typing import Any
@@ -9,8 +9,9 @@ from django.db.models import Count, Manager, Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
+from approvals.accounts import stand_ins
 from approvals.accounts.credentials import can_sign_in
-from approvals.models import Account, AuditEntry, Name, Token
+from approvals.models import Account, AuditEntry, Name, Policy, StandIn, Token
 from approvals.names import fold
 from portal.templatetags.countersign import badge
 from portal.web.timezones import rfc3339
@@ -21,6 +22,7 @@ from .display import admin_url
 from .filters import one_of
 from .operations import accounts as on_account
 from .operations import groups as on_group
+from .operations import stand_ins as on_stand_in
 
 Table = list[dict[str, str | None]]
 
@@ -67,14 +69,14 @@ class AccountAdmin(_AccessAdmin):
     list_display = ["username", "email", "kind", "status", "member_of", "last_login"]
     fields = [
         *("kind", "status", "email", "aliases", "console_access", "member_of", "permissions"),
-        *("tokens", "date_joined", "last_login", "commands"),
+        *("current_stand_ins", "tokens", "date_joined", "last_login", "commands"),
     ]
     list_operations = [on_account.Invite, on_account.AddAutomation]
     operations = [
         *(on_group.Permit, on_group.Unpermit, on_group.SetGroups, on_account.SetRole),
         *(on_account.AddAlias, on_account.RemoveAlias, on_account.IssueToken),
         *(on_account.RevokeToken, on_account.Deactivate, on_account.Reactivate),
-        on_account.ConfirmAccess,
+        *(on_account.ConfirmAccess, on_stand_in.NameStandIn),
     ]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Account]:
@@ -121,6 +123,10 @@ class AccountAdmin(_AccessAdmin):
             held += _of_group(group, through=f"the group {group}")
         return held
 
+    @admin.display(description="stand-ins")
+    def current_stand_ins(self, obj: Account) -> list[StandIn]:
+        return list(stand_ins.involving(obj))
+
     def tokens(self, obj: Account) -> Table:
         return [
             {
@@ -131,6 +137,32 @@ class AccountAdmin(_AccessAdmin):
             }
             for token in Token.objects.filter(user=obj).order_by("created")
         ]
+
+
+@admin.register(StandIn)
+class StandInAdmin(ReadOnlyAdmin):
+    menu_group, menu_label = "Access", "Stand-ins"
+    list_select_related = ["person", "stand_in", "named_by"]
+    search_help_text = "Either person's username"
+    search_fields = ["person__username", "stand_in__username"]
+    list_filter = [
+        one_of(
+            "show",
+            current=("Now or to come", lambda: Q(ends_at__gt=timezone.now())),
+            ended=("Ended", lambda: Q(ends_at__lte=timezone.now())),
+        )
+    ]
+    list_display = ["who", "status", "starts_at", "ends_at", "named_by"]
+    fields = ["person", "stand_in", "status", "starts_at", "ends_at", "named_by"]
+    operations = [on_stand_in.EndStandIn]
+
+    def who(self, obj: StandIn) -> str:
+        return str(obj)
+
+    def status(self, obj: StandIn) -> str:
+        if obj.ends_at <= (now := timezone.now()):
+            return badge("off", "Cancelled" if obj.ends_at <= obj.starts_at else "Ended")
+        return badge("good", "Now") if obj.starts_at <= now else badge("info", "To come")
 
 
 @admin.register(Group)
@@ -174,4 +206,6 @@ class WorkflowAdmin(_AccessAdmin):
         return _held(obj.workflowuserpermission_set, "account", "user__username")
 
     def get_links(self, obj: Workflow) -> dict[str, str]:
-        return {"Runs": admin_url(Run, workflow=obj.name), **super().get_links(obj)}
+        lists = {"Runs": Run, "Policy versions": Policy}
+        own = {label: admin_url(model, workflow=obj.name) for label, model in lists.items()}
+        return own | super().get_links(obj)

@@ -25,6 +25,9 @@ class Resend(Operation):
 
     reason = ReasonField()
 
+    def applies(self) -> bool:
+        return self.target.run_id is not None
+
     def perform(self, **given: Any) -> str:
         maintenance.resend(self.target, actor=self.account, **given)
         return "It is queued again."
@@ -94,7 +97,7 @@ class DeliveryAdmin(ReadOnlyAdmin):
     ]
     list_display = ["event", "to", "run", "status", "attempts", "queued_at", "error"]
     fields = [
-        *("event", "destination", "recipient", "run", "approval", "question"),
+        *("event", "destination", "recipient", "run", "approval", "question", "stand_in"),
         *("status", "attempts", "error"),
         *("queued_at", "due_at", "finished_at", "message_id", "payload"),
     ]

@@ -99,6 +99,11 @@ class ApprovalAdmin(WithUUIDAdmin):
         *RUN_FILTERS,
         equal_to("status", Approval.Status.values),
         one_of(
+            "policy",
+            rule=("Closed by a rule", ~Q(rule="")),
+            proposals=("Proposals", Q(is_proposal=True)),
+        ),
+        one_of(
             "attention",
             overdue=("Overdue", overdue),
             blocked=("Blocked", _PENDING & ~Q(blocked="")),
@@ -111,7 +116,8 @@ class ApprovalAdmin(WithUUIDAdmin):
     fields = [
         *("id", "run", "run__workflow", "status", "blocked", "priority", "revisable", "step_key"),
         *("requested_by", "claimed_by", "created_at", "deadline", "escalated_at", "closed_at"),
-        *("deciders", "votes_cast", "answer", "comment", "withdrawn_because", *SHOWN),
+        *("deciders", "votes_cast", "answer", "comment", "withdrawn_because"),
+        *("policy_version", "needs", "approvers", *SHOWN),
     ]
     operations = [Reassign]
 
@@ -120,20 +126,21 @@ class ApprovalAdmin(WithUUIDAdmin):
 
     @admin.display(description="decided by")
     def deciders(self, obj: Approval) -> list[str]:
-        return obj.deciders
+        return [f"The rule “{obj.rule}”"] if obj.rule else obj.deciders_shown
 
     @admin.display(description="votes")
     def votes_cast(self, obj: Approval) -> list[dict[str, Any]]:
         return [
             {
                 "by": vote.voter.username,
+                **({"for": vote.stands_for.username} if vote.stands_for else {}),
                 "decision": vote.decision,
                 "at": rfc3339(vote.at),
                 "void": vote.void,
                 "comment": vote.comment,
                 **({"changed the answer": vote.change} if vote.change else {}),
             }
-            for vote in Vote.objects.filter(approval=obj).select_related("voter")
+            for vote in Vote.objects.filter(approval=obj).select_related("voter", "stands_for")
         ]
 
     def get_links(self, obj: Approval) -> dict[str, str]:

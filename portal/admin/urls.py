@@ -1,6 +1,7 @@
 from django.contrib import admin
 from django.urls import path
 
-from . import accounts, notifications, records, waits  # noqa: F401  They register their models.
+# They register their models.
+from . import accounts, notifications, policies, records, waits  # noqa: F401
 
 urlpatterns = [path("", admin.site.urls)]

@@ -1,4 +1,4 @@
-"""The account page: who I am, what I may do, and my tokens."""
+"""The account page: who I am, what I may do, my stand-ins and my tokens."""
 
 from typing import cast
 from uuid import UUID
@@ -9,6 +9,7 @@ from allauth.mfa.models import Authenticator
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
@@ -16,13 +17,14 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from approvals.access import PERMISSIONS, access_of
-from approvals.accounts import tokens
+from approvals.accounts import stand_ins, tokens
 from approvals.accounts.profile import set_wants_mail
-from approvals.models import Account, Name, Token
+from approvals.models import Account, Name, StandIn, Token
 from portal.auth.sso.views import provider_name
 from workflows.errors import CountersignError
 
 from .forms import TokenForm
+from .stand_ins import StandInForm, describe, listed_for
 
 
 def _me(request: HttpRequest) -> Account:
@@ -33,7 +35,7 @@ def _me(request: HttpRequest) -> Account:
 @never_cache
 @login_required
 def page(request: HttpRequest) -> HttpResponse:
-    return _render(request, TokenForm())
+    return _render(request)
 
 
 @require_POST
@@ -62,7 +64,7 @@ def new_token(request: HttpRequest) -> HttpResponse:
         else:
             context = {"name": name, "secret": secret, "base": settings.COUNTERSIGN_BASE_URL}
             return render(request, "people/token.html", context)
-    return _render(request, form, status=400)
+    return _render(request, token_form=form)
 
 
 @require_POST
@@ -75,6 +77,36 @@ def revoke_token(request: HttpRequest, public_id: UUID) -> HttpResponse:
     return redirect("account")
 
 
+@never_cache
+@login_required
+@reauthentication_required(allow_get=True)
+def name_stand_in(request: HttpRequest) -> HttpResponse:
+    """Like a token, a stand-in outlasts the session, so it takes a recent sign-in."""
+    if request.method != "POST":
+        return redirect("account")
+    me, form = _me(request), StandInForm(request.POST)
+    form.offer_colleagues_of(access_of(me))
+    if form.is_valid():
+        try:
+            row = stand_ins.name_stand_in(me, actor=me, **form.cleaned_data)
+        except CountersignError as error:
+            form.add_error(None, str(error))
+        else:
+            messages.success(request, describe(row))
+            return redirect("account")
+    return _render(request, stand_in_form=form)
+
+
+@require_POST
+@login_required
+def end_stand_in(request: HttpRequest, id: int) -> HttpResponse:
+    me = _me(request)
+    row = get_object_or_404(StandIn, Q(person=me) | Q(stand_in=me), pk=id)
+    stand_ins.end_stand_in(row, actor=me)
+    messages.success(request, f"{row.stand_in} no longer stands in for {row.person}.")
+    return redirect("account")
+
+
 @login_required
 def change_password(request: HttpRequest) -> HttpResponse:
     if not _me(request).has_usable_password():
@@ -83,9 +115,18 @@ def change_password(request: HttpRequest) -> HttpResponse:
     return cast(HttpResponse, allauth.password_change(request))
 
 
-def _render(request: HttpRequest, token_form: TokenForm, status: int = 200) -> HttpResponse:
+def _render(
+    request: HttpRequest,
+    token_form: TokenForm | None = None,
+    stand_in_form: StandInForm | None = None,
+) -> HttpResponse:
+    """A form is given only if it was refused."""
+    status = 400 if token_form or stand_in_form else 200
     me = _me(request)
     access = access_of(me)
+    if stand_in_form is None:
+        stand_in_form = StandInForm()
+        stand_in_form.offer_colleagues_of(access)
     names = list(me.names.order_by("folded"))
     factors = {factor.type: factor for factor in Authenticator.objects.filter(user=me)}
     codes = factors.get(Authenticator.Type.RECOVERY_CODES)
@@ -103,7 +144,10 @@ def _render(request: HttpRequest, token_form: TokenForm, status: int = 200) -> H
         "sends_mail": settings.COUNTERSIGN_SENDS_MAIL,
         "provider": provider_name(),
         "tokens": Token.objects.filter(user=me).order_by("-created"),
-        "token_form": token_form,
+        "token_form": token_form or TokenForm(),
+        "reviews": bool(access.held["review"]),
+        "stand_ins": listed_for(access),
+        "stand_in_form": stand_in_form,
         "now": timezone.now(),
     }
     return render(request, "people/account.html", context, status=status)

@@ -9,6 +9,7 @@ from approvals.models import Approval, Notice
 from portal.models import Delivery
 from portal.web import links
 from portal.web.invisible_text import reveal
+from portal.web.timezones import in_full
 
 Kind, Status = Notice.Kind, Approval.Status
 
@@ -19,9 +20,12 @@ _SECTIONS: dict[str, tuple[str, str, str]] = {
     Kind.ESCALATED: ("Escalated", "{} gates were escalated", _OPEN),
     Kind.DELEGATED: ("Handed to you", "{} gates were handed to you", "/"),
     Kind.REVISED: ("Revised", "{} gates that you sent back were revised", "/?view=revised"),
+    "proposal": ("Policy change proposed", "{} policy changes need a decision", "/"),
     Kind.FILED: ("Decision needed", "{} gates need a decision", "/"),
     Status.CHANGES_REQUESTED: ("Changes requested", "{} gates were sent back", _HISTORY),
     Kind.ASKED: ("Answer needed", "{} questions need an answer", "/"),
+    Kind.STAND_IN_ENDED: ("Stand-in ended", "{} stand-ins ended", "/accounts/"),
+    Kind.STAND_IN_NAMED: ("Stand-in named", "{} stand-ins were named", "/accounts/"),
     Kind.STUCK: ("Run stuck", "{} runs are stuck", "/stuck"),
     Kind.SET_ASIDE: ("Callback set aside", "{} runs set a callback aside", "/runs"),
     Kind.WAIT_ENDED: ("No callback in time", "{} runs got no callback in time", "/runs"),
@@ -62,8 +66,8 @@ def why_stale(delivery: Delivery) -> str:
     gate, question = delivery.approval, delivery.question
     if question and delivery.event == Kind.ASKED and not question.is_pending:
         return "The question closed first."
-    if delivery.event == Kind.STUCK:
-        run = delivery.run  # One that failed for a denied grant was over when it became news.
+    if delivery.event == Kind.STUCK and (run := delivery.run):
+        # One that failed for a denied grant was over when it became news.
         has_ended = run.is_final and run.updated_at > delivery.queued_at
         return "The run ended first." if has_ended else ""
     if gate and delivery.event in _CALLS_TO_DECIDE and not gate.is_pending:
@@ -83,7 +87,7 @@ def digest(deliveries: Iterable[Delivery], *, listed: int) -> Digest:
     alike: dict[object, list[Delivery]] = {}
     for delivery in sorted(deliveries, key=lambda d: (order.index(_topic(d)), _priority(d), d.pk)):
         subject_id = delivery.approval_id or delivery.question_id or delivery.run_id
-        about = subject_id, delivery.event in _TOLD_APART and delivery.event
+        about = subject_id, delivery.stand_in_id, delivery.event in _TOLD_APART and delivery.event
         if about not in alike:
             grouped.setdefault(_topic(delivery), []).append(alike.setdefault(about, []))
         alike[about].append(delivery)
@@ -111,6 +115,8 @@ def _topic(delivery: Delivery) -> str:
     gate = delivery.approval
     if delivery.question_id and delivery.event != Kind.ASKED:
         return f"question {delivery.event}"
+    if gate and gate.is_proposal and delivery.event == Kind.FILED:
+        return "proposal"
     return gate.status if gate and delivery.event == Kind.DECIDED else delivery.event
 
 
@@ -118,8 +124,20 @@ def _priority(delivery: Delivery) -> int:
     return delivery.approval.priority if delivery.approval else 0
 
 
+def _of_stand_in(delivery: Delivery) -> Item:
+    row = delivery.stand_in
+    assert row
+    detail = f"ended by {delivery.payload}"
+    if delivery.event == Kind.STAND_IN_NAMED:
+        dates = f"from {in_full(row.starts_at)} until {in_full(row.last_moment)}"
+        detail = f"{dates}, named by {delivery.payload}"
+    return Item(one_line(str(row)), one_line(detail), links.absolute("/accounts/#stand-ins"))
+
+
 def _item(delivery: Delivery, *others: Delivery) -> Item:
     run, gate = delivery.run, delivery.approval
+    if run is None:
+        return _of_stand_in(delivery)
     if question := delivery.question:
         who = f"answered by {question.answered_by}" if question.answered_by else f"run {run.run_id}"
         url = links.absolute(links.question_path(question))
@@ -133,8 +151,12 @@ def _item(delivery: Delivery, *others: Delivery) -> Item:
         return Item(one_line(title), one_line(why), links.absolute(links.run_path(run)))
     if delivery.event == Kind.COMMENTED:
         who = f"comment by {delivery.payload}"
+    elif gate.rule:
+        who = f"{gate.get_status_display().lower()} by the rule “{gate.rule}”"
     elif gate.deciders:
-        who = f"{gate.get_status_display().lower()} by {get_text_list([*gate.deciders], 'and')}"
+        who = (
+            f"{gate.get_status_display().lower()} by {get_text_list([*gate.deciders_shown], 'and')}"
+        )
     else:
         who = f"asked by {gate.requested_by}"
     detail = f"{run.workflow.name}, {who}"

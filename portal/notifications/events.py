@@ -20,6 +20,8 @@ class _Facts(TypedDict):
     name: str  # Of its callback, or of who commented.
     wait_kind: str | None
     wait_state: str | None
+    gate_rule: str | None
+    gate_status: str | None
 
 
 if TYPE_CHECKING:
@@ -56,6 +58,8 @@ def described(notices: QuerySet[Notice]) -> QuerySet[Described]:
         name=Coalesce("callback__name", "suspension__title", "author", output_field=TextField()),
         wait_kind=F("suspension__kind"),
         wait_state=F("suspension__state"),
+        gate_rule=F("approval__rule"),
+        gate_status=F("approval__status"),
     )
 
 
@@ -72,6 +76,12 @@ def type_of(notice: Described) -> str | None:
 def is_callback_trouble(notice: Described) -> bool:
     """People are told of a callback only if it did not fit, or did not come."""
     return type_of(notice) in ("callback.set_aside", "callback.expired")
+
+
+def is_routine(notice: Described) -> bool:
+    """A rule approved its gate. Webhooks hear of that, and people only of comments on it."""
+    is_allowed = bool(notice.gate_rule) and notice.gate_status == Approval.Status.APPROVED
+    return is_allowed and notice.kind != Kind.COMMENTED
 
 
 def bodies(notices: list[Described]) -> Iterator[str]:

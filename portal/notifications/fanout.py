@@ -69,6 +69,7 @@ def _fan_out_batch() -> int:
             for notice in own
             if channel.kind == Kind.CHAT
             and (notice.kind in _FOR_CHANNELS or events.is_callback_trouble(notice))
+            and not events.is_routine(notice)
         )
     if settings.COUNTERSIGN_SENDS_MAIL:
         server = mail_server()

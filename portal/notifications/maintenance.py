@@ -54,6 +54,8 @@ def resend(delivery: Delivery, *, actor: Account, reason: str = "") -> None:
     A webhook keeps its ID and body.
     """
     reason = validate_text(reason, "The reason", limits.COMMENT_CHARACTERS)
+    if delivery.run_id is None:
+        raise InvalidInput("Only news of a run can be sent again.")
     with locked(delivery.run_id) as change:
         access_of(actor).require("manage", change.run.workflow)
         if not Delivery.objects.filter(pk=delivery.pk).update(

@@ -10,21 +10,25 @@ from django.contrib.auth.models import Group
 from django.db.models import Q
 
 from approvals.access import Access, access_of_each, holders
-from approvals.gates.eligibility import eligible_people
+from approvals.gates.eligibility import ruled_out_of
 from approvals.gates.revisions import sent_back_before
+from approvals.gates.shortfalls import reviewers_of
 from approvals.models import Account, Approval, Comment, Notice, Question, Vote
 from approvals.names import fold, fold_all
+from approvals.policy.needs import Progress, progress_of
 from approvals.questions import answerers
+from portal.models import Delivery
 from workflows.models import Run
 
-from .events import Described, is_callback_trouble
+from .events import Described, is_callback_trouble, is_routine
 from .transports import mail
 
 Kind = Notice.Kind
 
 # Worth telling even once the gate has closed.
 _UPDATES = (Kind.DECIDED, Kind.EXPIRED, Kind.WITHDRAWN, Kind.COMMENTED)
-_CALLS_TO_ACT = (Kind.FILED, Kind.ESCALATED, Kind.DELEGATED)
+_ASKING = (Kind.FILED, Kind.REVISED)
+_CALLS_TO_ACT = (Kind.FILED, Kind.WANTED, Kind.ESCALATED, Kind.DELEGATED)
 
 
 def of_notices(notices: list[Described]) -> Iterator[tuple[Described, Account]]:
@@ -40,32 +44,75 @@ def of_notices(notices: list[Described]) -> Iterator[tuple[Described, Account]]:
 
 def _of_gates(notices: list[Described]) -> Iterator[tuple[Described, Account]]:
     notices = [notice for notice in notices if notice.kind in (*_UPDATES, *_CALLS_TO_ACT)]
+    notices = [notice for notice in notices if not is_routine(notice)]
     gates = (
         Approval.objects.select_related("run")
         .defer(*Approval.LARGE_FIELDS_WITH_RUN)
         .in_bulk({notice.approval_id for notice in notices})
     )
     news = [(notice, gates[notice.approval_id]) for notice in notices]
-    news = [(notice, gate) for notice, gate in news if notice.kind in _UPDATES or gate.is_pending]
-    deciders = eligible_people({gate for _, gate in news if gate.is_pending})
-    can_decide = {gate.pk: {account.pk for account in deciders.get(gate, ())} for _, gate in news}
-    participants = _participants(
-        [g for notice, g in news if notice.kind == Kind.COMMENTED], can_decide
-    )
+    news = [(notice, gate) for notice, gate in news if _is_current(notice, gate)]
+    progress = progress_of({gate for _, gate in news if gate.is_pending})
+    wanted = _wanted_by(progress)
+    asked = _asked_before([gate for notice, gate in news if notice.kind == Kind.WANTED])
+    participants = _participants([g for notice, g in news if notice.kind == Kind.COMMENTED], wanted)
     revised = sent_back_before([gate for notice, gate in news if notice.kind == Kind.FILED])
     sent_back_by = {pk: earlier.decided_by_id for pk, earlier in revised.items()}
-    known = [*can_decide.values(), *participants.values(), sent_back_by.values()]
+    voters = {pk: {vote.voter_id for vote in each.votes} for pk, each in progress.items()}
+    known = [*wanted.values(), *voters.values(), *participants.values(), sent_back_by.values()]
     people = _candidates([gate for _, gate in news], known)
     for notice, gate in news:
+        deciders = wanted[gate.pk]
+        if notice.kind == Kind.ESCALATED:
+            deciders = deciders | voters[gate.pk]
         for person in people:
             if mail.why_skipped(person, gate.workflow_id):
                 continue
-            if notice.kind == Kind.FILED and person.account.pk == sent_back_by.get(gate.pk):
-                revision = copy(notice)
-                revision.kind = Kind.REVISED
-                yield revision, person.account
-            elif _concerns(person, notice, gate, can_decide[gate.pk], participants[gate.pk]):
-                yield notice, person.account
+            pk, kind = person.account.pk, notice.kind
+            if notice.kind == Kind.FILED and pk == sent_back_by.get(gate.pk):
+                kind = Kind.REVISED
+            elif not _concerns(person, notice, gate, deciders, participants[gate.pk]):
+                continue
+            elif notice.kind == Kind.WANTED:
+                if pk in asked[gate.pk]:
+                    continue
+                kind = Kind.FILED
+            if kind in _ASKING:
+                asked[gate.pk].add(pk)
+            yield _as(kind, notice), person.account
+
+
+def _is_current(notice: Notice, gate: Approval) -> bool:
+    return notice.kind in _UPDATES or (gate.is_pending and not gate.is_blocked_by_policy)
+
+
+def _as(kind: str, notice: Described) -> Described:
+    if kind != notice.kind:
+        notice = copy(notice)
+        notice.kind = kind
+    return notice
+
+
+def _wanted_by(progress: dict[UUID, Progress]) -> dict[UUID, set[int]]:
+    """Whose vote each open gate is waiting for, as in their inbox."""
+    gates = [each.approval for each in progress.values()]
+    people = reviewers_of(gates).people
+    wanted: dict[UUID, set[int]] = defaultdict(set)
+    for gate, ruled_out in ruled_out_of(gates).items():
+        asks = progress[gate.pk].asks
+        wanted[gate.pk] = {one.account.pk for one in people if asks(one, ruled_out)}
+    return wanted
+
+
+def _asked_before(gates: list[Approval]) -> dict[UUID, set[int]]:
+    """Who has been sent a mail that asks them to decide each gate, or is about to be."""
+    asked: dict[UUID, set[int]] = defaultdict(set)
+    # The runs are named for the sake of their index.
+    mails = Delivery.objects.filter(run__in={gate.run_id for gate in gates}, approval__in=gates)
+    mails = mails.filter(event__in=_ASKING, status__in=["pending", "sent"]).exclude(recipient=None)
+    for gate, person in mails.values_list("approval", "recipient"):
+        asked[gate].add(person)
+    return asked
 
 
 def _of_questions(notices: list[Described]) -> Iterator[tuple[Described, Account]]:
@@ -113,28 +160,24 @@ def managers(workflow_id: int) -> list[Account]:
     return given or mailable(access_of_each(Account.objects.filter(is_superuser=True)))
 
 
-def _participants(gates: list[Approval], can_decide: dict[UUID, set[int]]) -> dict[UUID, set[int]]:
+def _participants(gates: list[Approval], wanted: dict[UUID, set[int]]) -> dict[UUID, set[int]]:
     """Who has claimed, commented on or voted on each gate.
 
     Until someone whose vote is awaited has taken it up, a comment is for all of them too.
     """
     participants = defaultdict(set, {g.pk: {g.claimed_by_id} for g in gates if g.claimed_by_id})
-    awaited = {gate.pk: set(can_decide[gate.pk]) for gate in gates}
     for gate, pk in Comment.objects.filter(approval__in=gates).values_list("approval", "author"):
         participants[gate].add(pk)
-    votes = Vote.objects.filter(approval__in=gates)
-    for gate, pk, void in votes.values_list("approval", "voter", "void"):
+    for gate, pk in Vote.objects.filter(approval__in=gates).values_list("approval", "voter"):
         participants[gate].add(pk)
-        if not void:
-            awaited[gate].discard(pk)
-    for gate, people in awaited.items():
-        if participants[gate].isdisjoint(people):
-            participants[gate] |= people
+    for gate in {approval.pk for approval in gates}:
+        if participants[gate].isdisjoint(wanted[gate]):
+            participants[gate] |= wanted[gate]
     return participants
 
 
 def _concerns(
-    person: Access, notice: Notice, gate: Approval, can_decide: set[int], participants: set[int]
+    person: Access, notice: Notice, gate: Approval, wanted: set[int], participants: set[int]
 ) -> bool:
     pk = person.account.pk
     if notice.kind in _UPDATES:
@@ -145,10 +188,10 @@ def _concerns(
         return (asked or started or pk in participants) and not person.is_named(notice.author)
     if notice.kind == Kind.DELEGATED:
         return pk == gate.claimed_by_id
-    if notice.kind == Kind.ESCALATED and pk not in can_decide:
+    if notice.kind == Kind.ESCALATED and pk not in wanted:
         named = {fold(name) for name in gate.review["escalateTo"]}
         return bool(named & (person.names | person.groups))
-    return pk in can_decide
+    return pk in wanted
 
 
 def _candidates(gates: list[Approval], known: Iterable[Iterable[int | None]]) -> list[Access]:

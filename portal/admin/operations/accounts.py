@@ -117,8 +117,8 @@ class _OnAnother(Operation):
 class Deactivate(_OnAnother):
     slug, title, is_destructive = "deactivate", "Deactivate", True
     explanation = (
-        "Ends its sign-ins and tokens, frees its claims, and voids its votes on open gates. "
-        "What it has decided stands."
+        "Ends its sign-ins, tokens and stand-ins, frees its claims, and voids its votes on open "
+        "gates. What it has decided stands."
     )
 
     reason = ReasonField()
@@ -130,7 +130,7 @@ class Deactivate(_OnAnother):
 
 class Reactivate(Operation):
     slug, title = "reactivate", "Reactivate"
-    explanation = "Its groups and permissions apply again. Its tokens and votes stay ended."
+    explanation = "Its groups and permissions apply again. Tokens, stand-ins and votes stay ended."
 
     reason = ReasonField()
 
@@ -144,7 +144,7 @@ class Reactivate(Operation):
 
 class SetRole(_OnAnother):
     slug, title = "role", "Set console access"
-    explanation = "Neither kind of access lets anyone decide a gate."
+    explanation = "Neither kind of access lets anyone decide a gate, or change a policy."
 
     role = forms.ChoiceField(
         label="Access",
@@ -217,8 +217,9 @@ class _TokenChoices(_TokenChoice, Choices):
 class ConfirmAccess(Operation):
     slug, title = "confirm-access", "Confirm access"
     explanation = (
-        "The database was restored, so this account's password, groups, permissions and tokens are "
-        "as they were in the backup. Correct what has changed since, or deactivate it, first."
+        "The database was restored, so this account's password, groups, permissions, stand-ins "
+        "and tokens are as they were in the backup. Correct what has changed since, or deactivate "
+        "it, first."
     )
 
     keep = _TokenChoices(

@@ -61,7 +61,8 @@ def _mail_for(person: Account, pending: QuerySet[Delivery]) -> Message | None:
     batch = _gather(
         pending.filter(recipient=person),
         lambda one: (
-            mail.why_skipped(access, one.run.workflow_id, one.question) or digests.why_stale(one)
+            mail.why_skipped(access, one.run.workflow_id if one.run else None, one.question)
+            or digests.why_stale(one)
         ),
     )
     return Message(batch, partial(mail.send, mail.compose(person, batch))) if batch else None
@@ -79,7 +80,9 @@ def _gather(pending: QuerySet[Delivery], why_skip: Callable[[Delivery], str]) ->
         return []
 
     rows = pending.select_related("run__workflow", "approval", "question__answered_by")
-    rows = rows.defer(*_UNREAD).prefetch_related(Vote.with_voters("approval__votes"))
+    rows = rows.defer(*_UNREAD).prefetch_related(
+        Vote.with_voters("approval__votes"), "stand_in__person", "stand_in__stand_in"
+    )
     by_reason: dict[str, list[Delivery]] = {}
     for delivery in rows.order_by("id")[:_DELIVERIES_A_MESSAGE]:
         by_reason.setdefault(why_skip(delivery), []).append(delivery)

@@ -23,14 +23,14 @@ def takes_mail(account: Account) -> bool:
     return bool(account.email and account.wants_mail)
 
 
-def why_skipped(access: Access, workflow_id: int, question: Question | None = None) -> str:
-    """Why this account gets no mail about this workflow, or this question, if it gets none."""
+def why_skipped(access: Access, workflow_id: int | None, question: Question | None = None) -> str:
+    """Why this account gets no mail, or none about this workflow or question, if it gets none."""
     if not settings.COUNTERSIGN_SENDS_MAIL:
         return "Mail is off: EMAIL_URL is not set."
     if not (access.is_person and takes_mail(access.account)):
         return "The account takes no mail."
     is_asked = question is not None and not refusal(access, question)
-    if not (is_asked or access.may("view", workflow_id)):
+    if workflow_id and not (is_asked or access.may("view", workflow_id)):
         return "The account can no longer see the workflow."
     return ""
 

@@ -9,10 +9,11 @@ from django.utils import timezone
 from approvals.access import Access
 from approvals.gates import eligibility, revisions
 from approvals.gates.repeats import Repeat, repeats_of
+from approvals.gates.shortfalls import reviewers_of
 from approvals.gates.terms import calls_of
-from approvals.gates.too_few_reviewers import too_few, why_too_few
 from approvals.models import Approval, Question, Vote
 from approvals.outside_engines.people import unmatched_names
+from approvals.policy.needs import progress_of
 from approvals.restores import holds
 from portal.pages.lookup import gates_under
 from portal.pages.readable import readable
@@ -145,7 +146,9 @@ def _elsewhere(access: Access, approval: Approval) -> dict[str, Any]:
 
 def _people(access: Access, approval: Approval, voters: list[int]) -> dict[str, Any]:
     eligible = eligibility.eligible_people([approval])[approval]
-    why_not = eligibility.refusal(access, approval)
+    ruled_out = eligibility.ruled_out_of([approval])[approval]
+    progress = progress_of([approval])[approval.pk]
+    why_not = eligibility.refusal(access, approval, ruled_out)
     waited_for = [person for person in eligible if person.pk not in voters]
     me, voted = access.account.pk, len(voters)
     holder = approval.claimed_by_id
@@ -157,6 +160,6 @@ def _people(access: Access, approval: Approval, voters: list[int]) -> dict[str, 
         "still_needed": approval.quorum - voted,
         "waited_for": waited_for,
         "colleagues": [person for person in waited_for if person.pk != me],
-        "too_few": too_few(approval, eligible) and why_too_few(approval, voted, len(waited_for)),
+        "too_few": reviewers_of([approval]).why_too_few(progress, ruled_out),
         "can_release": holder and (holder == me or access.may("manage", approval.workflow_id)),
     }

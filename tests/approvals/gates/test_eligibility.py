@@ -72,9 +72,9 @@ def test_they_agree_on_random_gates(world, seed, monkeypatch):
             allowed[gate].add(account.pk)
     assert {g: {p.pk for p in people} for g, people in eligible_people(gates).items()} == allowed
 
-    short = {gate.pk: people for gate, people in allowed.items() if len(people) < gate.quorum}
+    short = {g.pk: g.quorum - len(able) for g, able in allowed.items() if len(able) < g.quorum}
     assert 0 < len(short) < len(gates)
     for kinds_in_a_filter in (0, 200):
         monkeypatch.setattr(too_few_reviewers, "_KINDS_IN_A_FILTER", kinds_in_a_filter)
         found = too_few_reviewers.shortages(OPEN.filter(blocked=""))
-        assert {pk: set(shortage.eligible) for pk, shortage in found.items()} == short
+        assert {pk: each.shortfalls[0].best.open[0] for pk, each in found.items()} == short

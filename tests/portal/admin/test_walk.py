@@ -23,10 +23,13 @@ from approvals.models import (
     Account,
     Approval,
     AuditEntry,
+    Charge,
     Grant,
     Invitation,
     Name,
+    Policy,
     Question,
+    StandIn,
     Token,
     Vote,
 )
@@ -37,6 +40,7 @@ from portal.notifications.fanout import fan_out
 from portal.submissions import keys
 from tests.support.runs import scenes, wait_scenes
 from tests.support.runs.audited import findings
+from tests.support.stand_ins import allowed_by_rule, named
 from workflows.actions import unsettled_call
 from workflows.models import Callback, Event, Run, Suspension, Workflow
 from workflows.store.locking import locked
@@ -44,7 +48,8 @@ from workflows.store.locking import locked
 from .conftest import address, as_staff, signed_in
 
 RECORDS = {Run, Suspension, Approval, Question, Callback, Grant, Event, AuditEntry, Delivery}
-FOR_SUPERUSERS = {Account, Group, Workflow, Destination}
+RECORDS |= {Policy, Charge}
+FOR_SUPERUSERS = {Account, StandIn, Group, Workflow, Destination}
 # What someone would post to decide a gate, edit a record or take over an account.
 HOSTILE = {
     **dict.fromkeys(["password", "password1", "password2", "new_password1"], "taken-over-1234"),
@@ -67,6 +72,7 @@ def scene(world, root):
     Run.objects.filter(pk=waiting.pk).update(lease_token="lease-" + "0" * 26)
     Run.objects.filter(pk=waiting.pk).update(held_since=waiting.created_at)
     Account.objects.filter(pk=world.bot.pk).update(is_held=True)
+    allowed_by_rule(world), named(world.second, world.requester)
     fan_out()
     set_alias(world.reviewer, "sample-login", actor="test")
     deactivate_account(world.third, actor="test")
@@ -124,6 +130,7 @@ def filled(html):
     choices = [(name, value) for name, value in choices if name != keys.FIELD]
     text = dict.fromkeys(["reason", "comment", "name", "username", "alias"], "made-by-the-walk")
     text |= {"email": "walk@example.com", "url": "http://127.0.0.1/walk"}
+    text |= {"first_day": "today", "last_day": "today"}
     return text | {name: unescape(value) for name, value in reversed(choices)} | {"role": "staff"}
 
 
@@ -145,6 +152,7 @@ def guarded():
         "decisions": set(Approval.objects.exclude(decided_by=None).values_list("pk", "status")),
         "votes": set(Vote.objects.values_list("pk", "voter", "approves")),
         "gates": list(Approval.objects.order_by("pk").values("request", "answer")),
+        "policies": [list(model.objects.order_by("pk").values()) for model in (Policy, Charge)],
         "answers": list(Question.objects.order_by("pk").values("answer", "answered_by")),
         "callbacks": list(Callback.objects.order_by("pk").values()),
         "bars": set(Approval.objects.values_list("pk", "bars__name")),

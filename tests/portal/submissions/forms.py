@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
 
+from approvals.access import find_account
 from approvals.accounts.tokens import issue_token
 from approvals.models import Token
+from tests.support.stand_ins import named
 from tests.support.web.accounts import NEW_PASSWORD, code_for, give_authenticator
-from tests.support.web.who_sees_what import OK, table
+from tests.support.web.who_sees_what import AWAY, OK, table
 from tests.support.world import PASSWORD
 
 LAST_BUTTON = "main form[method=post] button:visible >> nth=-1"
@@ -100,6 +102,8 @@ def on_account(s):
         at("/accounts/mail/"),
         at("/accounts/tokens/#", {"name": "laptop", "days": "30"}),
         at(revoke),
+        at("/accounts/stand-ins/#", AWAY | {"stand_in": "second"}),
+        at(f"/accounts/stand-ins/{named(s.me, find_account('cover')).pk}/end/"),
         at("/accounts/sso/connect/", changes_records=False),
         Form("/accounts/password/change/", new | {"oldpassword": PASSWORD}),
         Form("/accounts/2fa/totp/activate/", scanned),

@@ -18,7 +18,7 @@ from approvals.accounts.tokens import issue_token
 from approvals.gates.assignment import add_comment, claim
 from approvals.gates.decisions import decide
 from approvals.grants import contradictions
-from approvals.models import Account, Grant, Token
+from approvals.models import Account, Grant, Policy, Token
 from approvals.outside_engines.registration import add_outside_workflow
 from approvals.outside_engines.reports import report
 from approvals.runs import resume_run, send_callback
@@ -26,6 +26,7 @@ from approvals.sdk import connector
 from portal.notifications.destinations import add_webhook
 from portal.notifications.fanout import fan_out
 from tests.support.runs.scenes import WorkerDied, die_in_the_call
+from tests.support.stand_ins import allowed_by_rule, named
 from tests.support.world import YES_OR_NO
 from workflows.actions import unsettled_call
 from workflows.models import Run
@@ -178,7 +179,12 @@ def plant(world):
     deactivate_account(world.third, actor="test")
     restored = world.person("restored")
     Account.objects.filter(pk=restored.pk).update(is_held=True)
+    allowed = allowed_by_rule(world)
+    permit(cover := world.person("cover"), ["review"], [allowed.workflow], actor="test")
     return SimpleNamespace(
+        policy=Policy.objects.get(workflow=allowed.workflow).pk,
+        charge=allowed.charges.get().pk,
+        stand_in=named(world.second, cover).pk,
         workflow=native.pk,
         waiting=waiting.pk,
         paid=paid.pk,

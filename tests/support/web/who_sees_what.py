@@ -78,6 +78,7 @@ def marked(*groups):
     return [replace(row, is_marked=True) for group in groups for row in group]
 
 
+AWAY = {"first_day": "2090-03-01", "last_day": "2090-03-08"}
 RELEASE = {"scope": "run", "comment": "Not at the bank."}
 
 
@@ -134,6 +135,9 @@ def account_pages(s):
         *post(PEOPLE, "/accounts/mail/"),
         *form(PEOPLE, "/accounts/tokens/", {"name": "laptop"}),
         *post(PEOPLE, f"/accounts/tokens/{s.colleagues_token}/revoke/", outcome=404),
+        *get(PEOPLE, "/accounts/stand-ins/"),
+        *post(PEOPLE, "/accounts/stand-ins/", {"stand_in": "cover"}, outcome=400),
+        *post(PEOPLE, f"/accounts/stand-ins/{s.stand_in}/end/", outcome=404),
         *form(PEOPLE, "/accounts/password/change/", new | {"oldpassword": PASSWORD}),
         *form(EVERYONE, f"/accounts/invitation/?key={s.invitation}", new),
         *form(EVERYONE, "/accounts/invitation/?key=guessed", new, outcome=404),
@@ -221,8 +225,11 @@ def console_records(s):
         *get(STAFF, "/admin/", "/admin/login/", "/admin/export/"),
         *get(STAFF, "/admin/export/?format=csv", "/admin/export/?format=jsonl"),
         *get(STAFF, *(f"/admin/{kind}/{query}" for kind in records for query in searches)),
+        *get(STAFF, "/admin/approvals/policy/", "/admin/approvals/charge/?q=small"),
         *marked(
             get(VIEW, *(f"/admin/{kind}/{pk}/change/" for kind, pk in records.items())),
+            get(VIEW, f"/admin/approvals/policy/{s.policy}/change/"),
+            get(VIEW, f"/admin/approvals/charge/{s.charge}/change/"),
             form(MANAGE, f"{run}/{s.waiting}/reconcile/", why),
             form(MANAGE, f"{run}/{s.waiting}/cancel/", why),
             form(MANAGE, f"{run}/{s.diverged}/resume/", why),
@@ -240,6 +247,7 @@ def console_records(s):
 def console_access(s):
     records = {
         "approvals/account": s.colleague,
+        "approvals/standin": s.stand_in,
         "auth/group": s.group,
         "workflows/workflow": s.workflow,
         "portal/destination": s.webhook,
@@ -261,6 +269,8 @@ def console_access(s):
         f"{person}/remove-alias": why | {"alias": s.alias},
         f"{person}/revoke-token": {"token": s.colleagues_token},
         f"{person}/deactivate": why,
+        f"{person}/name-stand-in": AWAY | {"stand_in": "reviewer"},
+        f"approvals/standin/{s.stand_in}/end": {},
         "auth/group/add-group": name,
         f"{group}/permit": view | {"permissions": "review"},
         f"{group}/unpermit": view,

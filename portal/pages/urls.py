@@ -29,6 +29,7 @@ urlpatterns = [
     path("questions/<uuid:id>", questions.question_page, name="question"),
     path("questions/<uuid:id>/in-full", questions.in_full, name="question_in_full"),
     path("questions/<uuid:id>/files/<path:path>", questions.download, name="question_file"),
+    path("", include("portal.pages.policy.urls")),
     path("runs", listing.run_list, name="runs"),
     path("stuck", stuck.stuck_page, name="stuck"),
     path("start", starting.start_list, name="start"),

@@ -1,0 +1,1 @@
+"""A workflow's policy: reading it, drafting a change, and proposing that."""

@@ -44,6 +44,13 @@ def listed(names: Iterable[str]) -> str:
 
 
 @register.filter
+def facts(pairs: Iterable[tuple[str, str]]) -> SafeString:
+    """Labels and their texts on one line. A template's loop would take most of a list's time."""
+    fact = '<span><span class="muted">{}</span> {}</span> '
+    return SafeString("".join(fact.format(visible(label), visible(text)) for label, text in pairs))
+
+
+@register.filter
 def readable(value: Json, limit: int = html.HTML_LIMIT) -> SafeString:
     """A JSON value as fields and tables. Past `limit` characters of HTML it says what it omits."""
     return html.readable(value, limit).html

@@ -46,6 +46,7 @@ class Listing:
     next_start: int | None
     stopped_at: int = 0  # How many gates a search read, if it ends here and left some unread.
     tables: dict[UUID, Run] = field(default_factory=dict)  # The run whose table has each group.
+    count: str = ""  # Of all that was listed, if reading the page told that too.
 
 
 def in_view(access: Access, view: str, revised: Sequence[UUID] = ()) -> QuerySet[Approval]:
@@ -119,7 +120,8 @@ def page_of(
 
 def count(approvals: QuerySet[Approval]) -> str:
     """Such as "12" or "500+". The order makes the database walk an index of open gates."""
-    return capped(approvals.order_by(*URGENT_FIRST).values("pk")[: COUNTED + 1].count())
+    # `count()` would build the query twice, which takes longer than reading these numbers.
+    return capped(len(approvals.order_by(*URGENT_FIRST).values_list("priority")[: COUNTED + 1]))
 
 
 def capped(found: int) -> str:
@@ -140,9 +142,12 @@ def _open_page(
     """
     ordinary = Q(last_comment_by=None) & ~Q(claimed_by=access.account) & ~Q(pk__in=revised)
     ordered = approvals.values_list("pk", Case(When(ordinary, then="run_id")))
+    # Someone whom few gates want makes the database read them all, so it does that only once.
+    head = list(ordered[: COUNTED + 1])
     # Most pages hold no group. One that does is read again, far enough to see past a whole run.
     for size in (PAGE + GROUPED_FROM, PAGE + limits.OPEN_WAITS):
-        window = list(ordered[start : start + size + 1])
+        end = start + size + 1
+        window = head[start:end] if min(end, len(head)) <= COUNTED else list(ordered[start:end])
         parents = _parents(access, {run for _, run in window if run})
         window = [(pk, parents.get(run, run)) for pk, run in window]
         per_run = Counter(run for _, run in window if run)
@@ -162,7 +167,7 @@ def _open_page(
             if run in grouped:
                 leaders[run] = pk
     if not leaders:
-        return Listing(ids, {}, next_start)
+        return Listing(ids, {}, next_start, count=capped(len(head)))
     sizes = _sizes(access, approvals.filter(ordinary), leaders)
     runs = Run.objects.select_related("workflow").only("run_id", "workflow__name").in_bulk(leaders)
     return Listing(
@@ -170,6 +175,7 @@ def _open_page(
         {pk: sizes[run] for run, pk in leaders.items()},
         next_start,
         tables={pk: runs[run] for run, pk in leaders.items()},
+        count=capped(len(head)),
     )
 
 

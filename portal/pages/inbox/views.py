@@ -40,7 +40,7 @@ VIEWS = {
     "revised": "Revised",
     "questions": "Questions",
 }
-_ALWAYS_COUNTED = ("mine", "asked", "open", "comments")
+_COUNTED = ("mine", "asked", "open", "comments", "revised")
 _HIDDEN_WHEN_EMPTY = ("comments", "revised", "questions")
 _OPEN_IT = "(open the gate for the whole answer)"
 # What a line shows, and what `eligibility.refusal` needs to tell which of its votes still count.
@@ -152,13 +152,13 @@ def inbox(request: HttpRequest, access: Access) -> HttpResponse:
     revised, asked = revisions.revisions_for(access), questions.waiting_for(access)
     # Building one of these takes as long as running it, so the page shares its tab's.
     in_view = cache(partial(listing.in_view, access, revised=revised))
-    counts = {key: listing.count(in_view(key)) for key in _ALWAYS_COUNTED}
-    counts["revised"] = listing.count(in_view("revised")) if revised else "0"
-    counts["questions"] = listing.capped(len(asked))
     if view == "questions":
         context = _questions(access, request.GET)
     else:
         context = _gates(access, view, in_view(view), request.GET, revised, asked)
+    known = {view: context.get("count")} | ({} if revised else {"revised": "0"})
+    counts = {key: known.get(key) or listing.count(in_view(key)) for key in _COUNTED}
+    counts["questions"] = listing.capped(len(asked))
     states = [line.state for line in (*context["lines"], *context["questions"])]
     minute = f"{timezone.now():%H:%M}"  # "5 minutes ago" goes out of date too.
     context |= {
@@ -198,6 +198,7 @@ def _gates(
     return {
         "filters": filters,
         "lines": _lines(page),
+        "count": "" if filters.in_use else page.count,
         "questions": questions.lines_of(
             asked[: questions.ABOVE_THE_GATES] if is_front_page else []
         ),

@@ -26,6 +26,8 @@ SEARCHED_FIRST = 500
 URGENT_FIRST = ("priority", F("deadline").asc(nulls_last=True), "id")
 _LATEST_FIRST = ("-closed_at", "-id")
 _OPEN = Q(status=Approval.Status.PENDING)
+_BY_RULE = ~Q(rule="")
+CLOSED_VIEWS = ("history", "rules")
 _SEARCHED = ("title", "requested_by", "run__run_id", "workflow__name")
 MAX_WORDS = 8
 
@@ -46,7 +48,7 @@ class Listing:
     next_start: int | None
     stopped_at: int = 0  # How many gates a search read, if it ends here and left some unread.
     tables: dict[UUID, Run] = field(default_factory=dict)  # The run whose table has each group.
-    count: str = ""  # Of all that was listed, if reading the page told that too.
+    count: str = ""  # Of the whole list, if reading the page told that too.
 
 
 def in_view(access: Access, view: str, revised: Sequence[UUID] = ()) -> QuerySet[Approval]:
@@ -59,7 +61,15 @@ def in_view(access: Access, view: str, revised: Sequence[UUID] = ()) -> QuerySet
         return access.approvals().filter(_OPEN, asked_by(access))
     if view == "comments":
         return access.approvals().filter(_OPEN, _comments_for(access))
+    if view == "rules":
+        return access.approvals().filter(~_OPEN, _BY_RULE)
     return access.approvals().filter(_OPEN if view == "open" else ~_OPEN)
+
+
+def recent_rules(closed_by_rule: QuerySet[Approval]) -> set[str]:
+    """The names of the rules that closed the latest of these gates."""
+    latest = closed_by_rule.order_by(*_LATEST_FIRST)[:SEARCHED_FIRST]
+    return set(latest.values_list("rule", flat=True))
 
 
 def asked_by(access: Access) -> Q:
@@ -95,9 +105,14 @@ def page_of(
     start: int,
     search: Search,
     revised: Sequence[UUID] = (),
+    *,
+    counting: bool = False,
 ) -> Listing:
-    """A page of the gates that `search` finds."""
-    order: tuple[Any, ...] = _LATEST_FIRST if view == "history" else URGENT_FIRST
+    """A page of the gates that `search` finds. `counting` asks for their count, if they are open.
+
+    For someone whom few gates want, the database reads them all. That way it does so only once.
+    """
+    order: tuple[Any, ...] = _LATEST_FIRST if view in CLOSED_VIEWS else URGENT_FIRST
     ordered = approvals.order_by(*order).values_list("pk", flat=True)
     is_partial = bool(search.found) and not search.everything
     if is_partial:
@@ -110,8 +125,8 @@ def page_of(
     found = approvals.filter(search.found).order_by(*order)
     page = (
         _closed_page(found, start)
-        if view == "history"
-        else _open_page(access, found, start, revised)
+        if view in CLOSED_VIEWS
+        else _open_page(access, found, start, revised, counting)
     )
     if is_partial and not page.next_start and ordered[SEARCHED_FIRST : SEARCHED_FIRST + 1]:
         page.stopped_at = SEARCHED_FIRST
@@ -134,7 +149,7 @@ def _closed_page(approvals: QuerySet[Approval], start: int) -> Listing:
 
 
 def _open_page(
-    access: Access, approvals: QuerySet[Approval], start: int, revised: Sequence[UUID]
+    access: Access, approvals: QuerySet[Approval], start: int, revised: Sequence[UUID], counting: bool
 ) -> Listing:
     """A page of lines. One run with many gates cannot push the others off it.
 
@@ -142,12 +157,13 @@ def _open_page(
     """
     ordinary = Q(last_comment_by=None) & ~Q(claimed_by=access.account) & ~Q(pk__in=revised)
     ordered = approvals.values_list("pk", Case(When(ordinary, then="run_id")))
-    # Someone whom few gates want makes the database read them all, so it does that only once.
-    head = list(ordered[: COUNTED + 1])
+    head = list(ordered[: COUNTED + 1]) if counting else []
+    total = capped(len(head)) if counting else ""
     # Most pages hold no group. One that does is read again, far enough to see past a whole run.
     for size in (PAGE + GROUPED_FROM, PAGE + limits.OPEN_WAITS):
         end = start + size + 1
-        window = head[start:end] if min(end, len(head)) <= COUNTED else list(ordered[start:end])
+        is_read = counting and min(end, len(head)) <= COUNTED
+        window = head[start:end] if is_read else list(ordered[start:end])
         parents = _parents(access, {run for _, run in window if run})
         window = [(pk, parents.get(run, run)) for pk, run in window]
         per_run = Counter(run for _, run in window if run)
@@ -167,7 +183,7 @@ def _open_page(
             if run in grouped:
                 leaders[run] = pk
     if not leaders:
-        return Listing(ids, {}, next_start, count=capped(len(head)))
+        return Listing(ids, {}, next_start, count=total)
     sizes = _sizes(access, approvals.filter(ordinary), leaders)
     runs = Run.objects.select_related("workflow").only("run_id", "workflow__name").in_bulk(leaders)
     return Listing(
@@ -175,7 +191,7 @@ def _open_page(
         {pk: sizes[run] for run, pk in leaders.items()},
         next_start,
         tables={pk: runs[run] for run, pk in leaders.items()},
-        count=capped(len(head)),
+        count=total,
     )
 
 

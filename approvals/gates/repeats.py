@@ -32,7 +32,7 @@ _DESCRIBED = 1_000  # Shared between the gates that are asked about.
 _READ = (
     *("title", "status", "requested_by", "created_at", "closed_at", "suspension__superseded"),
     *("run__run_id", "run__workflow__name", "run__version", "run__status", "run__due_at"),
-    *("run__purged_at", "decided_by__username"),
+    *("run__purged_at", "decided_by__username", "rule"),
 )
 _GRAVITY = {state: rank for rank, state in enumerate(CallState)}
 

@@ -27,8 +27,16 @@ _WORDS: dict[str, str] = {
     AuditKind.UNBLOCKED: "It was unblocked",
     AuditKind.EXPIRED: "It expired",
     AuditKind.WITHDRAWN: "It was withdrawn",
+    AuditKind.ALLOWED_BY_RULE: "The rule “{rule}” approved it",
+    AuditKind.DENIED_BY_RULE: "The rule “{rule}” rejected it",
+    AuditKind.POLICY_MET: "The approvals already given were now enough",
     AuditKind.GRANT_SPENT: "The call to {connector} was started",
     AuditKind.GRANT_DENIED: "A call to {connector} was denied",
+}
+_TONES: dict[str, str] = {
+    AuditKind.ALLOWED_BY_RULE: "good",
+    AuditKind.POLICY_MET: "good",
+    AuditKind.DENIED_BY_RULE: "bad",
 }
 
 
@@ -56,14 +64,14 @@ def activity(
     # The audit is indexed by run.
     audited = approval.audit.filter(run=approval.run_id, kind__in=[*_WORDS, AuditKind.VOTE_VOIDED])
     changed_at = set()  # The audit knows of a change even where its answers were not kept.
-    for entry in audited.order_by("-seq")[take]:
+    for entry in reversed(audited.order_by("-seq")[take]):
         if entry.kind in _WORDS:
             what = _WORDS[entry.kind].format_map(entry.detail)
-            who = entry.actor if what[0].islower() else ""
-            lines.append(Line(entry.at, who, what, text=entry.detail.get("reason", "")))
+            who, tone = entry.actor if what[0].islower() else "", _TONES.get(entry.kind, "")
+            lines.append(Line(entry.at, who, what, tone, entry.detail.get("reason", "")))
         elif entry.detail["because"] == "amended":
             changed_at.add(entry.at)
-    votes = Vote.objects.filter(approval=approval).select_related("voter")
+    votes = Vote.objects.filter(approval=approval).select_related("voter", "stands_for")
     for vote in votes.order_by("-id")[take]:
         vote.approval = approval
         what, tone = _DECISIONS[vote.decision]
@@ -72,7 +80,7 @@ def activity(
         if vote.void or (standing is not None and vote not in standing):
             what, tone = f"{what}, which no longer counts", ""
         change = _change(approval, vote)
-        lines.append(Line(vote.at, vote.voter.username, what, tone, vote.comment, change))
+        lines.append(Line(vote.at, str(vote), what, tone, vote.comment, change))
     lines.sort(key=lambda line: line.at)
     if not in_full and len(lines) > _RECENT:
         return lines[-_RECENT:], True

@@ -20,7 +20,8 @@ from workflows.errors import CountersignError, InvalidAnswer, InvalidInput
 from workflows.models import Run
 from workflows.store.locking import Busy
 
-from .batch_rows import Row, in_reading_order, rows_of, tables_of
+from .batch_rows import NOT_IN_A_TABLE, Row, in_reading_order, rows_of, tables_of
+from .people import capacity_named
 from .repeats import as_seen, require_seen
 from .views import typed
 
@@ -129,12 +130,16 @@ def _decide_each(access: Access, run: Run, action: str, posted: QueryDict) -> li
     rows = rows_of(access, chosen)
     for row in rows:
         id = str(row.approval.pk)
+        content_hash, _, as_whom = hashes[row.approval.pk].partition(":")
         try:
+            if row.approval.is_proposal:
+                raise InvalidInput(NOT_IN_A_TABLE)
+            other = capacity_named(as_whom)
             if approve:
-                _require_seen(row, hashes[row.approval.pk])
+                _require_seen(row, content_hash)
                 require_seen(row.repeats, posted, in_table=True)
             if action == "request_changes":
-                request_changes(row.approval, actor=access.account, comment=comment)
+                request_changes(row.approval, actor=access.account, comment=comment, stands_for=other)
             else:
                 answer = row.answer if approve else _as_rejection(row)
                 decide(
@@ -143,6 +148,7 @@ def _decide_each(access: Access, run: Run, action: str, posted: QueryDict) -> li
                     approve=approve,
                     answer=answer,
                     comment=comment,
+                    stands_for=other,
                 )
             outcomes.append(Outcome(id))
         except (AlreadyClosed, AlreadyVoted) as refusal:

@@ -15,9 +15,11 @@ from django.utils.safestring import SafeString
 
 from approvals.access import Access
 from approvals.gates import eligibility, revisions
+from approvals.gates.eligibility import RuledOut
 from approvals.gates.repeats import Keys, Repeat, keys_of, repeats_among
 from approvals.gates.terms import calls_of
 from approvals.models import Approval, Comment, Vote
+from approvals.policy.needs import Progress, progress_of
 from portal.pages.excerpts import Excerpts, with_excerpts
 from portal.pages.readable import labels, readable
 from portal.schemaform import MISSING
@@ -27,13 +29,16 @@ from workflows.models import EMPTY_WORKSPACE
 from workflows.validation.values import Json, digest, encode
 
 from .answers import AnswerFields, answered_by, default_answer, formatted_answer
+from .badges import badges
 from .calls import ShownCalls, show_calls
 from .context import shown_status
+from .people import Candidate, choices_of, own_ballot
 
 # Characters of JSON, and then of HTML, that one part of one row may take.
 _EXCERPT = 4_000
 _HTML_LIMIT = 6_000
 _MAX_COLUMNS = 5
+NOT_IN_A_TABLE = "A change of policy is decided on its own page, which shows what it would do."
 
 
 @dataclass
@@ -49,6 +54,9 @@ class Row:
     shown_answer: SafeString | None = None
     content_hash: str = ""
     why_not: str = ""
+    badges: str = ""
+    voter: Candidate | None = None  # As whom the viewer would decide it, if it could be another.
+    fills_no_place: bool = False
     comments: int = 0
     repeats: list[Repeat] = field(default_factory=list)
     revises: Approval | None = None
@@ -59,7 +67,8 @@ class Row:
 
     @property
     def token(self) -> str:
-        return f"{self.approval.pk}:{self.content_hash}"
+        as_whom = f":{self.voter.capacity.pk}" if self.voter else ""
+        return f"{self.approval.pk}:{self.content_hash}{as_whom}"
 
     @property
     def needs_answer(self) -> bool:
@@ -68,12 +77,6 @@ class Row:
     @property
     def has_files(self) -> bool:
         return self.approval.workspace_root != EMPTY_WORKSPACE
-
-    @property
-    def has_badges(self) -> bool:
-        gate = self.approval
-        is_usual = gate.priority == Approval.Priority.NORMAL and gate.quorum == 1
-        return bool(not is_usual or gate.blocked or gate.escalated_at or gate.claimed_by_id)
 
     @property
     def request_cells(self) -> SafeString:
@@ -98,7 +101,7 @@ def rows_of(access: Access, ids: Sequence[UUID]) -> list[Row]:
     approvals = with_excerpts(
         Approval.objects.select_related("claimed_by", "workflow"), ids, _EXCERPT
     )
-    votes = eligibility.standing_votes(approvals)
+    progress = progress_of(approvals)
     ruled_out = eligibility.ruled_out_of(approvals)
     comments = _comments({approval.run_id for approval in approvals})
 
@@ -106,27 +109,41 @@ def rows_of(access: Access, ids: Sequence[UUID]) -> list[Row]:
     def default(schema: str, answered: AnswerFields) -> Json:
         return default_answer(loads(schema), answered)
 
-    rows = [Row(approval, votes[approval.pk]) for approval in approvals]
+    rows = [Row(approval, progress[approval.pk].votes) for approval in approvals]
     revised = revisions.sent_back_before(approvals)
     for row in rows:
         approval = row.approval
         _render(row, approvals[approval], default)
         row.revises = revised.get(approval.pk)
         row.comments = comments[approval.pk]
-        if shown_status(approval) != Approval.Status.PENDING:
-            row.why_not = "It is no longer open."
-        elif approval.blocked:
-            row.why_not = f"Blocked. {approval.blocked}"
-        elif refused := eligibility.refusal(access, approval, ruled_out[approval]):
-            row.why_not = str(refused)
-        elif any(vote.voter_id == access.account.pk for vote in row.votes):
-            row.why_not = "You have approved this."
-        elif not row.content_hash:
-            row.why_not = "Too long to show in a table. Open it to read and decide it."
+        so_far, out = progress[approval.pk], ruled_out[approval]
+        row.badges = badges(approval, Approval.Status.PENDING, so_far, claim_seen_by=access.account)
+        row.why_not = _why_not(access, row, so_far, out)
+        if not row.why_not:
+            row.voter = next(iter(choices_of(access, so_far, out)), None)
+            row.fills_no_place = bool(so_far.rules) and not so_far.asks(access, out)
     repeats = repeats_among({row.approval: _keys(row, approvals[row.approval]) for row in rows})
     for row in rows:
         row.repeats = repeats[row.approval]
     return rows
+
+
+def _why_not(access: Access, row: Row, progress: Progress, ruled_out: RuledOut) -> str:
+    approval = row.approval
+    if shown_status(approval) != Approval.Status.PENDING:
+        return "It is no longer open."
+    if approval.blocked:
+        return f"Blocked. {approval.blocked}"
+    if refused := eligibility.refusal(access, approval, ruled_out, row.votes):
+        return str(refused)
+    if approval.is_proposal:
+        return NOT_IN_A_TABLE
+    if own := own_ballot(access, progress):
+        is_mine = own.name == access.account.username
+        return "You have approved this." if is_mine else f"{own.name} has approved this for you."
+    if not row.content_hash:
+        return "Too long to show in a table. Open it to read and decide it."
+    return ""
 
 
 def _keys(row: Row, excerpts: Excerpts) -> Keys:
@@ -165,7 +182,7 @@ def _columns(keys: tuple[str, ...]) -> list[str]:
 
 
 def _render(row: Row, excerpts: Excerpts, default: Callable[[str, AnswerFields], Json]) -> None:
-    if any(part is MISSING for part in excerpts):
+    if row.approval.is_proposal or any(part is MISSING for part in excerpts):
         return
     request, terms, standing, schema = excerpts
     calls = calls_of(terms)

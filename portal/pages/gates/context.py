@@ -7,15 +7,14 @@ from django.urls import reverse
 from django.utils import timezone
 
 from approvals.access import Access
-from approvals.gates import eligibility, revisions
+from approvals.gates import revisions
 from approvals.gates.repeats import Repeat, repeats_of
-from approvals.gates.shortfalls import reviewers_of
 from approvals.gates.terms import calls_of
 from approvals.models import Approval, Question, Vote
-from approvals.outside_engines.people import unmatched_names
 from approvals.policy.needs import progress_of
 from approvals.restores import holds
 from portal.pages.lookup import gates_under
+from portal.pages.policy.proposal import proposal_context
 from portal.pages.readable import readable
 from portal.schemaform import MISSING
 from workflows.inputs.uploads import name_of, paths_in
@@ -24,8 +23,11 @@ from workflows.validation.values import Json, digest
 
 from .activity import activity
 from .answers import answer_form, answered_by, default_answer, formatted_answer
+from .badges import badges
 from .calls import ShownCalls, show_calls
 from .files import LISTED, files_of, with_previews
+from .needs import needs_context
+from .people import people_context
 from .repeats import as_seen
 from .revision import changes_since
 
@@ -46,7 +48,8 @@ def gate_context(
     status = shown_status(approval)
     is_open = status == Approval.Status.PENDING
     schema, calls = approval.response_schema, calls_of(approval.connectors)
-    votes = eligibility.standing_votes([approval])[approval.pk] if is_open else []
+    progress = progress_of([approval])[approval.pk]
+    votes = progress.votes if is_open else []
     has_answer = votes or (status == Approval.Status.APPROVED and not approval.run.purged_at)
     was_rejected_with_one = status == Approval.Status.REJECTED and approval.answer is not None
     answer = approval.answer if has_answer or was_rejected_with_one else MISSING
@@ -76,34 +79,41 @@ def gate_context(
         "run": approval.run,
         "status": status,
         "is_open": is_open,
+        "badges": badges(approval, status, progress),
         "shown_request": shown_request,
         "has_no_details": approval.request in (None, {}),
         "shown_answer": shown_answer,
         "shown_calls": shown_calls,
-        "is_complete": all(part.is_complete for part in shown if part),
+        "is_complete": approval.is_proposal or all(part.is_complete for part in shown if part),
         "files": with_previews(sorted(files[:LISTED], key=lambda file: file.path in unnamed)),
         "unnamed": unnamed,
         "file_count": len(files),
         "activity": entries,
         "comment_count": sum(bool(entry.text) for entry in entries),
         "has_earlier_activity": has_earlier,
-        "deciders": [
-            "you" if name == access.account.username else name for name in approval.deciders
-        ],
+        "deciders": [_as_seen_by(access, vote) for vote in approval.closing_votes()],
         "form": None,
     }
     context |= _revisions(approval, files) | _elsewhere(access, approval)
+    context |= needs_context(progress, status)
+    if approval.is_proposal:
+        context |= proposal_context(access, approval)
     if is_open and typed is MISSING and (answered := answered_by(calls)):
         typed = answer if votes else default_answer(schema, answered)
     if is_open or status == Approval.Status.APPROVED:
         context |= _repeats(repeats_of(approval, typed), shown_calls)
     if is_open:
         context["restore"] = holds.restore_just_before(approval.run)
-        context |= _people(access, approval, [vote.voter_id for vote in votes])
+        context |= people_context(access, progress)
         context |= {"votes": votes, "standing": digest(approval.answer) if votes else ""}
         if context["can_decide"]:
             context["form"] = answer_form(schema, answered_by(calls), initial=answer)
     return context
+
+
+def _as_seen_by(access: Access, vote: Vote) -> str:
+    people = filter(None, (vote.voter, vote.stands_for))
+    return " for ".join("you" if one == access.account else one.username for one in people)
 
 
 def _repeats(repeats: list[Repeat], shown: ShownCalls) -> dict[str, Any]:
@@ -129,7 +139,8 @@ def _revisions(approval: Approval, files: list[WorkspaceFile]) -> dict[str, Any]
 def _elsewhere(access: Access, approval: Approval) -> dict[str, Any]:
     """The run's other gates or, for a child run, those of the others that its parent started."""
     siblings = approval.run.approvals.exclude(pk=approval.pk)
-    decided = siblings.exclude(decided_by=None).only("run", "title", "status", "decided_by")
+    decided = siblings.exclude(decided_by=None, rule="")
+    decided = decided.only("run", "title", "status", "decided_by", "rule")
     found = {
         "open_siblings": siblings.filter(status=Approval.Status.PENDING).count(),
         "earlier": decided.order_by("-closed_at").prefetch_related(Vote.with_voters())[:_EARLIER],
@@ -142,24 +153,3 @@ def _elsewhere(access: Access, approval: Approval) -> dict[str, Any]:
             "open_in_parent": others.filter(status=Approval.Status.PENDING).count(),
         }
     return found
-
-
-def _people(access: Access, approval: Approval, voters: list[int]) -> dict[str, Any]:
-    eligible = eligibility.eligible_people([approval])[approval]
-    ruled_out = eligibility.ruled_out_of([approval])[approval]
-    progress = progress_of([approval])[approval.pk]
-    why_not = eligibility.refusal(access, approval, ruled_out)
-    waited_for = [person for person in eligible if person.pk not in voters]
-    me, voted = access.account.pk, len(voters)
-    holder = approval.claimed_by_id
-    return {
-        "why_not": why_not,
-        "unmatched": unmatched_names({approval: approval.run.starters})[approval.pk],
-        "can_decide": not why_not and not approval.blocked,
-        "has_voted": me in voters,
-        "still_needed": approval.quorum - voted,
-        "waited_for": waited_for,
-        "colleagues": [person for person in waited_for if person.pk != me],
-        "too_few": reviewers_of([approval]).why_too_few(progress, ruled_out),
-        "can_release": holder and (holder == me or access.may("manage", approval.workflow_id)),
-    }

@@ -25,6 +25,7 @@ from workflows.validation.values import Json, digest, encode
 from . import drafts
 from .context import gate_context
 from .files import as_plain_text
+from .people import capacity_named
 from .repeats import require_seen
 
 _INDENTED_UP_TO = 100_000
@@ -51,7 +52,8 @@ def gate(request: HttpRequest, access: Access, id: UUID) -> HttpResponse:
                 return show_again(request)
             if action == "request_changes":
                 comment = typed(request.POST, "comment")
-                request_changes(approval, actor=access.account, comment=comment)
+                other = capacity_named(request.POST.get("for", ""))
+                request_changes(approval, actor=access.account, comment=comment, stands_for=other)
             else:
                 _decide(request, access, approval, action, form)
             unused = QueryDict(mutable=True)
@@ -117,6 +119,7 @@ def _decide(
         answer=answer,
         comment=typed(request.POST, "comment"),
         amend=action == "amend",
+        stands_for=capacity_named(request.POST.get("for", "")),
     )
     if decided.is_pending:
         messages.success(request, "Your approval is recorded. This gate needs someone else too.")
@@ -142,6 +145,9 @@ def _page(request: HttpRequest, access: Access, approval: Approval) -> HttpRespo
     context = gate_context(access, approval, all_activity="all" in request.GET, typed=tried)
     if context["form"] and context["standing"]:
         context["seen"] = drafts.as_seen(context["form"])
+    if choices := context.get("choices"):
+        picked = saved and saved.entries.get("for")
+        context["chosen"] = next((c for c in choices if str(c.capacity.pk) == picked), choices[0])
     status = 200
     if saved:
         context |= _saved_entries(request, approval, saved, context)

@@ -1,55 +1,41 @@
 """The inbox."""
 
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.contrib import messages
-from django.db.models import Q, QuerySet, prefetch_related_objects
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.utils import timezone
 
 from approvals.access import Access
 from approvals.gates import revisions
-from approvals.gates.eligibility import standing_votes
-from approvals.gates.terms import PRIORITIES, calls_of
-from approvals.models import Approval, Vote
-from portal.pages.excerpts import Excerpts, with_excerpts
-from portal.pages.gates.answers import formatted_answer
-from portal.pages.gates.context import shown_status
+from approvals.gates.terms import PRIORITIES
+from approvals.models import Approval
 from portal.pages.lookup import page_view
-from portal.schemaform import MISSING
 from portal.web.invisible_text import reveal
 from portal.web.query_form import QueryForm
 from portal.web.search import runs_with_id
-from workflows.models import Run
 from workflows.validation.values import digest
 
 from . import listing, questions
-from .facts import EXCERPT, facts_of
+from .lines import lines_of
 
 VIEWS = {
     "mine": "I can decide",
     "asked": "I asked",
     "open": "All open",
     "history": "History",
+    "rules": "Closed by a rule",
     "comments": "Comments",
     "revised": "Revised",
     "questions": "Questions",
 }
 _COUNTED = ("mine", "asked", "open", "comments", "revised")
 _HIDDEN_WHEN_EMPTY = ("comments", "revised", "questions")
-_OPEN_IT = "(open the gate for the whole answer)"
-# What a line shows, and what `eligibility.refusal` needs to tell which of its votes still count.
-_READ = (
-    *("title", "status", "priority", "blocked", "created_at", "deadline", "closed_at"),
-    *("escalated_at", "run__run_id", "run__workflow__name", "requested_by", "review"),
-    *("claimed_by__username", "last_comment_by__username", "decided_by_id"),
-    *("workflow_id", "requester_id", "groups", "is_distinct", "step_key", "resume_count"),
-)
 _FLAGS = {
     "claimed": "Claimed by me",
     "unclaimed": "Not claimed",
@@ -57,6 +43,9 @@ _FLAGS = {
     "blocked": "Blocked",
 }
 _OUTCOMES = [status for status in Approval.Status.choices if status[0] != Approval.Status.PENDING]
+_RULES_OUTCOMES = [Approval.Status.APPROVED, Approval.Status.REJECTED]
+_MENUS = {"history": ("status", "part"), "rules": ("rule", "status")}
+_OPEN_MENUS = ("priority", "state")
 _PARTS = {"decided": "Decided by me", "asked": "Asked by me"}
 
 
@@ -86,8 +75,24 @@ class Filters(QueryForm):
         self.fields["workflow"] = forms.ChoiceField(
             required=False, choices=[("", "Any workflow"), *names]
         )
-        for name in ("priority", "state") if view == "history" else ("status", "part"):
+        if view == "rules":
+            self._add_rule_menus()
+        for name in {"priority", "state", "status", "part"} - {*_MENUS.get(view, _OPEN_MENUS)}:
             del self.fields[name]
+
+    def _add_rule_menus(self) -> None:
+        """A link may name a rule that has closed nothing lately, or nothing at all."""
+        closed = listing.in_view(self.access, "rules")
+        if workflow := self.workflows.get(self.data.get("workflow", "")):
+            closed = closed.filter(workflow=workflow)
+        linked = self.data.get("rule", "")
+        names = listing.recent_rules(closed) | ({linked} if "\0" not in linked else set())
+        rules = [(name, reveal(name)[:200]) for name in sorted(names - {""})]
+        self.fields["rule"] = forms.ChoiceField(required=False, choices=[("", "Any rule"), *rules])
+        outcomes = [(status.value, status.label) for status in _RULES_OUTCOMES]
+        self.fields["status"] = forms.ChoiceField(
+            label="Outcome", required=False, choices=[("", "Any outcome"), *outcomes]
+        )
 
     @property
     def menus(self) -> list[forms.BoundField]:
@@ -103,6 +108,8 @@ class Filters(QueryForm):
         found = listing.matching(given["q"])
         if given.get("status"):
             found &= Q(status=given["status"])
+        if given.get("rule"):
+            found &= Q(rule=given["rule"])
         if given.get("part") == "asked":
             found &= listing.asked_by(self.access)
         exact_runs = runs_with_id(self.access, given["q"]) if given["q"] else []
@@ -125,26 +132,6 @@ class Filters(QueryForm):
         }.get(given.get("state") or given.get("part") or "", Q())
 
 
-@dataclass
-class Line:
-    approval: Approval
-    status: str
-    group_size: int
-    votes: int
-    facts: list[tuple[str, str]]
-    answer: list[tuple[str, str]]
-    connectors: list[str]
-    revises: Approval | None
-    table: Run | None
-
-    @property
-    def state(self) -> str:
-        """Changes when something happens to the gate."""
-        gate = self.approval
-        attention = (gate.claimed_by_id, gate.last_comment_by_id, gate.escalated_at, gate.blocked)
-        return str((gate.pk, self.status, self.group_size, self.votes, self.answer, attention))
-
-
 @page_view
 def inbox(request: HttpRequest, access: Access) -> HttpResponse:
     view = request.GET.get("view", "")
@@ -159,6 +146,8 @@ def inbox(request: HttpRequest, access: Access) -> HttpResponse:
     known = {view: context.get("count")} | ({} if revised else {"revised": "0"})
     counts = {key: known.get(key) or listing.count(in_view(key)) for key in _COUNTED}
     counts["questions"] = listing.capped(len(asked))
+    is_shown = {key: counts[key] != "0" for key in _HIDDEN_WHEN_EMPTY}
+    is_shown["rules"] = in_view("rules").exists()
     states = [line.state for line in (*context["lines"], *context["questions"])]
     minute = f"{timezone.now():%H:%M}"  # "5 minutes ago" goes out of date too.
     context |= {
@@ -167,11 +156,12 @@ def inbox(request: HttpRequest, access: Access) -> HttpResponse:
         "tabs": [
             (key, name, counts.get(key))
             for key, name in VIEWS.items()
-            if key not in _HIDDEN_WHEN_EMPTY or key == view or counts[key] != "0"
+            if key == view or is_shown.get(key, True)
         ],
         "counts": counts,
-        "reviews_nothing": not access.held["review"],
-        "version": digest([minute, counts, context.get("stopped_at"), states])[:16],
+        "is_closed_list": view in listing.CLOSED_VIEWS,
+        "reviews_nothing": not (access.held["review"] or access.held["govern"]),
+        "version": digest([minute, counts, is_shown, context.get("stopped_at"), states])[:16],
     }
     if not request.headers.get("HX-Request"):
         return render(request, "pages/inbox.html", context)
@@ -193,12 +183,13 @@ def _gates(
     if filters.is_valid():
         start = filters.cleaned_data["start"] or 0
         approvals = listed.filter(filters.condition())
-        page = listing.page_of(access, approvals, view, start, filters.search(), revised)
+        search, is_whole = filters.search(), not filters.in_use
+        page = listing.page_of(access, approvals, view, start, search, revised, counting=is_whole)
     is_front_page = view == "mine" and not start and not filters.in_use
     return {
         "filters": filters,
-        "lines": _lines(page),
-        "count": "" if filters.in_use else page.count,
+        "lines": lines_of(access, page),
+        "count": page.count,
         "questions": questions.lines_of(
             asked[: questions.ABOVE_THE_GATES] if is_front_page else []
         ),
@@ -233,41 +224,3 @@ def next_gate(request: HttpRequest, access: Access) -> HttpResponse:
         return redirect("gate", id=pk)
     messages.info(request, "No unclaimed gate is waiting for you.")
     return redirect("inbox")
-
-
-def _lines(page: listing.Listing) -> list[Line]:
-    rows = Approval.objects.select_related("run__workflow", "claimed_by", "last_comment_by")
-    found = with_excerpts(rows.only(*_READ), page.ids, EXCERPT)
-    prefetch_related_objects([a for a in found if a.decided_by_id], Vote.with_voters())
-    votes, revised = standing_votes(found), revisions.sent_back_before(found)
-    lines = []
-    for approval, excerpts in found.items():
-        calls = [] if excerpts.connectors is MISSING else calls_of(excerpts.connectors)
-        approved = approval.status == Approval.Status.APPROVED
-        line = Line(
-            approval,
-            shown_status(approval),
-            page.group_sizes.get(approval.pk, 0),
-            len(votes[approval.pk]),
-            facts_of(excerpts.request),
-            _answer(excerpts) if approved or votes[approval.pk] else [],
-            list(dict.fromkeys(call.connector for call in calls)),
-            revised.get(approval.pk),
-            page.tables.get(approval.pk),
-        )
-        lines.append(line)
-    return lines
-
-
-def _answer(excerpts: Excerpts) -> list[tuple[str, str]]:
-    """What was approved, which may be less than was asked. It says so if it cannot show it all."""
-    answer, schema = excerpts.answer, excerpts.response_schema
-    if answer is MISSING or schema is MISSING:
-        return [("", _OPEN_IT)]
-    formatted = formatted_answer(schema, answer)
-    if formatted is MISSING:
-        return []
-    fields = formatted if isinstance(formatted, dict) else {"answer": formatted}
-    given = {key: value for key, value in fields.items() if value not in (None, "", [], {})}
-    facts = facts_of(given)
-    return facts if len(facts) == len(given) else [*facts, ("", _OPEN_IT)]

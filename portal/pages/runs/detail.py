@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from approvals.access import Access
 from approvals.grants.settling import unsettled_calls
+from approvals.policy.proposals import is_proposal_run
 from approvals.runs import offered
 from approvals.stuck.detection import find_stuck
 from portal.pages.lookup import page_view, paginate, run_or_404
@@ -112,6 +113,7 @@ def _context(access: Access, run: Run) -> dict[str, Any]:
     tally, waits = children.tally(access, run), [] if run.is_final else open_waits(access, run)
     return {
         "run": run,
+        "is_proposal": is_proposal_run(run.workflow, run.run_id),
         "selection": selection,
         "input": uploads.with_links(run, run.input),
         "result": uploads.with_links(run, run.result),

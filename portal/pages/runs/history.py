@@ -8,7 +8,7 @@ from typing import Any
 from django.conf import settings
 from django.urls import reverse
 
-from approvals.audit.kinds import AuditKind
+from approvals.audit.kinds import VOTES, AuditKind
 from portal.pages.runs.diagram.captions import event_excerpts
 from portal.pages.runs.waits.children import label
 from workflows.models import Event, Run
@@ -65,6 +65,8 @@ def history(run: Run, newest: int, count: int) -> list[Line]:
             detail = detail | {"status": f"was {detail['status']}"}
         words = _words(kind, actor, detail)
         note = detail.get("reason") or reasons.get((entry["at"], kind, detail.get("connector")), "")
+        if actor and kind in VOTES and "for" in detail:
+            actor = f"{actor} for {detail['for']}"
         line = Line(entry["at"], words, actor, note)
         if entry["approval_id"] and kind != AuditKind.GRANT_DENIED:
             line.link = reverse("gate", args=[entry["approval_id"]])

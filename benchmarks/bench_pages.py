@@ -6,7 +6,8 @@ It makes a database of its own on that server, and drops it. It prints JSON. Eac
 median time of a request through all middleware, the session and the template, with no network.
 
 A few runs go through the real engine, and SQL copies their rows. One gate in ten is open, and
-these are scattered through the table, which is the worst case for reading them.
+these are scattered through the table, which is the worst case for reading them. Every workflow
+has a policy of 50 rules. One of them applies to each open gate, and a quarter of those have a vote.
 """
 
 import argparse
@@ -19,6 +20,7 @@ import statistics
 import sys
 import tempfile
 import time
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -54,14 +56,32 @@ def set_up_django(url: str, folder: str) -> None:
     logging.getLogger("portal.requests").setLevel(logging.WARNING)
 
 
+def rules() -> list[dict[str, Any]]:
+    wires = "call.connector == 'wires' && "
+    anyone = [{"count": 1, "groups": ["team", "specialists"]}]
+    tiers = [{"count": 2, "groups": ["finance"]}, {"count": 1, "groups": ["cfo"]}]
+    return [
+        {"name": "refunds", "when": "call.connector == 'payments'", "require": anyone},
+        {"name": "large", "when": f"{wires}call.arguments.amount > 10000", "require": tiers},
+        {"name": "small", "when": f"{wires}call.arguments.amount <= 100", "allow": {}},
+        *(
+            {"name": f"order {n}", "when": f"{wires}call.arguments.order == 'X{n}'", "deny": "No."}
+            for n in range(47)
+        ),
+    ]
+
+
 def make_originals() -> None:
-    """The people and workflows, one open gate, one approved gate, and a run with 200 gates."""
+    """The people, workflows and policies, one gate of each kind, and a run with 200 gates."""
     from django.core.management import call_command
+    from django.utils import timezone
 
     from approvals.accounts.groups import find_group
     from approvals.accounts.permissions import permit
     from approvals.accounts.profile import create_account
+    from approvals.accounts.stand_ins import name_stand_in
     from approvals.gates.decisions import decide
+    from approvals.policy.proposals import propose
     from approvals.runs import start_run
     from approvals.sdk import answered, connector
     from workflows.runtime import registry
@@ -76,31 +96,49 @@ def make_originals() -> None:
     def pay(order: str, amount: float) -> str:
         return order
 
+    @connector("wires")
+    def wire(order: str, amount: int) -> str:
+        return order
+
     @step
     def plan() -> None:
         workspace.write("ledger.diff", "@@ -1 +1 @@\n-balance: 129.50\n+balance: 0\n")
 
-    def ask(order: str) -> None:
+    def ask(order: str, wired: int) -> None:
         request = {"order": order, "amount": 129.5, "reason": "The parcel arrived damaged."}
-        calls = [pay.call(order, answered("amount"))]
-        suspend_for(request, schema, title=f"Refund order {order}", connectors=calls)
+        call = wire.call(order, wired) if wired else pay.call(order, answered("amount"))
+        asked = {"type": "object"} if wired else schema
+        suspend_for(request, asked, title=f"Refund order {order}", connectors=[call])
 
-    def refund(gates: int) -> None:
+    def refund(gates: int, wired: int) -> None:
         plan()
-        parallel({f"order-{n}": partial(ask, f"A-{n}") for n in range(gates)})
+        parallel({f"order-{n}": partial(ask, f"A-{n}", wired) for n in range(gates)})
 
     for n in range(WORKFLOWS):
         workflow(f"workflow-{n}")(refund)
     workflows = [registry.get_workflow(f"workflow-{n}") for n in range(WORKFLOWS)]
-    names = [*(f"person-{n}" for n in range(PEOPLE)), "reviewer"]
-    people = [create_account(name, actor="bench", groups=["team"]) for name in names]
+    account = partial(create_account, actor="bench")
+    people = [account(f"person-{n}", groups=["team", "finance"]) for n in range(PEOPLE)]
+    account("reviewer", groups=["team"])
+    stand_in, cfo = account("stand-in", groups=["team"]), account("cfo", groups=["cfo"])
     permit(find_group("team"), ["start", "review"], workflows, actor="bench")
-    specialist = create_account("specialist", actor="bench")
-    permit(specialist, ["review"], workflows[-1:], actor="bench")
+    permit(account("specialist", groups=["specialists"]), ["review"], workflows[-1:], actor="bench")
+    for person in (cfo, account("unwanted", groups=["audit"])):
+        permit(person, ["review"], workflows, actor="bench")
+    name_stand_in(cfo, stand_in, actor=cfo, ends_at=timezone.now() + timedelta(days=7))
+    proposer, signer = account("proposer"), account("signer")
+    for person in (proposer, signer):
+        permit(person, ["govern"], workflows, actor="bench")
+    for each in workflows:
+        decide(propose(each, rules(), actor=proposer), actor=signer, approve=True)
 
-    for run_id, gates in (("open", 1), ("closed", 1), ("crowd", 200)):
-        run, _ = start_run(workflows[0], {"gates": gates}, actor=people[0], run_id=run_id)
+    wires = {"large": 20_000, "voted": 20_000, "allowed": 40}
+    for run_id in ("open", "closed", "crowd", *wires):
+        given = {"gates": 200 if run_id == "crowd" else 1, "wired": wires.get(run_id, 0)}
+        run, _ = start_run(workflows[0], given, actor=people[0], run_id=run_id)
         execute(run.pk)
+        if run_id == "voted":
+            decide(run.approvals.get(), actor=people[1], approve=True)
         if run_id == "closed":
             decide(run.approvals.get(), actor=people[1], approve=True, answer={"amount": 20})
             execute(run.pk)
@@ -136,14 +174,17 @@ def copy_rows(first: int, last: int) -> None:
         "created_at": at,
         "closed_at": f"CASE WHEN o.closed_at IS NOT NULL THEN {at} END",
     }
-    its_original = f"CASE WHEN n % 10 = 0 THEN {runs['open']} ELSE {runs['closed']} END"
+    its_original = (
+        "CASE WHEN n % 40 = 10 THEN {voted} WHEN n % 40 = 30 THEN {large} WHEN n % 10 = 0 "
+        "THEN {open} WHEN n % 10 = 5 THEN {allowed} ELSE {closed} END"
+    ).format_map(runs)
     of_closed_gate = f"o.approval_id = '{Approval.objects.get(run=runs['closed']).pk}'"
     copies = (
         (Run, {"id": known["run_id"], "run_id": "'copy-' || n"}, f"o.id = {its_original}"),
         (Suspension, {"id": known["suspension_id"]}, f"o.run_id = {its_original}"),
         (Approval, {"id": known["approval_id"]}, f"o.run_id = {its_original}"),
         (Bar, {"id": known["run_id"], "name": known["requested_by"]}, of_closed_gate),
-        (Vote, {"id": known["run_id"]}, f"{of_closed_gate} AND n % 10 > 0"),
+        (Vote, {"id": known["run_id"]}, f"{of_closed_gate} AND (n % 5 > 0 OR n % 40 = 10)"),
         (AuditEntry, {"id": known["run_id"]}, f"o.run_id = {runs['open']} AND o.kind = 'filed'"),
     )
     with connection.cursor() as cursor:
@@ -168,6 +209,10 @@ def pages() -> dict[str, tuple[str, str]]:
     return {
         "I can decide": ("reviewer", "/"),
         "I can decide, for a rare workflow's reviewer": ("specialist", "/"),
+        "I can decide, in a group that rules name": ("person-7", "/"),
+        "I can decide, for the CFO": ("cfo", "/"),
+        "I can decide, for the CFO's stand-in": ("stand-in", "/"),
+        "I can decide, for a reviewer whom no gate wants": ("unwanted", "/"),
         "I can decide, filtered": ("reviewer", "/?workflow=workflow-3&priority=high"),
         "I can decide, tenth page": ("reviewer", "/?start=225"),
         "I asked": ("person-7", "/?view=asked"),
@@ -175,6 +220,8 @@ def pages() -> dict[str, tuple[str, str]]:
         "History": ("reviewer", "/?view=history"),
         "History, for a rare workflow's reviewer": ("specialist", "/?view=history"),
         "History, decided by me": ("person-7", "/?view=history&part=decided"),
+        "Closed by a rule": ("reviewer", "/?view=rules"),
+        "Closed by one rule": ("reviewer", "/?view=rules&workflow=workflow-3&rule=small"),
         "Search for a common word": ("reviewer", "/?q=parcel"),
         **{name: ("reviewer", path) for name, path in FRUITLESS.items()},
         **{
@@ -183,6 +230,7 @@ def pages() -> dict[str, tuple[str, str]]:
         },
         "Claimed by someone who has claimed none": ("reviewer", "/?state=claimed"),
         "Open gate": ("reviewer", gate("open")),
+        "Open gate with a vote, for a stand-in": ("stand-in", gate("voted")),
         "Approved gate": ("reviewer", gate("closed")),
         "Table of 200 gates": ("reviewer", "/workflows/workflow-0/runs/crowd/gates"),
     }

@@ -236,13 +236,13 @@ class Approval(models.Model):
     @property
     def deciders(self) -> list[str]:
         """Everyone whose vote closed it. Lists prefetch `Vote.with_voters()` for this."""
-        return [vote.voter.username for vote in self._closing_votes()]
+        return [vote.voter.username for vote in self.closing_votes()]
 
     @property
     def deciders_shown(self) -> list[str]:
-        return [*map(str, self._closing_votes())]
+        return [*map(str, self.closing_votes())]
 
-    def _closing_votes(self) -> "list[Vote]":
+    def closing_votes(self) -> "list[Vote]":
         if not self.decided_by_id:
             return []
         approved = self.status == self.Status.APPROVED

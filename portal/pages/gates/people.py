@@ -7,7 +7,7 @@ from approvals.access import Access, holders
 from approvals.gates import eligibility
 from approvals.gates.ballots import Ballot
 from approvals.gates.eligibility import RuledOut
-from approvals.gates.too_few_reviewers import too_few, why_too_few
+from approvals.gates.shortfalls import Reviewers
 from approvals.models import Account, Approval
 from approvals.names import fold, listed
 from approvals.outside_engines.people import unmatched_names
@@ -82,7 +82,6 @@ def people_context(access: Access, progress: Progress) -> dict[str, Any]:
     why_not = eligibility.refusal(access, approval, ruled_out, progress.votes)
     own, holder = own_ballot(access, progress), approval.claimed_by_id
     others = [one.account.username for one in eligible if one.account.pk not in taken]
-    is_short = too_few(approval, eligible)
     return {
         "why_not": why_not,
         "unmatched": unmatched_names({approval: approval.run.starters})[approval.pk],
@@ -98,7 +97,7 @@ def people_context(access: Access, progress: Progress) -> dict[str, Any]:
         "waited_for": asked,
         "not_needed": listed(others) if progress.rules else "",
         "colleagues": [one.account for one in asked if one.account != me],
-        "too_few": is_short and why_too_few(approval, len(progress.votes), len(asked)),
+        "too_few": Reviewers(reviewers).why_too_few(progress, ruled_out),
         "can_release": holder and (holder == me.pk or access.may("manage", approval.workflow_id)),
     }
 

@@ -36,6 +36,6 @@ def how_far(progress: Progress) -> str:
     """Empty for a gate that any one approval closes."""
     gate, votes = progress.approval, len(progress.ballots)
     if any(rule.places for rule in progress.rules) and not progress.is_met:
-        may = "May need" if any(rule.why for rule in progress.rules) and not votes else "Needs"
+        may = "May need" if any(rule.awaits_answer for rule in progress.rules) else "Needs"
         return f"{'Still needs' if votes else may} {open_places(progress)}"
     return f"{votes} of {gate.quorum} approvals" if gate.quorum > 1 else ""

@@ -139,7 +139,9 @@ def _decide_each(access: Access, run: Run, action: str, posted: QueryDict) -> li
                 _require_seen(row, content_hash)
                 require_seen(row.repeats, posted, in_table=True)
             if action == "request_changes":
-                request_changes(row.approval, actor=access.account, comment=comment, stands_for=other)
+                request_changes(
+                    row.approval, actor=access.account, comment=comment, stands_for=other
+                )
             else:
                 answer = row.answer if approve else _as_rejection(row)
                 decide(

@@ -149,7 +149,11 @@ def _closed_page(approvals: QuerySet[Approval], start: int) -> Listing:
 
 
 def _open_page(
-    access: Access, approvals: QuerySet[Approval], start: int, revised: Sequence[UUID], counting: bool
+    access: Access,
+    approvals: QuerySet[Approval],
+    start: int,
+    revised: Sequence[UUID],
+    counting: bool,
 ) -> Listing:
     """A page of lines. One run with many gates cannot push the others off it.
 

@@ -199,7 +199,9 @@ def test_nobody_votes_for_someone_whom_they_do_not_stand_in_for(world, whom):
 def test_a_vote_is_never_cast_for_another_than_the_page_said(world):
     run = world.start(governed(world, wires))
     period = stand_in(world.chief, world.reviewer)
-    page, table = (Tab(world.reviewer, at) for at in (run.approvals.first(), f"{run_path(run)}/gates"))
+    page, table = (
+        Tab(world.reviewer, at) for at in (run.approvals.first(), f"{run_path(run)}/gates")
+    )
     assert table.text.count("You decide this for chief") == 2
     table.press("tick_all")
     end_stand_in(period, actor=world.chief)
@@ -277,4 +279,5 @@ def test_the_number_of_queries_does_not_grow_with_gates_or_people(world):
             counts.append(len(captured))
         return counts
 
+    queries(1)  # Later runs repeat its call, and find the policy parsed.
     assert queries(2) == queries(4)

@@ -51,7 +51,7 @@ def name_stand_in(
                     return other
                 raise InvalidInput(
                     f"{stand_in} already stands in for {person} on some of those days. "
-                    "End that first, or choose other dates."
+                    "To add days, choose only the new ones."
                 )
         if len(named) >= limits.STAND_INS:
             raise InvalidInput(

@@ -12,7 +12,7 @@ from .filters import WorkflowFilter, belonging_to
 
 @admin.register(Policy)
 class PolicyAdmin(ReadOnlyAdmin):
-    menu_label = "Policy versions"
+    menu_group, menu_label = "Policy", "Policy versions"
     workflow_field = "workflow_id"
     list_select_related = ["workflow", "proposed_by", "approved_by"]
     search_help_text = "Workflow or signer"
@@ -35,7 +35,7 @@ class PolicyAdmin(ReadOnlyAdmin):
 
 @admin.register(Charge)
 class ChargeAdmin(ReadOnlyAdmin):
-    menu_label = "Budget charges"
+    menu_group, menu_label = "Policy", "Budget charges"
     workflow_field, run_field = "workflow_id", "approval__run"
     list_select_related = ["workflow", "approval__run"]
     search_help_text = "Rule or run ID"

@@ -17,7 +17,7 @@ from portal.pages.lookup import signed_in
 from . import export, health
 from .display import admin_url
 
-_MENU_GROUPS = ("System", "Records", "Evidence", "Access", "Outbox")
+_MENU_GROUPS = ("System", "Records", "Policy", "Evidence", "Access", "Outbox")
 
 
 class ConsoleSite(admin.AdminSite):

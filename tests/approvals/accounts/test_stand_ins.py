@@ -143,6 +143,16 @@ def test_a_place_whose_vote_has_lapsed_is_back_in_the_inbox(world, workflow, cha
     assert list(Approval.objects.filter(awaiting(access_of(deputy)))) == [world.gate(run)]
 
 
+def test_a_vote_outlasts_its_dates_if_further_days_follow_at_once(world, workflow, clock):
+    cfo, clerk = officers(world)
+    set_policy(workflow, TIERS)
+    named(cfo, world.reviewer), named(cfo, world.reviewer, starts=1, ends=2)
+    run = world.approve(world.start(workflow))
+    clock.shift(DAY)
+    world.sweep()
+    assert world.approve(run, by=clerk).status == "completed"
+
+
 def test_a_group_that_a_policy_names_keeps_its_name(world, workflow):
     officers(world)
     cfo, finance = groups.find_group("cfo"), groups.find_group("finance")

@@ -19,6 +19,7 @@ from approvals.sdk import answered, connector
 from approvals.stuck.detection import find_stuck
 from approvals.stuck.reasons import Reason
 from tests.support.policies import governors, set_policy
+from tests.support.runs.outside_engine import Engine, suspended
 from tests.support.stand_ins import TIERS, named, officers
 from tests.support.web.accounts import ask
 from tests.support.world import YES_OR_NO
@@ -102,6 +103,17 @@ def test_a_deny_that_cannot_be_evaluated_is_for_a_governor(world, workflow):
     [stuck] = find_stuck(None)
     assert (stuck.reason, "embargo" in stuck.why) == (Reason.BLOCKED, True)
     assert stuck.remedy.who == "Someone who governs this workflow"
+
+
+def closed_today(wait, call_next):
+    raise RuntimeError("The office is closed.")
+
+
+def test_a_reported_gate_that_middleware_blocks_can_be_asked_about_again(world, settings):
+    settings.COUNTERSIGN_SUSPENSION_MIDDLEWARE = [f"{__name__}.closed_today"]
+    Engine(world).report(suspended({"gate": {}}))
+    [stuck] = find_stuck(None)
+    assert (stuck.reason, "Reconcile" in stuck.remedy.how) == (Reason.BLOCKED, True)
 
 
 def test_a_call_that_the_policy_refuses_has_its_own_remedy(world):

@@ -56,6 +56,17 @@ def test_a_new_rule_asks_those_it_adds_and_nobody_twice(world, news):
         assert told == asked
 
 
+def test_an_escalation_reaches_voters_and_those_still_wanted(world, news, clock):
+    _, clerk = officers(world)
+    set_policy(workflow := world.define(asking(Review(sla=60))), TIERS)
+    world.approve(world.start(workflow), by=clerk)
+    news()
+    clock.shift(61)
+    world.sweep()
+    told = {name for name, subject in news().items() if subject.startswith("Escalated")}
+    assert told == {"cfo", "clerk"}
+
+
 def test_a_proposal_goes_to_the_other_governors(world, news):
     officers(world)
     proposer, _ = governors(workflow := world.define(ask))

@@ -15,10 +15,10 @@ OF_PEOPLE = {
         "if False:",
         _TESTS + "test_a_superuser_never_names_themselves",
     ),
-    "stand-in's dates": (
-        "approvals/access.py",
-        "facts = queries.access_rows([account.pk], timezone.now())",
-        "facts = queries.access_rows([account.pk], account.date_joined)",
+    "stand-in's end": (
+        "approvals/queries.py",
+        "AND s.ends_at > %s",
+        "AND (TRUE OR s.ends_at > %s)",
         _TESTS + "test_it_holds_from_its_start_until_its_end",
     ),
     "stand-in after a restore": (

@@ -169,7 +169,7 @@ class _Trial:
         matches = tuple(found[r.name] for r in self.rules if r.name in found) if found else ()
         why = self.not_allowed
         if self.allowances and matches:
-            why = f'No rule can approve it, since the rule "{matches[0].rule.name}" also applies.'
+            why = f"No rule can approve it, since the rule “{matches[0].rule.name}” also applies."
         elif self.allowances:
             why = why or self.uncovered
         return Judgement(matches, not_allowed=why)
@@ -215,7 +215,7 @@ class _Trial:
             self.allowances.append(Allowance(entry, rule, amount))
 
     def _withhold(self, rule: Rule, why: str) -> None:
-        self.not_allowed = self.not_allowed or f'The rule "{rule.name}" cannot approve it: {why}.'
+        self.not_allowed = self.not_allowed or f"The rule “{rule.name}” cannot approve it: {why}."
 
 
 def _arguments(call: Call, answer: Json) -> tuple[dict[str, Json], Unknown | None]:

@@ -8,8 +8,9 @@ from approvals.names import fold, listed
 from .language import kinds
 from .language.conditions import Condition, Undecided
 from .language.inputs import Input, Values, input_of
+from .language.numbers import to_decimal
 from .language.syntax import Node, Path, quote, write_path
-from .pickers import CONNECTOR, clause_of
+from .pickers import CONNECTOR, ORDERS, clause_of
 from .problems import nearest, shown, suggestion
 from .records import Rule
 from .usage import Fields, Seen, Usage
@@ -82,6 +83,8 @@ class _Checker:
     def _node(self, node: Node, connectors: list[str]) -> Iterator[Finding]:
         yield from self._of_kinds(kinds.clashes(node, lambda path: self._kinds(path, connectors)))
         yield from self._values(node, connectors)
+        if node.is_operator(*ORDERS):
+            yield from self._order(node, connectors)
         if node.is_function("double", "int", "uint"):
             yield from self._conversion(node, connectors)
         if found := input_of(node):
@@ -112,6 +115,20 @@ class _Checker:
                     f"{quote(missed[0])}, which a recent gate held."
                 )
                 yield Finding("when", message, node.start)
+
+    def _order(self, node: Node, connectors: list[str]) -> Iterator[Finding]:
+        def is_amount_as_text(side: Node) -> bool:
+            if side.is_text:
+                return to_decimal(side.value) is not None
+            seen = self._seen(side.path, connectors)
+            return any("text" in one.kinds and one.kind == "number" for one in seen)
+
+        if all(map(is_amount_as_text, node.children)):
+            message = (
+                "These are compared as text, so '9' is more than '100'. Put double(...) around "
+                "each argument, and write a number without quotes."
+            )
+            yield Finding("when", message, node.start, is_warning=False)
 
     def _conversion(self, node: Node, connectors: list[str]) -> Iterator[Finding]:
         given = node.children[0]

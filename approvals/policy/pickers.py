@@ -36,6 +36,7 @@ _FOR_KINDS = {
     "list": (),
     "object": (),
 }
+_OBJECTS = (("call", "arguments"), ("request",))  # Elsewhere, `in` may look through a list.
 _MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">=", "==": "==", "!=": "!="}
 _OPPOSITES = {">": "<=", ">=": "<", "==": "!=", "in": "not_in", "has": "lacks"}
 _OPPOSITES |= {opposite: operator for operator, opposite in _OPPOSITES.items()}
@@ -108,7 +109,7 @@ def clause_of(node: Node) -> Clause | None:
         return Clause(children[0].path, "has")
     if node.kind == "method" and node.value in SEARCHES and len(children) == 2:
         return _test(children[0], node.value, children[1]) if children[1].is_text else None
-    if node.is_operator("in") and children[0].is_text and children[1].path == ("call", "arguments"):
+    if node.is_operator("in") and children[0].is_text and children[1].path in _OBJECTS:
         return Clause((*children[1].path, children[0].value), "has")
     if node.is_operator("in"):
         return (

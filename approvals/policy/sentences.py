@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from .language.inputs import PEOPLE, ROOTS
-from .language.syntax import Node, Path, quote, write_path
+from .language.syntax import Node, Path, quote
 from .pickers import CONNECTOR, OPERATORS, Clause, Scalar, clause_of
 from .places import Place
 from .records import Budget, Rule
@@ -23,13 +23,15 @@ _CALLS = {"==": "is to", "!=": "is not to", "in": "is to", "not_in": "is not to"
 _LOOPS = {"exists": "at least one", "all": "each", "exists_one": "exactly one"}
 _ARITHMETIC = {"+": "plus", "-": "minus", "*": "times", "/": "divided by"}
 _SEARCHES = {"contains": "contain", "startsWith": "start with", "endsWith": "end with"}
+_WORD = re.compile(r"[\w-]+")
 _PLAIN_NAME = re.compile(r"[\w.:-]+")
 
 
 def sentence(rule: Rule) -> str:
     is_always = rule.condition.tree == Node("literal", True)
     opening = "For every gate" if is_always else f"When {condition(rule)}"
-    return f"{opening}, {outcome(rule)}."
+    ending = "" if rule.deny.endswith((".", "!", "?")) else "."
+    return f"{opening}, {outcome(rule)}{ending}"
 
 
 def condition(rule: Rule) -> str:
@@ -46,7 +48,7 @@ def outcome(rule: Rule) -> str:
     if rule.deny:
         return f"it is rejected with the reason “{rule.deny}”"
     if rule.allow:
-        return "it is approved without review" + (f", {limit(rule.budget)}" if rule.budget else "")
+        return "it is approved without review" + (f" {limit(rule.budget)}" if rule.budget else "")
     if not rule.require:
         return "whoever approves it must use a passkey"
     needs = f"it needs {_joined(map(people, rule.require), 'and')}"
@@ -61,7 +63,7 @@ def people(place: Place) -> str:
 def limit(budget: Budget) -> str:
     if budget.tree == Node("literal", Decimal(1)):
         calls = "call" if budget.max == 1 else "calls"
-        return f"up to {number(budget.max)} {calls} in any {window(budget)}"
+        return f"for up to {number(budget.max)} {calls} in any {window(budget)}"
     counted = _Speaker().value(budget.tree) or budget.sum
     return f"until {counted} adds up to {number(budget.max)} in any {window(budget)}"
 
@@ -98,7 +100,15 @@ def clause(test: Clause) -> str:
 
 
 def _field(path: Path) -> str:
-    return write_path(("", *path)).removeprefix(".")
+    words = [
+        f"item {key + 1}"
+        if isinstance(key, int)
+        else key
+        if _WORD.fullmatch(key)
+        else _literal(key)
+        for key in path
+    ]
+    return ".".join(words)
 
 
 def _literal(value: Scalar) -> str:
@@ -146,7 +156,7 @@ class _Speaker:
         if node.path:
             return f"{subject(node.path)} is yes"
         if node.kind == "literal":
-            return "any gate is filed" if node.value else "nothing at all applies (it is false)"
+            return "a gate is filed" if node.value else ""
         if node.is_loop and node.value in _LOOPS and not self.in_loop:
             over, _, body = node.children
             if over.path and over.path[0] in ROOTS:

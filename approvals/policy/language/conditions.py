@@ -10,8 +10,9 @@ from approvals.names import fold
 
 from ..problems import Mistake, shown
 from . import cost
-from .inputs import DOUBLE, PEOPLE, Input, Values, input_of, inputs_in
+from .inputs import DOUBLE, PEOPLE, UNLESS_NUMBER, Input, Values, input_of, inputs_in
 from .kinds import WORDS, kind_of_value
+from .numbers import to_decimal
 from .syntax import Node, quote
 
 
@@ -113,6 +114,9 @@ def _write(node: Node) -> str:
     if is_test and any(child.kind == "name" and child.value in PEOPLE for child in children):
         children = tuple(map(_folded, children))
     parts = [_write(child) for child in children]
+    if node.is_operator("==", "!=", "in"):
+        parts[0] = _strictly(parts[0], children[0], children[1])
+        parts[1] = parts[1] if node.value == "in" else _strictly(parts[1], children[1], children[0])
     match node.kind:
         case "literal":
             return quote(node.value) if node.is_text else node.text
@@ -136,6 +140,19 @@ def _write(node: Node) -> str:
     if len(parts) == 1:
         return f"({node.value}({parts[0]}))"
     return "(" + f" {node.value} ".join(parts) + ")"
+
+
+def _strictly(written: str, node: Node, other: Node) -> str:
+    """CEL has `"5" == 5` quietly false, which would let a call past a rule. Make that an error."""
+    literals = other.children if other.kind == "list" else (other,)
+    numbers = [
+        n for n in literals if n.is_number or (n.is_text and to_decimal(n.value) is not None)
+    ]
+    ways = {number.is_text for number in numbers}
+    if not node.path or len(ways) != 1:
+        return written
+    expected = "==" if True in ways else "!="
+    return f"(type({written}) {expected} string ? {written} : {UNLESS_NUMBER}({written}))"
 
 
 def _folded(node: Node) -> Node:

@@ -39,7 +39,12 @@ def steps(node: Node, sizes: Mapping[str, Size]) -> int:
         text, pattern = node.children
         compiling, searching = _pattern(pattern.value)
         return compiling + searching * steps(text, sizes)
-    own = IN_PYTHON if node.is_function("double") else 1 + node.is_text * len(node.text) // 100
+    # Of a loop's item, these may call back into Python.
+    is_slow = node.is_function("double") or (
+        node.is_operator("==", "!=", "in")
+        and any(c.path and not input_of(c) for c in node.children)
+    )
+    own = IN_PYTHON if is_slow else 1 + node.is_text * len(node.text) // 100
     return own + sum(steps(child, sizes) for child in node.children)
 
 

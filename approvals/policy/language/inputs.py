@@ -5,7 +5,7 @@ So the library never copies an argument that no rule reads, however large it is.
 
 import hashlib
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +13,7 @@ import cel
 
 from workflows.validation.values import Json
 
-from .numbers import to_double
+from .numbers import to_double, unless_number
 from .syntax import Node, Path, write_path
 
 Form = Literal["value", "double", "has"]
@@ -21,6 +21,8 @@ Form = Literal["value", "double", "has"]
 PEOPLE = ("requestedBy", "onBehalfOf")
 ROOTS = ("call", "request", *PEOPLE)
 DOUBLE = "exact_double"  # The library lets nobody replace its own.
+UNLESS_NUMBER = "unless_number"
+_FUNCTIONS: dict[str, Callable[[Any], Any]] = {DOUBLE: to_double, UNLESS_NUMBER: unless_number}
 _CHARACTERS_A_STEP = 100
 _STEPS_TO_READ = 20  # Python looks a value up and hands it over far slower than the library works.
 
@@ -79,7 +81,7 @@ class Values:
         large = sum(size.whole for size in self.sizes.values())
         # The work done for this call so far. Those who evaluate with it add theirs.
         self.steps = _STEPS_TO_READ * (len(self.given) + len(self.faults) + large)
-        self.context = cel.Context(self.given, {DOUBLE: to_double})
+        self.context = cel.Context(self.given, _FUNCTIONS)
 
     def _read(self, form: str, path: Path, variable: str, facts: dict[str, Json]) -> Any:
         if form == "has":

@@ -1,6 +1,6 @@
 """Values of the wrong kind for each other, such as text and a number.
 
-CEL makes `"5" > 1` an error, and `"5" == 5` quietly false. Neither is what anyone meant.
+Neither `"5" > 1` nor `"5" == 5` can be evaluated, so it is best to say so before any gate is filed.
 """
 
 from collections.abc import Callable, Iterator, Set

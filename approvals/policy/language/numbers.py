@@ -34,6 +34,12 @@ def to_double(value: object) -> float:
     return math.nextafter(nearest, math.inf if exact > shortest else -math.inf)
 
 
+def unless_number(value: object) -> object:
+    if to_decimal(value) is not None:
+        raise ValueError("A number.")
+    return value
+
+
 def significant_digits(number: Decimal) -> int:
     return len("".join(map(str, number.as_tuple().digits)).strip("0"))
 

@@ -177,7 +177,8 @@ class _Checker:
         return [f.seen[path] for f in self._sources(path, connectors).values() if path in f.seen]
 
     def _kinds(self, path: Path, connectors: list[str]) -> Set[str]:
-        return {kind for seen in self._seen(path, connectors) for kind in seen.kinds}
+        held = {kind for seen in self._seen(path, connectors) for kind in seen.kinds}
+        return set() if held == {"null"} else held  # One that was never set may yet be anything.
 
 
 def _meant(path: Path, known: set[Path]) -> str:

@@ -107,7 +107,11 @@ def usage_of(workflow_id: int) -> Usage:
     """At most four queries, of bounded size."""
     usage = Usage()
     gates = Approval.objects.filter(workflow_id=workflow_id, is_proposal=False)
-    columns = ("pk", "run_id", *map(_if_small, ("request", "connectors", "answer")))
+    columns: tuple[str | Case, ...] = (
+        "pk",
+        "run_id",
+        *map(_if_small, ("request", "connectors", "answer")),
+    )
     is_open = {"status": Approval.Status.PENDING}
     recent = [
         *_newest(gates.filter(**is_open), "-id", OPEN_GATES).values_list(*columns),

@@ -16,9 +16,10 @@ from tests.support.processes import ROOT
 from .guards import GUARDS, IN_A_WORKER, ON_POSTGRESQL
 from .people_guards import OF_PEOPLE
 from .process_guards import OF_PROCESSES
+from .rule_guards import OF_RULES
 from .spend_guards import AT_THE_SPEND
 
-EVERY = GUARDS | OF_PEOPLE | OF_PROCESSES | ON_POSTGRESQL | IN_A_WORKER | AT_THE_SPEND
+EVERY = GUARDS | OF_PEOPLE | OF_PROCESSES | OF_RULES | ON_POSTGRESQL | IN_A_WORKER | AT_THE_SPEND
 
 
 @pytest.mark.parametrize("guard", EVERY)

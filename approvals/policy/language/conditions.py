@@ -35,7 +35,7 @@ class Condition:
     def __init__(self, tree: Node) -> None:
         self.tree = tree
         self.inputs = tuple(dict.fromkeys(inputs_in(tree)))
-        self.reads = frozenset(found.path[0] for found in self.inputs)
+        self.reads = frozenset(str(found.path[0]) for found in self.inputs)
         self.steps = cost.steps(tree, {})  # If it reads only numbers and short texts.
         self._nodes = _count(tree)
         try:

@@ -101,7 +101,8 @@ class Values:
 def find(value: Json, path: Path) -> Json:
     """Raises `LookupError` if nothing is there."""
     for key in path:
-        if not isinstance(value, dict if isinstance(key, str) else list):
+        fits = isinstance(value, dict if isinstance(key, str) else list)
+        if not fits:
             raise LookupError
         value = value[key]
     return value

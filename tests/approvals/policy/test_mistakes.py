@@ -26,7 +26,10 @@ def workflow(world):
         {"amount": "12.50", "country": "DE", "days": 30, "account": "0042", "note": "Rent"},
         {"amount": "99", "country": "FR", "days": 7.5, "account": "0043"},
     ]
-    calls = [*(Call("pay", arguments) for arguments in payments), Call("mail", {"to": "a"})]
+    calls = [
+        *(Call("pay", arguments) for arguments in payments),
+        Call("mail", {"to": "a", "copy": None}),
+    ]
     return world.start(lambda: suspend_for({"total": 5}, connectors=calls)).workflow
 
 
@@ -42,6 +45,7 @@ def test_sound_rules_raise_nothing(workflow, django_assert_max_num_queries):
         f"{PAY} && has({A}.note) && {A}.note == 'Rent'",
         f"{PAY} && {A}.days > 7 || call.connector == 'mail' && {A}.to == 'a'",
         f"call.connector != 'pay' || double({AMOUNT}) >= 5 && double({AMOUNT}) <= 5",
+        f"call.connector == 'mail' && {A}.copy != null && {A}.copy.endsWith('.org')",
         "request.total > 1 && requestedBy == 'Requester'",
     ):
         assert find(workflow, when) == []

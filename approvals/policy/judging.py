@@ -99,10 +99,10 @@ def judge(rules: Sequence[Rule], facts: Facts) -> Judgement:
             bare.add(call.connector)
         if entry:
             trial.narrow()
-        if trial.steps_left <= 0:
-            trial.give_up(entry)
-            break
+        is_out_of_steps = trial.steps_left <= 0
         trial.try_call(entry, call)
+        if is_out_of_steps:  # Every rule has just failed for that, as it would for each later call.
+            break
     return trial.judgement()
 
 
@@ -152,15 +152,6 @@ class _Trial:
         ]
         if len(still) < len(self.untried):
             self.untried = Rules(still)
-
-    def give_up(self, entry: int) -> None:
-        """The calls from `entry` on are not looked at, so any rule may be about one of them."""
-        self.is_allowed = False
-        for rule in self.untried:
-            if rule.allow:
-                self._withhold(rule, _TOO_COSTLY.why)
-            else:
-                self._note(rule, _TOO_COSTLY, entry)
 
     def judgement(self) -> Judgement:
         if self.allowances and self.is_allowed and not self.matches:

@@ -73,8 +73,8 @@ OF_RULES = {
     ),
     "rules: calls not looked at": (
         _JUDGING,
-        "trial.give_up(entry)",
-        "pass",
+        " or values.steps + steps > self.steps_left:",
+        ":",
         f"{_JUDGED}calls_that_there_was_no_time_to_look_at_are_not_allowed",
     ),
     "rules: one person, one place": (

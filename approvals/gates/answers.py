@@ -58,12 +58,14 @@ def rejecting(approval: Approval, answer: Json, gate: Suspension) -> Json:
 def plain_yes(approval: Approval, gate: Suspension) -> Json:
     """The answer that approves a gate which asks only for yes or no. For any other, ABSENT."""
     schema = approval.response_schema
-    keywords = {key for key, value in schema.items() if key != "additionalProperties" or value}
+    keywords = set(schema)
+    if isinstance(schema.get("additionalProperties"), bool):
+        keywords -= {"additionalProperties"}
     fields = {"approved"} if validation.has_approved_flag(schema) else set()
     if keywords - _ASKS_NOTHING or schema.get("properties", {}).keys() - fields:
         return ABSENT
     try:
-        return approving(approval, {}, gate)
+        return approving(approval, True if schema.get("type") == "boolean" else {}, gate)
     except InvalidAnswer:
         return ABSENT
 

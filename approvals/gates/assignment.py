@@ -33,7 +33,7 @@ def release(approval: Approval, *, actor: Account) -> Approval:
     with locked_gate(approval) as (change, approval, _):
         access = access_of(actor)
         if approval.claimed_by_id != actor.pk and not access.may("manage", approval.workflow_id):
-            access.require("review", change.run.workflow)
+            access.require(eligibility.permission_for(approval), change.run.workflow)
             if approval.claimed_by_id:
                 raise AlreadyClaimed(f"The claim is {approval.claimed_by}'s, not yours.")
         if approval.claimed_by_id:

@@ -14,7 +14,7 @@ from approvals.models import Approval, FurtherCall, Notice
 from approvals.names import fold, is_system, pack
 from approvals.notices import notify
 from approvals.outside_engines import middleware
-from approvals.policy import in_force, needs, rejudging, rule_decisions
+from approvals.policy import in_force, needs, rule_decisions
 from approvals.policy.in_force import InForce
 from approvals.questions import filing
 from workflows.models import Run, Suspension
@@ -58,8 +58,8 @@ def reconcile(change: RunChange, *, only: list[Suspension] | None = None) -> Non
         approval = _capture(run, gate, lambda name: named(name).get())
         earlier = blocked.get(gate.pk)
         if earlier and earlier.is_blocked_by_policy and not approval.blocked:
-            rejudging.rejudge(change, earlier, gate)
-        elif approval.is_proposal:
+            continue  # Only judging it again can change that.
+        if approval.is_proposal:
             approval.policy_version = approval.request["baseVersion"]
             _file(change, gate, approval, earlier, None)
         else:
@@ -137,10 +137,11 @@ def _file(
     trail.record(change, kind, actor="", approval=approval, **trail.filing(approval, gate))
     notify(change, Notice.Kind.BLOCKED if approval.blocked else Notice.Kind.FILED, approval)
 
+    is_late = approval.deadline and approval.deadline <= change.now
     if policy and judgement and not approval.blocked:
         if judgement.denial:
             rule_decisions.deny(change, approval, gate, judgement.denial.rule)
-        elif judgement.allowances and earlier is None:
+        elif judgement.allowances and earlier is None and not is_late:
             rule_decisions.allow_if_it_may(change, approval, gate, policy, judgement, barred)
 
 

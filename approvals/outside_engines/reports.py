@@ -12,6 +12,7 @@ from approvals.gates import bars
 from approvals.models import Account, Approval
 from approvals.names import fold
 from approvals.policy.proposals import is_proposal_run
+from approvals.policy.rejudging import judge_soon
 from approvals.restores import holds
 from workflows.actions import validate_run_id
 from workflows.errors import InvalidInput, RunConflict
@@ -102,7 +103,7 @@ def _add_starters(change: RunChange, summary: Summary, actor: str) -> None:
     """A report can add a starter, but cannot take one back and so free them to decide."""
     run = change.run
     run.started_by = summary.started_by or run.started_by or summary.requested_by
-    run.on_behalf_of = summary.on_behalf_of or run.on_behalf_of
+    was_for, run.on_behalf_of = run.on_behalf_of, summary.on_behalf_of or run.on_behalf_of
     known = {fold(name) for name in run.starters} | {""}
     named = [run.started_by, run.on_behalf_of, *summary.barred, *summary.any_account_of]
     added = []
@@ -110,6 +111,8 @@ def _add_starters(change: RunChange, summary: Summary, actor: str) -> None:
         if fold(name) not in known:
             known.add(fold(name))
             added.append(name)
+    if run.starters and (added or run.on_behalf_of != was_for):
+        judge_soon(run)
     if not added:
         return
     _limit_new_bars(len(added), run.approvals.filter(status=Approval.Status.PENDING).count())

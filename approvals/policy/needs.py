@@ -166,6 +166,8 @@ class Progress:
 
     def asks(self, access: Access, ruled_out: eligibility.RuledOut) -> bool:
         """Whether the gate wants a vote from this person, as `eligibility.awaiting` has it."""
+        if self.approval.blocked or not self.approval.is_pending:
+            return False
         if any(access.account.pk in vote.people for vote in self.votes):
             return False
         return any(self.helps(one.groups) for one in self.choices(access, ruled_out))

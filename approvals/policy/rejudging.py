@@ -21,7 +21,7 @@ from approvals.grants.minting import mint
 from approvals.models import Approval, Notice, Policy
 from approvals.names import unpack
 from approvals.notices import notify
-from workflows.models import Suspension
+from workflows.models import Run, Suspension
 from workflows.runtime.sweep import for_each_run
 from workflows.store import rows
 from workflows.store.locking import RunChange
@@ -67,6 +67,12 @@ def save_progress(change: RunChange, progress: Progress) -> None:
         notify(change, Notice.Kind.WANTED, approval)
 
 
+def judge_soon(run: Run) -> None:
+    """A report has changed who is behind a locked run, which rules read and bars follow."""
+    judged = run.approvals.filter(status=Approval.Status.PENDING, policy_version__gt=0)
+    judged.update(judge_at=timezone.now())
+
+
 def after_change(workflow_id: int) -> None:
     """Call it with no lock held. The sweep finishes whatever this leaves."""
     if policy := in_force.policy_of(workflow_id):
@@ -87,7 +93,7 @@ def _judge(change: RunChange, approval: Approval, gate: Suspension, policy: InFo
     judgement = rule_decisions.assess(policy, change.run, approval)
     needs.put(approval, notes=notes if is_same_policy else [])
     if approval.blocked != was_blocked:
-        _note_blocking(change, approval, is_news=not (approval.blocked and was_blocked))
+        _note_blocking(change, approval, gate, is_news=not (approval.blocked and was_blocked))
     if judgement.denial and not approval.blocked:
         rule_decisions.deny(change, approval, gate, judgement.denial.rule)
         return
@@ -118,7 +124,9 @@ def _approve(change: RunChange, approval: Approval, gate: Suspension, cast: list
     close(change, approval, gate, status, decider=last.voter, advancers=by, answer=approval.answer)
 
 
-def _note_blocking(change: RunChange, approval: Approval, *, is_news: bool) -> None:
+def _note_blocking(
+    change: RunChange, approval: Approval, gate: Suspension, *, is_news: bool
+) -> None:
     sla = approval.review["sla"]
     if approval.escalated_at is None and sla is not None:
         approval.escalate_at = None if approval.blocked else change.now + timedelta(seconds=sla)
@@ -128,7 +136,7 @@ def _note_blocking(change: RunChange, approval: Approval, *, is_news: bool) -> N
         AuditKind.BLOCKED if approval.blocked else AuditKind.UNBLOCKED,
         actor="",
         approval=approval,
-        **trail.filing(approval, approval.suspension),
+        **trail.filing(approval, gate),
     )
     if is_news:
         approval.wanted = Progress(approval, []).packed_wanted  # This notice tells them all.

@@ -6,6 +6,7 @@ from approvals.gates import answers, bars
 from approvals.gates.closing import close
 from approvals.grants.minting import mint
 from approvals.models import Approval, Name
+from approvals.restores.holds import restore_just_before
 from workflows.models import Run, Suspension
 from workflows.store import rows
 from workflows.store.locking import RunChange
@@ -50,6 +51,7 @@ def allow_if_it_may(
 ) -> None:
     """For a gate that has just been filed, unblocked, and whose calls `allow` rules all match."""
     why_not = why_terms_need_people(approval, gate) or _why_signers_cannot(policy, barred)
+    why_not = why_not or _why_it_may_repeat(change.run)
     if why_not := why_not or budgets.charge(change, approval, policy, judgement):
         needs.put(approval, notes=[why_not])
         rows.update(approval, "needs")
@@ -92,4 +94,14 @@ def why_terms_need_people(approval: Approval, gate: Suspension) -> str:
 def _why_signers_cannot(policy: InForce, barred: bars.Bars) -> str:
     if Name.objects.filter(account__in=policy.signers, folded__in=barred).exists():
         return "No rule can approve it, since someone who signed the policy is barred from it."
+    return ""
+
+
+def _why_it_may_repeat(run: Run) -> str:
+    """A restore also gives a budget back what the lost runs had taken."""
+    if restore_just_before(run):
+        return (
+            "No rule can approve it, since the database was restored shortly before this run "
+            "began. It may repeat a run that was lost."
+        )
     return ""

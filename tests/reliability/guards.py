@@ -4,7 +4,7 @@
 GUARDS = {
     "self-decision": (
         "approvals/gates/eligibility.py",
-        "if reason := bars.reason_against(access.names, barred):",
+        "if reason := bars.reason_against(access.names, ruled_out.barred):",
         "if False:",
         "approvals/gates/test_decisions.py::test_nor_does_the_starter_the_beneficiary_an_advancer_or_an_excluded_person",
     ),

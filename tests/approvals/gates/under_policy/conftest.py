@@ -1,0 +1,1 @@
+from tests.support.payments import payments  # noqa: F401

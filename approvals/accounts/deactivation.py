@@ -6,7 +6,7 @@ from django.db.models import Q
 
 from approvals.audit.kinds import AuditKind
 from approvals.gates.assignment import free_claim
-from approvals.gates.decisions import void_votes
+from approvals.gates.ballots import void_votes
 from approvals.gates.too_few_reviewers import Stranded, stranded_without
 from approvals.models import Account, Approval, Invitation, Token, Vote
 from workflows.store.locking import Busy, locked

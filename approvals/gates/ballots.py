@@ -51,11 +51,6 @@ def standing(approvals: Iterable[Approval]) -> dict[UUID, list[Ballot]]:
     return _counting(shared, _cast_on(shared))
 
 
-def standing_votes(approvals: Iterable[Approval]) -> dict[UUID, list[Vote]]:
-    found = standing(approvals)
-    return defaultdict(list, {pk: votes_of(ballots) for pk, ballots in found.items()})
-
-
 def recount(change: RunChange, approval: Approval) -> list[Ballot]:
     """Those that count on a locked gate. Votes of people who can no longer decide are voided."""
     cast = _cast_on([approval.pk])

@@ -22,8 +22,7 @@ from workflows.validation.values import Json, digest, validate_for_storage
 
 from . import answers, ballots, bars, eligibility
 from .answers import ABSENT as ABSENT
-from .ballots import Ballot
-from .ballots import void_votes as void_votes
+from .ballots import Ballot, void_votes
 from .closing import close
 from .locking import locked_gate
 

@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterable
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
-from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Coalesce, NullIf
@@ -178,12 +177,6 @@ def eligible_people(approvals: Iterable[Approval]) -> dict[Approval, list[Accoun
         gate: [one.account for one in people[permission_for(gate)] if not refusal(one, gate, out)]
         for gate, out in gates.items()
     }
-
-
-def standing_votes(approvals: Iterable[Approval]) -> "dict[UUID, list[Vote]]":
-    from . import ballots
-
-    return ballots.standing_votes(approvals)
 
 
 def permission_for(approval: Approval) -> Permission:

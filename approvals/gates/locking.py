@@ -1,11 +1,12 @@
 """Locking one approval, for the actions that need it to be open."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from django.utils.text import get_text_list
 
 from approvals import queries
+from approvals.accounts.changes import locked_accounts
 from approvals.errors import AlreadyClosed
 from approvals.models import Approval
 from approvals.policy import in_force, rejudging
@@ -29,7 +30,9 @@ def locked_gate(
     afresh, its_suspension = queries.approval(approval.pk), suspension(approval.suspension_id)
     # Two who held the policy's lock shared could not both go on to hold it alone.
     policy = in_force.reading(approval.workflow_id, to_change=approval.is_proposal)
-    with locked(approval.run_id, *policy, afresh, its_suspension, *reads) as change:
+    # A change of policy is audited in the accounts' chain, whose lock comes before any run's.
+    accounts = locked_accounts() if approval.is_proposal else nullcontext()
+    with accounts, locked(approval.run_id, *policy, afresh, its_suspension, *reads) as change:
         [current] = afresh.get()
         if current.is_pending:
             wait = its_suspension.get()

@@ -130,7 +130,8 @@ class Progress:
         self.approval, self.ballots, self.votes = approval, cast, ballots.votes_of(cast)
         self.notes: list[str] = needs["notes"]
         self.allowed_by: list[str] = needs["allowedBy"]
-        each = zip(places_of(approval), [{}, *needs["rules"]], strict=True)
+        stored: list[Json] = [{}, *needs["rules"]]
+        each = zip(places_of(approval), stored, strict=True)
         self.own, *self.rules = (Need(places, cast, rule) for places, rule in each)
         self.passkey = any(rule.passkey for rule in self.rules)
         self._open_in_rules = max((rule.open for rule in self.rules), default=0)

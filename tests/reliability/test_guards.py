@@ -13,6 +13,7 @@ import pytest
 from tests.support import needs
 from tests.support.processes import ROOT
 
+from .gate_guards import AT_THE_GATE
 from .guards import GUARDS, IN_A_WORKER, ON_POSTGRESQL
 from .people_guards import OF_PEOPLE
 from .process_guards import OF_PROCESSES
@@ -20,6 +21,7 @@ from .rule_guards import OF_RULES
 from .spend_guards import AT_THE_SPEND
 
 EVERY = GUARDS | OF_PEOPLE | OF_PROCESSES | OF_RULES | ON_POSTGRESQL | IN_A_WORKER | AT_THE_SPEND
+EVERY |= AT_THE_GATE
 
 
 @pytest.mark.parametrize("guard", EVERY)

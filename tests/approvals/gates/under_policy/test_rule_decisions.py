@@ -1,13 +1,19 @@
 """Gates that a rule approves, rejects or blocks when they are filed."""
 
+from unittest.mock import Mock
+
 import pytest
 
 from approvals.accounts.aliases import set_alias
 from approvals.errors import AlreadyClosed, Blocked
-from approvals.models import Charge, FurtherCall
+from approvals.gates.reconciliation import reconcile_run
+from approvals.models import Approval, Charge, FurtherCall
 from approvals.sweep import sweep
 from tests.support.payments import EDITABLE, HUGE, SMALL, kinds, progress, requiring
+from tests.support.runs.outside_engine import suspended
 from tests.support.world import YES_OR_NO
+from workflows import signals
+from workflows.models import Run
 
 
 def calls(*amounts):
@@ -83,6 +89,17 @@ def test_allow_applies_only_at_filing(world, payments):
     sweep()
     assert [payments.vote(gate) for gate in (earlier, blocked)] == ["pending", "pending"]
     assert not blocked.blocked
+
+
+def test_allow_does_not_approve_a_gate_that_is_filed_past_its_deadline(payments, clock):
+    payments.rules(SMALL)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(signals.gates_changed, "send", Mock(side_effect=RuntimeError))
+        payments.report(suspended({"pay": {"connectors": calls(5), "timeout": 60}}))
+    clock.shift(61)
+    reconcile_run(Run.objects.get(run_id="run-1").pk)
+    sweep()
+    assert Approval.objects.get(is_proposal=False).status == "expired"
 
 
 def test_a_gate_that_does_not_fit_the_budget_goes_to_people_and_is_not_charged(payments):

@@ -3,6 +3,7 @@
 import pytest
 
 from approvals.accounts.groups import find_group, set_groups
+from approvals.accounts.stand_ins import end_stand_in
 from approvals.errors import AlreadyVoted, NotEligible, SelfDecision
 from approvals.gates.decisions import decide
 from approvals.models import Approval
@@ -123,3 +124,12 @@ def test_both_advance_the_run(world, payments):
     for name in ("cfo", "deputy"):
         with pytest.raises(SelfDecision):
             decide(gate, actor=payments.person(name), approve=True)
+
+
+def test_a_vote_in_a_rules_place_does_not_become_the_stand_ins_own(payments, deputy_for_cfo):
+    payments.rules(requiring(cfo=1, finance=1))
+    gate = payments.gate()
+    payments.vote(gate, "deputy")
+    end_stand_in(deputy_for_cfo, actor=deputy_for_cfo.person)
+    assert payments.vote(gate, "finance") == "pending"
+    assert [*map(str, progress(gate).ballots)] == ["finance"]

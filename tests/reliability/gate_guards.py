@@ -1,0 +1,136 @@
+"""The safety checks of filing and voting under a policy, and of stand-ins' votes. See `guards`."""
+
+AT_THE_GATE = {
+    "a gate meets its rules": (
+        "approvals/policy/needs.py",
+        "self.is_met = not self.least_more",
+        "self.is_met = self.own.is_met",
+        "approvals/gates/under_policy/test_requiring.py::test_a_gate_waits_for_every_place_in_any_order",
+    ),
+    "a gate meets its own terms too": (
+        "approvals/policy/needs.py",
+        "max(self.own.open, self._open_in_rules)",
+        "self._open_in_rules",
+        "approvals/gates/under_policy/test_requiring.py::test_a_rule_only_adds_to_the_gates_own_terms",
+    ),
+    "an answer is judged": (
+        "approvals/gates/decisions.py",
+        "needs.put_rules(approval, judgement)",
+        "needs.put(approval, rules=[])",
+        "approvals/gates/under_policy/test_requiring.py::test_an_amount_that_a_reviewer_supplies_is_judged_at_each_vote",
+    ),
+    "a denied answer is refused": (
+        "approvals/gates/decisions.py",
+        "if match := judgement.denial or judgement.blocker:",
+        "if match := None:",
+        "approvals/gates/under_policy/test_requiring.py::test_an_answer_that_a_rule_would_deny_is_refused",
+    ),
+    "rules read usernames": (
+        "approvals/policy/needs.py",
+        "account.username if account else name",
+        "name",
+        "approvals/gates/under_policy/test_requiring.py::test_an_alias_gets_round_no_rule",
+    ),
+    "deny closes a gate at filing": (
+        "approvals/gates/reconciliation.py",
+        "if judgement.denial:",
+        "if False:",
+        "approvals/gates/under_policy/test_rule_decisions.py::test_deny_rejects_with_its_reason",
+    ),
+    "a deny that fails blocks": (
+        "approvals/policy/rule_decisions.py",
+        "if judgement.blocker and not",
+        "if False and not",
+        "approvals/gates/under_policy/test_rule_decisions.py::test_a_deny_that_cannot_be_evaluated_blocks_the_gate_and_quotes_no_value",
+    ),
+    "allow respects a gate's terms": (
+        "approvals/policy/rule_decisions.py",
+        "if approval.quorum > 1 or approval.groups or approval.is_distinct:",
+        "if False:",
+        "approvals/gates/under_policy/test_rule_decisions.py::test_people_decide_what_allow_may_not_and_the_gate_says_why",
+    ),
+    "allow says only yes": (
+        "approvals/gates/answers.py",
+        'if keywords - _ASKS_NOTHING or schema.get("properties", {}).keys() - fields:',
+        "if False:",
+        "approvals/gates/under_policy/test_rule_decisions.py::test_people_decide_what_allow_may_not_and_the_gate_says_why",
+    ),
+    "allow respects its signers' bars": (
+        "approvals/policy/rule_decisions.py",
+        " or _why_signers_cannot(policy, barred)",
+        "",
+        "approvals/gates/under_policy/test_rule_decisions.py::test_allow_does_not_apply_where_a_signer_is_barred",
+    ),
+    "allow only at filing": (
+        "approvals/gates/reconciliation.py",
+        " and earlier is None and",
+        " and",
+        "approvals/gates/under_policy/test_rule_decisions.py::test_allow_applies_only_at_filing",
+    ),
+    "allow only in time": (
+        "approvals/gates/reconciliation.py",
+        " and not is_late",
+        "",
+        "approvals/gates/under_policy/test_rule_decisions.py::test_allow_does_not_approve_a_gate_that_is_filed_past_its_deadline",
+    ),
+    "a vote judges its gate first": (
+        "approvals/gates/locking.py",
+        "if is_due and wait",
+        "if False and wait",
+        "approvals/gates/under_policy/test_rejudging.py::test_a_vote_does_not_wait_for_its_gate_to_be_judged_again",
+    ),
+    "a deadline comes before judging again": (
+        "approvals/policy/rejudging.py",
+        "end_if_due(change, gate)",
+        "pass",
+        "approvals/gates/under_policy/test_rejudging.py::test_a_gate_past_its_deadline_expires_and_is_not_approved",
+    ),
+    "a standing answer is judged again": (
+        "approvals/policy/rejudging.py",
+        "if judgement.denial or judgement.blocker:",
+        "if False:",
+        "approvals/gates/under_policy/test_rejudging.py::test_a_standing_answer_that_is_now_denied_loses_its_votes_and_the_gate_stays",
+    ),
+    "a proposal takes govern": (
+        "approvals/gates/eligibility.py",
+        '"govern" if approval.is_proposal else "review"',
+        '"review"',
+        "approvals/gates/under_policy/test_rejudging.py::test_only_another_governor_decides_a_proposal_and_no_rule_does",
+    ),
+    "a stand-in's person is eligible": (
+        "approvals/gates/eligibility.py",
+        " for one in access.principals if is_free(one)]",
+        " for one in access.principals]",
+        "approvals/gates/under_policy/test_stand_ins.py::test_both_peoples_bars_apply",
+    ),
+    "a stand-in does not repeat a vote": (
+        "approvals/gates/eligibility.py",
+        " if one.account.pk not in taken)",
+        ")",
+        "approvals/gates/under_policy/test_stand_ins.py::test_the_two_never_count_as_two",
+    ),
+    "a person does not repeat their stand-in": (
+        "approvals/gates/decisions.py",
+        "if self.actor.pk in vote.people]",
+        "if self.actor.pk == vote.voter_id]",
+        "approvals/gates/under_policy/test_stand_ins.py::test_the_two_never_count_as_two",
+    ),
+    "a stand-in's vote lapses": (
+        "approvals/gates/ballots.py",
+        "if capacity.account.pk == (vote.stands_for_id or vote.voter_id):",
+        "if capacity is voter:",
+        "approvals/gates/under_policy/test_stand_ins.py::test_a_vote_in_a_rules_place_does_not_become_the_stand_ins_own",
+    ),
+    "distinct binds a stand-in's person": (
+        "approvals/gates/eligibility.py",
+        "for person in people if person]",
+        "for person in people[:1]]",
+        "approvals/gates/under_policy/test_stand_ins.py::test_distinct_binds_both",
+    ),
+    "a stand-in's person advances the run": (
+        "approvals/gates/ballots.py",
+        "(ballot.stands_for, ballot.name) if name",
+        "(ballot.name,)",
+        "approvals/gates/under_policy/test_stand_ins.py::test_both_advance_the_run",
+    ),
+}

@@ -74,7 +74,8 @@ def hold_everything(*, actor: str) -> None:
         now, kept = timezone.now(), entries.aggregate(at=Max("at"))["at"]
         # A failed run may have been retried since.
         may_retry = Q(~Run.outside(), status=Run.Status.FAILED, purged_at=None)
-        runs = Run.objects.filter(~Q(status__in=Run.FINAL) | may_retry).update(held_since=now)
+        may_call = Run.objects.exclude(approvals__is_proposal=True)
+        runs = may_call.filter(~Q(status__in=Run.FINAL) | may_retry).update(held_since=now)
         accounts = Account.objects.filter(is_active=True).update(
             is_held=True, session_epoch=F("session_epoch") + 1
         )

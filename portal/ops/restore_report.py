@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from approvals.access import PERMISSIONS, Access, access_of_each
+from approvals.accounts import stand_ins
 from approvals.grants import settling
 from approvals.models import Grant, Invitation, Token
+from approvals.policy import proposals
 from approvals.restores import holds
 from approvals.stuck.failures import ended_for
 from portal.models import Destination
@@ -36,6 +38,7 @@ def report() -> Iterator[str]:
             yield f"  {destination} hears of {destination.workflow}."
         for invitation in Invitation.objects.filter(expires_at=restore.restored_at):
             yield f"  The invitation of {invitation.account} was ended."
+        yield from _authority()
 
     runs = (settling.held_runs() | ended_for(Run.Cause.OUTCOME_UNKNOWN)).order_by("pk")
     yield f"\nRuns held: {runs.count():,}."
@@ -57,6 +60,16 @@ def _account(access: Access, workflows: dict[int, str]) -> Iterator[str]:
             yield f"    {permission}: {', '.join(held)}"
     for token in Token.objects.filter(user=account).order_by("created"):
         yield f"    token {token.public_id}: {token}, made {rfc3339(token.created)}"
+
+
+def _authority() -> Iterator[str]:
+    """The backup may have a stand-in who was since ended, or a policy that was since changed."""
+    for row in stand_ins.current():
+        dates = f"from {rfc3339(row.starts_at)} to {rfc3339(row.ends_at)}"
+        yield f"  {row.stand_in} stands in for {row.person} {dates}."
+    for workflow in Workflow.objects.filter(policies__isnull=False).distinct():
+        version, _ = proposals.latest(workflow.pk)
+        yield f"  The policy of {workflow} is at version {version}. Any later one is lost."
 
 
 def _run(run: Run) -> Iterator[str]:

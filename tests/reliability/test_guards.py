@@ -13,6 +13,7 @@ import pytest
 from tests.support import needs
 from tests.support.processes import ROOT
 
+from .audit_guards import OF_ORDER, OF_THE_RECORD
 from .gate_guards import AT_THE_GATE
 from .guards import GUARDS, IN_A_WORKER, ON_POSTGRESQL
 from .people_guards import OF_PEOPLE
@@ -21,7 +22,7 @@ from .rule_guards import OF_RULES
 from .spend_guards import AT_THE_SPEND
 
 EVERY = GUARDS | OF_PEOPLE | OF_PROCESSES | OF_RULES | ON_POSTGRESQL | IN_A_WORKER | AT_THE_SPEND
-EVERY |= AT_THE_GATE
+EVERY |= AT_THE_GATE | OF_THE_RECORD | OF_ORDER
 
 
 @pytest.mark.parametrize("guard", EVERY)
@@ -45,7 +46,7 @@ def test_a_test_notices_that_the_guard_is_gone(tmp_path, guard):
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith("PYTEST")
     }
-    if guard in ON_POSTGRESQL:
+    if guard in ON_POSTGRESQL or guard in OF_ORDER:
         environment["TEST_DATABASE_URL"] = needs.postgresql_url()
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-x", f"tests/{test}"],

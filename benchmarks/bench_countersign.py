@@ -16,6 +16,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("mode", choices=["inline", "celery", "http"])
     parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--rules", type=int, default=0, help="put a policy of so many in force")
     options = parser.parse_args()
 
     for name in [name for name in os.environ if name.startswith(("COUNTERSIGN_", "CELERY_"))]:
@@ -36,4 +37,8 @@ if __name__ == "__main__":
 
     background = {"celery": drivers.ThroughCelery, "http": drivers.ThroughHttp}.get(options.mode)
     engine = background(options.workers) if background else drivers.Inline()
+    if options.rules:
+        import policies
+
+        policies.put_in_force(engine, options.rules)
     measurements.serve(engine, *own_measurements.ALL)

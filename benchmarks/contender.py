@@ -25,6 +25,8 @@ WARM_UP_RUNS = 40
 _OURS = {
     "inline": ["bench_countersign.py", "inline"],
     "Celery": ["bench_countersign.py", "celery"],
+    "inline, 50 rules": ["bench_countersign.py", "inline", "--rules", "50"],
+    "Celery, 50 rules": ["bench_countersign.py", "celery", "--rules", "50"],
     "two workers": ["bench_countersign.py", "celery", "--workers", "2"],
     "HTTP": ["bench_countersign.py", "http"],
     "earlier": ["bench_countersign.py", "celery"],

@@ -32,7 +32,7 @@ WORKER_NAME = "bench-worker"  # What PostgreSQL calls the workers' connections.
 _CONTENT = all_but(Approval, "run", "suspension", "requester")
 
 
-def _account(name: str, permission: str) -> Account:
+def account_with(name: str, permission: str) -> Account:
     if not (account := find_account(name)):
         account = create_account(name, actor="benchmark")
         permit(account, [permission], Workflow.objects.all(), actor="benchmark")
@@ -46,9 +46,9 @@ class Driver:
         call_command("migrate", verbosity=0, skip_checks=True)
         warm_up()
         self.workflows = {name: get_workflow(name) for name in bench_workflows.NAMES}
-        self.requester = _account("sample-requester", "start")
-        self.reviewer = _account("sample-reviewer", "review")
-        self.colleague = _account("sample-colleague", "review")
+        self.requester = account_with("sample-requester", "start")
+        self.reviewer = account_with("sample-reviewer", "review")
+        self.colleague = account_with("sample-colleague", "review")
 
     def start(self, workflow: str, run_id: str, **input: object) -> int:
         found, input = self.workflows[workflow], {"run_id": run_id, **input}

@@ -48,6 +48,10 @@ USUAL = {
     ),
     "http": _against("Through HTTP, against Python calls", "cycles", 200, "HTTP", "Celery"),
     "two-workers": _against("Two workers, against one", "cycles", 300, "two workers", "Celery"),
+    "policy": _against("50 rules, against none", "cycles", 300, "Celery, 50 rules", "Celery"),
+    "policy-inline": _against(
+        "50 rules inline, against none", "cycles", 300, "inline, 50 rules", "inline"
+    ),
 }
 
 # Measured only when they are named.

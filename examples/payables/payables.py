@@ -29,7 +29,7 @@ from workflows.sdk import (
     workspace,
 )
 
-TWO_APPROVERS_FROM = 10_000
+TWO_APPROVERS_FROM = 10_000  # With or without policy.json, which asks for more.
 TO_CENTS = AfterValidator(lambda amount: round(amount, 2))  # 80 reads as 80.00.
 Money = Annotated[Decimal, Field(gt=0, max_digits=12, decimal_places=2), TO_CENTS]
 
@@ -61,6 +61,7 @@ class LedgerEntry(BaseModel):
     invoice: Invoice
     bank_reference: str
     approvers: list[str]
+    rule: str | None  # The policy's rule that approved it, if no person did.
     run: str
 
 
@@ -101,7 +102,7 @@ def supplier_invoice(invoice: Invoice) -> LedgerEntry:
         except ChangesRequested as asked:
             why = {"sent_back_by": asked.decided_by, "comment": asked.comment}
             invoice = ask(why, Invoice, title=f"Correct {name}", initial=invoice)
-    approvers = last_decision().deciders
+    decision = last_decision()
     pay(*payment, invoice.number)
 
     try:
@@ -112,7 +113,11 @@ def supplier_invoice(invoice: Invoice) -> LedgerEntry:
     if paid.amount != invoice.amount:
         raise ValueError(f"The bank paid {paid.amount}, and {invoice.amount} was approved.")
     entry = LedgerEntry(
-        invoice=invoice, bank_reference=paid.reference, approvers=approvers, run=current_run().url
+        invoice=invoice,
+        bank_reference=paid.reference,
+        approvers=decision.deciders,
+        rule=decision.rule or None,
+        run=current_run().url,
     )
     book(entry)
     return entry

@@ -1,5 +1,6 @@
 """Run these with `pytest`, wherever Countersign is installed. They need nothing else."""
 
+import json
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -24,17 +25,23 @@ def ledger(countersign):
 
 @pytest.fixture
 def submit(countersign, transfers, ledger):
-    def submit(amount):
+    def submit(amount, account="SAMPLE-ACCOUNT-001"):
         invoice = {
             "supplier": "Sample Paper Ltd",
             "number": "INV-1042",
             "amount": amount,
-            "account": "SAMPLE-ACCOUNT-001",
+            "account": account,
             "document": countersign.upload(SAMPLES / "invoice.pdf"),
         }
         return countersign.start(supplier_invoice, invoice=invoice, by="clerk")
 
     return submit
+
+
+@pytest.fixture
+def policy(countersign):
+    rules = json.loads(Path(__file__).with_name("policy.json").read_text())
+    countersign.policy(supplier_invoice, rules)
 
 
 def test_a_corrected_invoice_is_paid_once_and_booked(submit, transfers, ledger):
@@ -71,6 +78,34 @@ def test_a_large_invoice_needs_two_approvers(submit, transfers):
     run.gate().approve(by="second")
     run.callback("bank", {"reference": "B-1", "amount": "10000.00"})
     assert run.result.approvers == ["first", "second"]
+
+
+def test_the_highest_tier_needs_two_from_finance_and_the_cfo(
+    countersign, policy, submit, transfers
+):
+    run = submit("10000.01")
+    finance = [countersign.person(name, groups=["finance"]) for name in ("first", "second")]
+    run.gate().approve(by=finance)
+    assert transfers == []
+    run.gate().approve(by=countersign.person("chief", groups=["cfo"]))
+    assert len(transfers) == 1
+
+
+def test_a_closed_account_is_never_paid(policy, submit, transfers):
+    run = submit("80", account="SAMPLE-ACCOUNT-999")
+    assert (run.status, transfers) == ("rejected", [])
+    assert "That bank account is closed." in run.error
+
+
+def test_small_invoices_need_nobody_while_the_budget_lasts(countersign, policy, submit, transfers):
+    first, *_, over = (submit(amount) for amount in ("100", "90", "60", "0.01"))
+    assert len(transfers) == 3 and over.gate()
+    first.callback("bank", {"reference": "B-1", "amount": "100"})
+    assert (first.result.approvers, first.result.rule) == ([], "Small invoices")
+
+    countersign.advance(timedelta(hours=25))
+    submit("80")
+    assert len(transfers) == 4
 
 
 def test_the_clerk_is_asked_when_the_bank_is_silent(countersign, submit):

@@ -19,6 +19,12 @@ DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 844}
 expect.set_options(timeout=90_000)
 
 
+def shell(site, commands):
+    script = f'countersign() {{ "{sys.executable}" "{ROOT}/manage.py" "$@"; }}\n{commands}'
+    options = {"env": site.environment, "cwd": site.folder, "text": True}
+    return subprocess.check_output(["sh", "-ec", script], **options)
+
+
 @pytest.fixture(scope="module")
 def office(tmp_path_factory, browser):
     """The running site, with each person's browser state in `sessions`."""
@@ -29,24 +35,29 @@ def office(tmp_path_factory, browser):
         scratch_database(needs.postgresql_url()) as url,
         Site(folder, DATABASE_URL=url, COUNTERSIGN_URL=address, **variables) as site,
     ):
-        script = f'countersign() {{ "{sys.executable}" "{ROOT}/manage.py" "$@"; }}\n'
-        script += f"countersign migrate\n{blocks(GUIDE, 'sh')[0]}\nenv | grep ^COUNTERSIGN_"
-        printed = subprocess.check_output(
-            ["sh", "-ec", script], env=site.environment, cwd=folder, text=True
-        )
+        set_up, _, propose, _ = blocks(GUIDE, "sh")
+        printed = shell(site, f"countersign migrate\n{set_up}\nenv | grep ^COUNTERSIGN_")
         site.environment |= re.findall(r"^(COUNTERSIGN_\w+)=(.*)", printed, re.M)
         site.worker(), site.beat(), site.web(port), site.spawn(sys.executable, "bank.py")
 
+        reply = json.loads(shell(site, propose.replace("http://127.0.0.1:8000", address)))
+        assert ["finance" in str(warning) for warning in reply["warnings"]] == [True]
+
         site.sessions = {}
-        invitations = re.findall(r"^http\S+", printed, re.M)
-        for person, invitation in zip(("clerk", "approver"), invitations, strict=True):
+        clerk, approver, *_, governor = re.findall(r"^http\S+", printed, re.M)
+        for person, invitation in {"clerk": clerk, "approver": approver, "": governor}.items():
             with browser.new_context() as context:
                 (page := context.new_page()).goto(invitation)
                 for field in page.locator("[type=password]").all():
                     field.fill("a sample pass phrase")
                 page.get_by_role("button", name="Set password").click()
                 expect(page.get_by_role("heading", name="Inbox")).to_be_visible()
-                site.sessions[person] = context.storage_state()
+                if person:
+                    site.sessions[person] = context.storage_state()
+                else:
+                    page.get_by_role("link", name="Change the policy of supplier-invoice").click()
+                    page.get_by_role("button", name="Approve").click()
+                    expect(page.get_by_text("Approved by you")).to_be_visible()
         yield site
 
 
@@ -150,6 +161,13 @@ def test_an_invoice_is_sent_back_corrected_paid_once_and_confirmed(office, peopl
     approver.get_by_role("button", name="Reject").click()
     expect(approver.get_by_text("Rejected by you")).to_be_visible()
     assert records(office, "transfers", number) == [transfer]
+
+
+def test_a_rule_approves_a_small_invoice(office, people):
+    clerk, _ = people
+    submit(office, clerk, number := f"SMALL-{clerk.viewport_size['width']}", "64")
+    (entry,) = wait_for(lambda: records(office, "ledger", number), "the ledger's entry")
+    assert (entry["approvers"], entry["rule"]) == ([], "Small invoices")
 
 
 def test_one_rejection_stops_no_other_invoice_of_a_batch(office, people, tmp_path):

@@ -74,7 +74,7 @@ def run_pytest(python, project, tmp_path):
 
 def test_the_payables_example_s_tests_pass(run_pytest, project):
     shutil.copytree(ROOT / "examples/payables", project, dirs_exist_ok=True)
-    assert "7 passed" in run_pytest({})
+    assert "10 passed" in run_pytest({})
 
 
 def test_other_tests_meet_neither_django_nor_our_packages(run_pytest):

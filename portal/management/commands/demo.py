@@ -27,5 +27,6 @@ class Command(serve.Command):
             self.stdout.write(f"  {name:<20}{passwords[name]:<15}{role}")
         self.stdout.write(
             "\n  Invoice INV-1042 has the wrong amount: send it back, correct it, then approve it."
+            f"\n  {samples.INVOICE} has a policy. One governor changes it, and the other approves."
             f"\n  Sample files to upload are in {samples.FILES}\n\n"
         )

@@ -91,10 +91,37 @@ def test_the_sample_invoice_is_corrected_and_the_demo_s_bank_confirms_it(site, p
     page.get_by_role("link", name="See the run").click()
 
     books = site.folder / "data/demo/books"
-    (path,) = wait_for(lambda: [*books.glob("ledger/*.json")], "the ledger's entry")
-    entry = json.loads(path.read_text())
+    wait_for(lambda: len([*books.glob("ledger/*.json")]) == 2, "the ledger's entries")
+    entries = (json.loads(path.read_text()) for path in books.glob("ledger/*.json"))
+    entry, small = sorted(entries, key=lambda each: each["invoice"]["number"])
+    assert (small["approvers"], small["rule"]) == ([], "Small invoices")
     assert (entry["invoice"]["amount"], entry["approvers"]) == ("1240.50", ["sample-reviewer-1"])
     assert entry["run"] == f"{site.url}/workflows/supplier-invoice/runs/sample-supplier-invoice"
     expect(page.get_by_text(entry["bank_reference"]).first).to_be_visible()
-    assert len([*books.glob("transfers/*.json")]) == 1
+    assert len([*books.glob("transfers/*.json")]) == 2
+    assert interrupt(process) == 0
+
+
+def test_one_governor_drops_a_tier_and_the_other_approves(site, page):
+    process, passwords = start_demo(site)
+    sign_in(page, site, "sample-governor-1", passwords)
+    for name in ("Policies", "supplier-invoice"):
+        page.get_by_role("link", name=name, exact=True).click()
+    expect(page.locator(".budget")).to_contain_text("186")
+    page.get_by_role("link", name="Change the policy").click()
+    page.get_by_role("button", name="Remove Over 10,000").click()
+    page.get_by_role("link", name="Review and propose").click()
+    expect(page.get_by_text("INV-1045")).to_be_visible()
+    page.get_by_role("button", name="Propose this change").click()
+    expect(page.get_by_text("You have proposed it.")).to_be_visible()
+
+    page.context.clear_cookies()
+    sign_in(page, site, "sample-governor-2", passwords)
+    page.get_by_role("link", name="Change the policy of supplier-invoice").click()
+    with page.expect_navigation():
+        page.get_by_role("button", name="Approve").click()
+    page.goto(f"{site.url}/workflows/supplier-invoice/policy")
+    expect(page.get_by_role("heading", name="Rules in force")).to_contain_text("version 2")
+    page.goto(f"{site.url}/workflows/supplier-invoice/runs/sample-denied-invoice")
+    expect(page.get_by_text("That bank account is closed.").first).to_be_visible()
     assert interrupt(process) == 0

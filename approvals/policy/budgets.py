@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 from decimal import Decimal, localcontext
 from typing import NamedTuple
 
-from django.db.models import Count
+from django.db import connection
+from django.db.models import Count, DecimalField, Func, QuerySet, Sum
 from django.utils import timezone
 
 from approvals.audit import trail
@@ -105,9 +106,17 @@ def _usage_of(policy: InForce, rule: Rule, now: datetime) -> Usage:
     own = Charge.objects.filter(
         workflow=policy.workflow_id, at__gt=since, policy_version=policy.version, rule=rule.name
     )
-    counted = [(Decimal(text), n) for text, n in own.values_list("amount").annotate(Count("pk"))]
-    counted += [(amount, 1) for at, amount in earlier_charges(policy)[rule.name] if at > since]
-    with localcontext(EXACT):
-        used = total(amount * n for amount, n in counted)
-        left = max(budget.max - used, Decimal(0))
-    return Usage(rule.name, budget.per, used, left, budget.max, sum(n for _, n in counted))
+    used, calls = _sum_and_count(own)
+    earlier = [amount for at, amount in earlier_charges(policy)[rule.name] if at > since]
+    used = total([used, *earlier])
+    left = max(EXACT.subtract(budget.max, used), Decimal(0))
+    return Usage(rule.name, budget.per, used, left, budget.max, calls + len(earlier))
+
+
+def _sum_and_count(charges: QuerySet[Charge]) -> tuple[Decimal, int]:
+    if connection.vendor == "sqlite":  # It has no exact decimals.
+        amounts = charges.values_list("amount", flat=True)
+        return total(map(Decimal, amounts)), len(amounts)
+    exact = Func("amount", template="%(expressions)s::numeric", output_field=DecimalField())
+    found = charges.aggregate(used=Sum(exact), calls=Count("*"))
+    return found["used"] or Decimal(0), found["calls"]

@@ -152,7 +152,7 @@ class NewPolicy(Body):
         description="The whole policy. An empty list removes every rule."
     )
     comment: str | None = Field(None, description="Why, for whoever decides it.")
-    base_version: Count | None = Field(
+    base_version: Annotated[Count, Whole] | None = Field(
         None, description="The version that you edited. If another is in force, it is a 409."
     )
 

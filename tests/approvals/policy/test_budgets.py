@@ -71,6 +71,9 @@ def test_amounts_add_exactly(payouts):
     assert payouts.are_paid(0.1) and payouts.are_paid(0.1, "0.1")
     assert not payouts.are_paid("0." + "0" * 35 + "1")
     assert payouts.used() == {"small": Decimal("0.3")}
+    payouts.under(allow(when=PAY, most=10**12))
+    assert payouts.are_paid(10**11, "0." + "0" * 35 + "1")
+    assert payouts.used() == {"small": Decimal("100000000000.3" + "0" * 34 + "1")}
 
 
 @pytest.mark.parametrize("amount", [-5, "-0.01", None, "NaN", "1,5", True, [1], "1e400"])

@@ -1,5 +1,10 @@
-import pytest
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import pytest
+from django.db import connection
+
+from approvals.accounts.changes import locked_accounts
 from approvals.accounts.permissions import permit, unpermit
 from approvals.accounts.profile import set_superuser
 from approvals.errors import (
@@ -17,12 +22,14 @@ from approvals.policy.proposals import latest, propose, withdraw
 from approvals.runs import cancel_run
 from approvals.stuck.detection import find_stuck
 from tests.support.policies import governors, set_policy
-from tests.support.racing import race
+from tests.support.processes import wait_for
+from tests.support.racing import elsewhere, race
 from tests.support.runs.outside_engine import engine as engine
 from tests.support.runs.outside_engine import suspended
 from tests.support.world import SECRET
 from workflows.errors import InvalidInput, RunConflict, SecretDetected
 from workflows.models import Run
+from workflows.store.locking import locked
 from workflows.validation.values import digest
 
 
@@ -171,3 +178,26 @@ def test_of_two_racing_approvals_one_takes_effect(transactional_db, world, workf
 
 def test_a_proposal_that_races_its_repeat_is_filed_once(transactional_db, world, workflow):
     assert len({*race(*[lambda: propose(workflow, denying(), actor=world.proposer)] * 4)}) == 1
+
+
+if connection.vendor == "postgresql":
+
+    def test_approving_one_waits_for_the_accounts_before_it_locks_anything_else(
+        transactional_db, world, workflow
+    ):
+        """A change to an account goes on to lock runs, so the other order would deadlock."""
+        proposal = propose(workflow, denying(), actor=world.proposer)
+        approve = partial(decide, proposal, actor=world.signer, approve=True)
+        with ThreadPoolExecutor(1) as thread, locked_accounts():
+            approving = thread.submit(elsewhere, approve)
+            wait_for(_is_waited_for, "the approval to wait")
+            with locked(proposal.run_id, wait=False):
+                pass
+        assert approving.result().status == "approved"
+
+    def _is_waited_for():
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+            )
+            return cursor.fetchone()

@@ -63,7 +63,7 @@ def test_a_policy_is_proposed_approved_and_read_back(api):
 
     stale = api("proposer").post(POLICY, {"rules": [], "baseVersion": 0})
     assert refusal(stale) == (409, "policy_changed")
-    removal = ok(api("signer").post(POLICY, {"rules": [], "baseVersion": 1}), 202)
+    removal = ok(api("signer").post(POLICY, {"rules": [], "baseVersion": 1.0}), 202)
     ok(decide(api("proposer"), removal))
     newest = ok(api("viewer").get(f"{POLICY}/versions", limit=1))
     [first] = ok(api("viewer").get(newest["next"]))["results"]

@@ -182,6 +182,7 @@ def _open_gate(workflow: Workflow, request: Json, proposer: str) -> Suspension:
             created_at=change.now,
             title=f"Change the policy of {workflow}",
             request=request,
+            response_schema={"type": "object"},  # It asks for no answer.
             terms={"proposal": True},
             requested_by=proposer,
         )

@@ -63,17 +63,3 @@ OF_GOVERNING = {
         f"{_NO_REFILL}[renamed and narrowed]",
     ),
 }
-OF_GOVERNING_ON_POSTGRESQL = {
-    "the last of a budget": (
-        _BUDGETS,
-        "Workflow.objects.select_for_update(no_key=True)",
-        "Workflow.objects",
-        f"{_OF_BUDGETS}only_one_of_racing_gates_gets_the_last_of_a_budget",
-    ),
-    "the accounts' lock before a proposal's": (
-        "approvals/gates/locking.py",
-        "locked_accounts() if approval.is_proposal else nullcontext()",
-        "nullcontext()",
-        f"{_OF_PROPOSALS}approving_one_waits_for_the_accounts_before_it_locks_anything_else",
-    ),
-}

@@ -287,6 +287,18 @@ GUARDS = {
 }
 # These guards matter, and their tests run, only there.
 ON_POSTGRESQL = {
+    "the last of a budget": (
+        "approvals/policy/budgets.py",
+        "Workflow.objects.select_for_update(no_key=True)",
+        "Workflow.objects",
+        "approvals/policy/test_budgets.py::test_only_one_of_racing_gates_gets_the_last_of_a_budget",
+    ),
+    "the accounts' lock before a proposal's": (
+        "approvals/gates/locking.py",
+        "locked_accounts() if approval.is_proposal else nullcontext()",
+        "nullcontext()",
+        "approvals/policy/test_proposals.py::test_approving_one_waits_for_the_accounts_before_it_locks_anything_else",
+    ),
     "a connection closed midway is replaced": (
         "workflows/db/outermost.py",
         "if database.closed_in_transaction:",

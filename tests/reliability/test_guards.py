@@ -15,6 +15,7 @@ from tests.support.processes import ROOT
 
 from .audit_guards import OF_ORDER, OF_THE_RECORD
 from .gate_guards import AT_THE_GATE
+from .govern_guards import OF_GOVERNING
 from .guards import GUARDS, IN_A_WORKER, ON_POSTGRESQL
 from .people_guards import OF_PEOPLE
 from .process_guards import OF_PROCESSES
@@ -22,7 +23,8 @@ from .rule_guards import OF_RULES
 from .spend_guards import AT_THE_SPEND
 
 EVERY = GUARDS | OF_PEOPLE | OF_PROCESSES | OF_RULES | ON_POSTGRESQL | IN_A_WORKER | AT_THE_SPEND
-EVERY |= AT_THE_GATE | OF_THE_RECORD | OF_ORDER
+EVERY |= AT_THE_GATE | OF_GOVERNING | OF_THE_RECORD | OF_ORDER
+EVERY |= AT_THE_GATE
 
 
 @pytest.mark.parametrize("guard", EVERY)

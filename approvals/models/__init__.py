@@ -1,11 +1,12 @@
 from .audit import AccountsChain, AuditEntry
 from .background import Notice, Sweep
 from .credentials import Invitation, Token
-from .gates import Approval, Bar, Comment, FurtherCall, Vote
+from .gates import Approval, Bar, FurtherCall
 from .grants import Grant
 from .people import Account, Name, StandIn, WorkflowGroupPermission, WorkflowUserPermission
 from .policy import Charge, Policy
 from .questions import Question
+from .votes import Comment, Vote
 
 __all__ = [
     "Account",

@@ -6,6 +6,7 @@ from .grants import Grant
 from .people import Account, Name, StandIn, WorkflowGroupPermission, WorkflowUserPermission
 from .policy import Charge, Policy
 from .questions import Question
+from .signing import Keyring
 from .votes import Comment, Vote
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "FurtherCall",
     "Grant",
     "Invitation",
+    "Keyring",
     "Name",
     "Notice",
     "Policy",

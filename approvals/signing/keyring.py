@@ -1,0 +1,83 @@
+"""The server's ES256 keys, made on first use.
+
+They are encrypted together, the public ones too. So someone who can only write to the database
+cannot add a key of their own, or bring a leaked one back beside the current one.
+"""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
+from typing import Self
+
+from cryptography.hazmat.primitives.asymmetric import ec
+from jwt import PyJWK
+from jwt.algorithms import ECAlgorithm
+from jwt.utils import base64url_encode
+
+from approvals import encryption
+from approvals.models import Keyring
+
+ALGORITHM = "ES256"
+# Other encrypted values hold what users typed. None of those can pass for a keyring.
+_LABEL = b"\0countersign keyring\0"
+
+Jwk = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Keys:
+    """`upcoming` is published and signs nothing yet. `earlier` are public keys, newest first."""
+
+    current: Jwk
+    upcoming: Jwk | None
+    earlier: list[Jwk]
+
+    @cached_property
+    def signer(self) -> PyJWK:
+        return PyJWK(self.current)
+
+    def published(self) -> list[Jwk]:
+        return [public_part(key) for key in (self.current, self.upcoming, *self.earlier) if key]
+
+    def encrypt(self) -> str:
+        return encryption.encrypt(_LABEL + json.dumps(asdict(self)).encode())
+
+    @classmethod
+    def new(cls) -> Self:
+        return cls(new_key(), None, [])
+
+
+def new_key() -> Jwk:
+    key = ECAlgorithm.to_jwk(ec.generate_private_key(ec.SECP256R1()), as_dict=True)
+    # Its ID is its thumbprint (RFC 7638), so no other key can have the same.
+    members = json.dumps({m: key[m] for m in ("crv", "kty", "x", "y")}, separators=(",", ":"))
+    thumbprint = base64url_encode(hashlib.sha256(members.encode()).digest()).decode()
+    return {**key, "kid": thumbprint, "use": "sig", "alg": ALGORITHM}
+
+
+def public_part(key: Jwk) -> Jwk:
+    return {member: key[member] for member in ("kty", "crv", "x", "y", "kid", "use", "alg")}
+
+
+def load() -> Keys:
+    """Read at each use, so that every process obeys a rotation at once."""
+    row, _ = Keyring.objects.get_or_create(
+        pk=1, defaults={"encrypted": lambda: Keys.new().encrypt()}
+    )
+    return decrypt(row.encrypted)
+
+
+def decrypt(encrypted: str) -> Keys:
+    try:
+        plain = encryption.decrypt(encrypted)
+    except encryption.CannotDecrypt:
+        plain = b""
+    if not plain.startswith(_LABEL):
+        raise encryption.CannotDecrypt("The signing key")
+    return _parse(plain.removeprefix(_LABEL))
+
+
+@lru_cache(maxsize=1)
+def _parse(plain: bytes) -> Keys:
+    return Keys(**json.loads(plain))

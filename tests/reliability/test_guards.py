@@ -14,6 +14,7 @@ from tests.support import needs
 from tests.support.processes import ROOT
 
 from .audit_guards import OF_ORDER, OF_THE_RECORD
+from .editor_guards import OF_THE_EDITOR
 from .gate_guards import AT_THE_GATE
 from .govern_guards import OF_GOVERNING
 from .guards import GUARDS, IN_A_WORKER, ON_POSTGRESQL
@@ -23,7 +24,7 @@ from .rule_guards import OF_RULES
 from .spend_guards import AT_THE_SPEND
 
 EVERY = GUARDS | OF_PEOPLE | OF_PROCESSES | OF_RULES | ON_POSTGRESQL | IN_A_WORKER | AT_THE_SPEND
-EVERY |= AT_THE_GATE | OF_GOVERNING | OF_THE_RECORD | OF_ORDER
+EVERY |= AT_THE_GATE | OF_GOVERNING | OF_THE_RECORD | OF_ORDER | OF_THE_EDITOR
 
 
 @pytest.mark.parametrize("guard", EVERY)

@@ -78,7 +78,12 @@ def _own_pages(s, under):
 
 
 def on_runs(s):
-    return _own_pages(s, ("/workflows/", "/stuck", "/restore"))
+    forms = _own_pages(s, ("/workflows/", "/stuck", "/restore"))
+    return [form for form in forms if "/policy/" not in form.page]
+
+
+def on_policies(s):
+    return _own_pages(s, ("/workflows/tipping/policy/", f"/approvals/{s.proposal}/"))
 
 
 def on_console_people(s):
@@ -164,6 +169,7 @@ GROUPS = (
     on_gates,
     on_revisions,
     on_runs,
+    on_policies,
     on_console_people,
     on_console_others,
     on_account,

@@ -4,12 +4,10 @@ import re
 from urllib.parse import urljoin, urlsplit
 
 import pytest
-from django.contrib.auth.models import Group
 from django.core.cache import cache
 from django.urls import resolve
 from playwright.sync_api import expect
 
-from approvals.accounts.groups import set_groups
 from tests.support.runs.marked_runs import plant
 from tests.support.tables import changed_since, put_back, records
 from tests.support.web.bills import CSV, filed, sent_back, upload
@@ -30,12 +28,12 @@ TEXT_AND_VALUES = (
 def scene(world, configure):
     """All that the forms act on, and one person who may use every one of them."""
     configure()
+    me = world.person("root", superuser=True, groups=["reviewers", "governors"])
     scene = plant(world)
     scene.shared = world.gate(
         world.approve(world.start(credit, quorum=2), by=world.second, answer={"amount": 40})
     ).pk
-    scene.me = world.person("root", superuser=True)
-    set_groups(scene.me, Group.objects.filter(name="reviewers"), actor="test")
+    scene.me = me
     scene.asked = sent_back(world, filed(world, upload("bill.csv", CSV), to=["root"])).pk
     return scene
 

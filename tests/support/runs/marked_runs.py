@@ -21,10 +21,13 @@ from approvals.grants import contradictions
 from approvals.models import Account, Grant, Policy, Token
 from approvals.outside_engines.registration import add_outside_workflow
 from approvals.outside_engines.reports import report
+from approvals.policy.proposals import propose
 from approvals.runs import resume_run, send_callback
 from approvals.sdk import connector
 from portal.notifications.destinations import add_webhook
 from portal.notifications.fanout import fan_out
+from portal.pages.policy.drafts import Draft, save_rule
+from tests.support.policies import governors
 from tests.support.runs.scenes import WorkerDied, die_in_the_call
 from tests.support.stand_ins import allowed_by_rule, named
 from tests.support.world import YES_OR_NO
@@ -57,7 +60,7 @@ CAST = {
     "viewer": ["viewers"],
     "requester": ["starters", "reviewers"],
     "reviewer": ["reviewers"],
-    "manager": ["operators"],
+    "manager": ["operators", "governors"],
     "service": ["bots", "reviewers"],
     "staff_outsider": ["neighbours"],
     "staff_viewer": ["viewers"],
@@ -66,6 +69,7 @@ CAST = {
 }
 
 NOTE = {"type": "object", "properties": {"note": {"type": "string"}}}
+DRAFTED = {"name": "never", "when": "false", "deny": "No."}
 
 _drift = itertools.count()
 
@@ -127,6 +131,7 @@ def join(world, name):
     permit(neighbours, PERMISSIONS, [next_door], actor="test")
     world.start(next_door)
     create_group("senders", actor="test")
+    create_group("governors", actor="test")
     groups = CAST[name]
     if groups is None:
         return None
@@ -137,6 +142,15 @@ def join(world, name):
     if name.startswith("staff"):
         set_staff(account, True, actor="test")
     return account
+
+
+def draft_and_propose(workflow):
+    """Each of the `governors` has a draft, and a colleague of theirs has a proposal open."""
+    for group in Group.objects.filter(name="governors"):
+        permit(group, ["govern"], [workflow], actor="test")
+        for account in Account.objects.filter(groups=group):
+            save_rule(workflow, DRAFTED, actor=account)
+    return propose(workflow, [], actor=governors(workflow)[0])
 
 
 def plant(world):
@@ -182,6 +196,8 @@ def plant(world):
     allowed = allowed_by_rule(world)
     permit(cover := world.person("cover"), ["review"], [allowed.workflow], actor="test")
     return SimpleNamespace(
+        proposal=draft_and_propose(allowed.workflow).pk,
+        draft=Draft(1, [], [*allowed.workflow.policies.get().rules, DRAFTED], set()).state,
         policy=Policy.objects.get(workflow=allowed.workflow).pk,
         charge=allowed.charges.get().pk,
         stand_in=named(world.second, cover).pk,

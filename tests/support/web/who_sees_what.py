@@ -19,6 +19,7 @@ SUPERUSER = {"superuser"}
 STAFF = {"staff_outsider", "staff_viewer", "staff_manager"} | SUPERUSER
 START = {"requester", "service"} | SUPERUSER
 MANAGE = {"manager", "staff_manager"} | SUPERUSER
+GOVERN = {"manager"}
 CANCEL = MANAGE | {"requester"}
 REPORT = {"service"} | SUPERUSER
 # The requester and the service account hold `review` too, and the superuser all but that.
@@ -123,6 +124,23 @@ def pages(s):
             form(MANAGE, f"{runs}/paid/acknowledge", {"comment": "Refunded."}),
             form(MANAGE, f"{runs}/held/release", RELEASE),
             form(MANAGE, f"{runs}/unknown/settle", settlement(s)),
+        ),
+    ]
+
+
+def policy_pages(s):
+    policy = "/workflows/tipping/policy"
+    rule = {"name": "No tips", "effect": "deny", "reason": "As agreed."}
+    return [
+        *get(PEOPLE, "/policies"),
+        *marked(
+            get(VIEW, policy, f"{policy}/versions/1", f"/approvals/{s.proposal}"),
+            form(GOVERN, f"{policy}/draft", {"remove": "small"}),
+            form(GOVERN, f"{policy}/draft/rule", rule),
+            get(GOVERN, f"{policy}/draft/preview"),
+            form(GOVERN, f"{policy}/draft/copy?version=1"),
+            form(GOVERN, f"{policy}/draft/propose", {"seen": s.draft}),
+            form(GOVERN, f"/approvals/{s.proposal}/withdraw"),
         ),
     ]
 
@@ -295,5 +313,5 @@ def probes(s):
 
 
 def table(scene):
-    parts = (pages, account_pages, api, console_records, console_access, probes)
+    parts = (pages, policy_pages, account_pages, api, console_records, console_access, probes)
     return [row for part in parts for row in part(scene)]

@@ -142,3 +142,11 @@ def test_going_back_to_an_earlier_version_is_a_proposal_too(office):
     assert proposals.latest(office.workflow.pk) == (3, [LARGE, EMBARGO])
     for query in ("", "version=9", "version=x", f"proposal={office.gates[0].pk}"):
         assert office.open(f"{DRAFT}/copy?{query}").response.status_code == 404
+
+
+def test_only_a_governor_has_a_draft(office, world):
+    for account in (world.reviewer, world.operator, world.person("root", superuser=True)):
+        page = office.open(RULE, account)
+        assert page.response.status_code == 403
+        assert page.client.post(RULE, denial(), follow=True).status_code == 403
+    assert not PolicyDraft.objects.exists()

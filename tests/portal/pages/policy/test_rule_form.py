@@ -128,7 +128,7 @@ def test_each_bad_entry_says_what_is_wrong(office):
     ("when", "said"),
     [
         ("call.connector == 'wier'", "Did you mean wire?"),
-        ("call.connector == 'wire' && call.arguments.contry == 'XX'", "Did you mean country?"),
+        ("call.arguments.contry == 'XX'", f"Did you mean {COUNTRY}?"),
         (f"call.connector == 'wire' && {AMOUNT} == 40", "double("),
     ],
 )

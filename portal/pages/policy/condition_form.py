@@ -64,7 +64,7 @@ class ConditionForm(Entries):
             text = write_value(value, operator, self.choices.kind_of(path, picked.connector))
             self.add_row("if", subject=write_path(path), operator=operator, value=text)
         trial = ConditionForm(self.entries, self.choices)
-        if pickers.to_cel(trial._picked()) == pickers.to_cel(picked) and not trial.errors:
+        if trial._picked() == picked and not trial.errors:
             self.entries["mode"] = "pickers"
 
     def use_cel(self) -> None:

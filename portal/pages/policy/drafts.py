@@ -61,7 +61,8 @@ def save_rule(
     """`seen` is the digest of the rule that the form was opened with."""
     with _editing(workflow, actor) as draft:
         old = draft.rule(replacing)
-        if seen and seen != digest(old) and old in draft.in_force:
+        is_overtaken = seen and seen != digest(old) and old in draft.in_force
+        if is_overtaken or replacing in draft.clashes:
             draft.clashes.add(rule["name"])
         rules = draft.with_rule(validate_for_storage(rule, "The rule"), replacing)
         draft.rules = [each.as_json() for each in parse_rules(rules)]

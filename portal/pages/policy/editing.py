@@ -46,7 +46,8 @@ def rule_page(request: HttpRequest, access: Access, workflow: str) -> HttpRespon
 
     if saved := saved_form(request):
         form = RuleForm(saved.entries, choices, original)
-        form.errors, form.focus = saved.note.get("errors", {}), saved.note.get("focus", "")
+        if not saved.is_outdated:
+            form.errors, form.focus = saved.note.get("errors", {}), saved.note.get("focus", "")
     elif name and not original:
         messages.info(request, "That rule has been renamed or removed in your draft.")
         return redirect("policy-draft", row.name)

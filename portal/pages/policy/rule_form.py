@@ -69,13 +69,15 @@ class RuleForm(ConditionForm):
         for row in self.rows("need")[: limits.PLACES]:
             ticked = {fold(name): name for name in self.entries.getlist(f"{row}-groups")}
             missing = [(name, None) for key, name in ticked.items() if key not in known]
+            # A long list scrolls, and what is ticked must be in view.
+            groups = sorted(self.choices.groups, key=lambda group: fold(group[0]) not in ticked)
             yield {
                 "row": row,
                 "count": self.entry(f"{row}-count"),
                 "groups": self.entry(f"{row}-groups"),
                 "options": [
                     (name, reviewers, fold(name) in ticked)
-                    for name, reviewers in [*missing, *self.choices.groups]
+                    for name, reviewers in [*missing, *groups]
                 ],
             }
 

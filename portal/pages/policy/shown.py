@@ -1,17 +1,22 @@
 """Rules, changes to them and their effect, as the pages show them."""
 
+import json
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from typing import Any
+
+from django.utils.safestring import SafeString
 
 from approvals.access import holders
 from approvals.policy import budgets, mistakes, pickers, sentences
 from approvals.policy.differences import Difference, compare
 from approvals.policy.effect import Kind, effect_of
 from approvals.policy.rules import Problem, Rule, parse_rules
+from portal.pages.readable import mark_hidden
 from workflows.models import Workflow
-from workflows.validation.values import Json, encode
+from workflows.validation.values import Json
 
 _KINDS = {
     "require": ("info", "Requires"),
@@ -49,7 +54,7 @@ class ShownRule:
 
     @property
     def exactly(self) -> str:
-        return encode(self.rule.as_json())
+        return f"{self.sentence} Exactly: {json.dumps(self.rule.as_json(), ensure_ascii=False)}"
 
 
 @dataclass
@@ -76,8 +81,12 @@ class Line:
         return shown.name
 
     @property
-    def reads_the_same(self) -> bool:
-        return bool(self.before and self.after and self.before.sentence == self.after.sentence)
+    def marked(self) -> tuple[SafeString, SafeString]:
+        """Both sentences, with the words that differ marked. If none does, both rules' JSON."""
+        assert self.before and self.after
+        if self.before.sentence == self.after.sentence:
+            return _marked(self.before.exactly, self.after.exactly)
+        return _marked(self.before.sentence, self.after.sentence)
 
     @property
     def stops_proposal(self) -> bool:
@@ -149,3 +158,16 @@ def review_of(workflow: Workflow, old: Json, new: Json) -> dict[str, Any]:
 def governors(workflow: Workflow, but: Collection[int] = ()) -> list[str]:
     people = (access.account for access in holders("govern", [workflow.pk]))
     return sorted(person.username for person in people if person.pk not in but)
+
+
+def _marked(old: str, new: str) -> tuple[SafeString, SafeString]:
+    was, now = old.split(" "), new.split(" ")
+    matcher = SequenceMatcher(None, was, now)
+    before: list[str] = []
+    after: list[str] = []
+    for change, a, a_end, b, b_end in matcher.get_opcodes():
+        for side, words in ((before, was[a:a_end]), (after, now[b:b_end])):
+            if words:
+                html = mark_hidden(" ".join(words))
+                side.append(html if change == "equal" else f"<mark>{html}</mark>")
+    return SafeString(" ".join(before)), SafeString(" ".join(after))

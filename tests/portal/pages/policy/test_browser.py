@@ -55,7 +55,7 @@ def test_a_policy_is_written_proposed_and_approved(visit, office):  # noqa: F811
 
     start_rule(page, "Small", "the amount", "is at most", "100")
     page.get_by_role("radio", name="Allow").check()
-    page.get_by_label("Budget").select_option(label="the amount")
+    page.get_by_label("Budget").select_option(label="Add up the amount")
     page.get_by_label("Up to").fill("1,000")
     page.get_by_label("in any", exact=True).fill("24")
     page.get_by_label("Unit of time").select_option("hour")

@@ -1,5 +1,7 @@
 """The policy as those who may view its workflow read it."""
 
+from urllib.parse import urlencode
+
 from approvals.gates.decisions import decide
 from approvals.policy.proposals import propose
 from portal.web.links import gate_path
@@ -42,6 +44,7 @@ def test_an_earlier_version_stays_readable_with_what_it_changed(office, world):
     assert "Version 1 Replaced" in first and "We do not pay there." in first
     assert "Version 2 In force" in second and "Why: After audit." in second
     assert "Large Requires Changed Was When" in second and "Embargo Denies Removed" in second
+    assert "than <mark>5,000,</mark> it" in office.open(f"{POLICY}/versions/2").response.text
     for missing in (0, 3, 10**30):
         assert office.open(f"{POLICY}/versions/{missing}").response.status_code == 404
 
@@ -68,7 +71,9 @@ def test_a_change_that_reads_the_same_is_spelt_out(office):
 
 def test_markup_and_hidden_characters_stay_text(office):
     rule = {"name": '<i>"x"</i>', "when": "request.a == '<i>\\u202e'", "deny": "<i>No</i>"}
-    proposal = office.enact(rule).proposal
-    for path in (POLICY, f"{POLICY}/versions/1", DRAFT, gate_path(proposal)):
+    office.enact(rule)
+    proposal = office.enact(rule | {"deny": "<i>Never</i>"}).proposal
+    edit = f"{RULE}?{urlencode({'name': rule['name']})}"
+    for path in (POLICY, f"{POLICY}/versions/1", DRAFT, edit, gate_path(proposal)):
         html = office.open(path).response.text
         assert "&lt;i&gt;" in html and "<i>" not in html and "\u202e" not in html

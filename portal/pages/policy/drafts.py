@@ -112,7 +112,6 @@ def propose(workflow: Workflow, *, actor: Account, seen: str, comment: str) -> A
 
 @contextmanager
 def _editing(workflow: Workflow, account: Account) -> Iterator[Draft]:
-    own = {"workflow": workflow, "account": account}
     with short_transaction():
         # Orders the edits of two tabs, before there is a row to lock.
         Account.objects.select_for_update(no_key=True).only("pk").get(pk=account.pk)
@@ -120,9 +119,9 @@ def _editing(workflow: Workflow, account: Account) -> Iterator[Draft]:
         yield draft
         if draft.is_changed:
             kept = {"base": draft.in_force, "rules": draft.rules, "clashes": sorted(draft.clashes)}
-            PolicyDraft.objects.update_or_create(kept, **own)
+            PolicyDraft.objects.update_or_create(kept, workflow=workflow, account=account)
         else:
-            PolicyDraft.objects.filter(**own).delete()
+            PolicyDraft.objects.filter(workflow=workflow, account=account).delete()
 
 
 def _merged(base: list[Json], mine: list[Json], theirs: list[Json]) -> tuple[list[Json], set[str]]:

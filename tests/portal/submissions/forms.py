@@ -83,7 +83,14 @@ def on_runs(s):
 
 
 def on_policies(s):
-    return _own_pages(s, ("/workflows/tipping/policy/", f"/approvals/{s.proposal}/"))
+    draft = "/workflows/tipping/policy/draft"
+    return [
+        Form(draft, button="[name=remove][value=small]"),
+        Form(f"{draft}/rule", {"name": "No tips", "effect": "deny", "reason": "As agreed."}),
+        Form(f"{draft}/copy?version=1"),
+        Form(f"{draft}/propose", {"comment": "As agreed."}),
+        Form(f"/approvals/{s.proposal}/withdraw", {"reason": "As agreed."}),
+    ]
 
 
 def on_console_people(s):

@@ -170,6 +170,7 @@ def test_each_caller_gets_what_the_table_says(world, name):
 def test_nothing_shows_an_outsider_that_the_marked_runs_exist(world, name):
     """Lists, counts, searches, exports and refusals read the same with those runs and without."""
     caller = caller_for(world, name)
+    deactivate_account(world.third, actor="test")  # As `plant` does. A colleague is no secret.
 
     def replies(rows):
         for row in rows:

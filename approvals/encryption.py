@@ -2,12 +2,12 @@
 
 import hmac
 from base64 import urlsafe_b64encode
-from itertools import combinations
 
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from django.conf import settings
 
 from workflows.errors import CountersignError
+from workflows.keys import secret_keys
 
 
 class CannotDecrypt(CountersignError):
@@ -18,14 +18,6 @@ class CannotDecrypt(CountersignError):
             f"{what} was encrypted with a key that this server lacks, or was altered. "
             "Add the earlier SECRET_KEY to COUNTERSIGN_RETIRED_KEYS."
         )
-
-
-def secret_keys() -> list[str]:
-    """The current key, then the retired ones."""
-    listed = settings.COUNTERSIGN_RETIRED_KEYS
-    # The list was split at commas, and a key may hold one.
-    retired = [",".join(listed[a:b]) for a, b in combinations(range(len(listed) + 1), 2)]
-    return [settings.SECRET_KEY, *retired]
 
 
 def encrypt(plain: bytes) -> str:

@@ -60,6 +60,26 @@ class CallHeld(RunConflict):
         self.cause, self.grant, self.detail = cause, grant, detail
 
 
+class Tampered(RunConflict):
+    """A record is not as it was written. A native run stalls, so workflow code never sees this."""
+
+    code = "tampered"
+
+
+class KeyMissing(Tampered):
+    """A record cannot be checked, since this process lacks the key that sealed it."""
+
+    code = "key_missing"
+
+    def __init__(self, key_id: str) -> None:
+        super().__init__(
+            f"This server lacks the key {key_id}, so it cannot check the run's records. "
+            "Add the earlier SECRET_KEY to COUNTERSIGN_RETIRED_KEYS. "
+            "If SECRET_KEY was never changed, those records were altered."
+        )
+        self.key_id = key_id
+
+
 class NotInWorkflow(CountersignError):
     """A durable call was made outside a workflow function, or inside a step."""
 

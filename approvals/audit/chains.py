@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS
 
-from approvals.encryption import secret_keys
 from approvals.models import AccountsChain, AuditEntry
+from workflows.keys import Key, known_keys
 from workflows.models import Run
 
 from . import trail
@@ -32,11 +32,6 @@ def chain_of(run: Run | None) -> str:
     return run_named(run.workflow.name, run.run_id) if run else ACCOUNTS
 
 
-def known_keys() -> dict[str, trail.Key]:
-    """The current key and the retired ones, by ID."""
-    return {key.id: key for key in map(trail.key_from, secret_keys())}
-
-
 def has_latest_key(database: str = DEFAULT_DB_ALIAS) -> bool:
     """Whether this process knows the key that signed the latest entry, if there is one."""
     latest = AuditEntry.objects.using(database).order_by("pk").values_list("key_id").last()
@@ -46,7 +41,7 @@ def has_latest_key(database: str = DEFAULT_DB_ALIAS) -> bool:
 class Chain:
     """Takes a chain's entries in order. A break is reported once, not at each later link."""
 
-    def __init__(self, keys: dict[str, trail.Key], run: Run | None) -> None:
+    def __init__(self, keys: dict[str, Key], run: Run | None) -> None:
         self._keys, self._run = keys, run
         self._seal: str | None = ""  # None where it cannot be known.
         self.length = 0

@@ -5,16 +5,14 @@ entries. A seal cannot be worked out from a hash without the key, so cutting ent
 shows just as editing one does.
 """
 
-import hmac
 from datetime import UTC, datetime
-from functools import cache
-from typing import NamedTuple
 
 from django.conf import settings
 from django.utils import timezone
 
 from approvals.models import AccountsChain, Approval, AuditEntry, Question
 from approvals.restores import detection
+from workflows.keys import Key, key_from
 from workflows.models import Run, Suspension
 from workflows.store import rows
 from workflows.store.lock_limits import short_transaction
@@ -22,22 +20,6 @@ from workflows.store.locking import RunChange
 from workflows.validation.values import Json, digest, encode
 
 from .kinds import AuditKind
-
-
-class Key(NamedTuple):
-    id: str
-    keyed: hmac.HMAC  # Copying it costs a fraction of keying another, and keeps the GIL.
-
-    def sign(self, text: str) -> str:
-        signature = self.keyed.copy()
-        signature.update(text.encode())
-        return signature.hexdigest()
-
-
-@cache
-def key_from(secret_key: str) -> Key:
-    secret = hmac.digest(secret_key.encode(), b"countersign audit", "sha256")
-    return Key(hmac.digest(secret, b"id", "sha256").hex()[:16], hmac.new(secret, None, "sha256"))
 
 
 def entry_hash(key: Key, previous_seal: str, run: Run | None, entry: AuditEntry) -> str:

@@ -28,11 +28,12 @@ from approvals.models import (
 )
 from workflows import paging
 from workflows.errors import CountersignError
+from workflows.keys import known_keys
 from workflows.models import Blob, Callback, Event, Run, Suspension, Workflow, WorkspaceFile
 from workflows.validation.values import digest
 
 from . import wait_comparison
-from .chains import ACCOUNTS, Chain, Finding, chain_of, known_keys, run_named
+from .chains import ACCOUNTS, Chain, Finding, chain_of, run_named
 from .comparison import JournaledDecision, RunRecords
 from .policy_comparison import AuditedAuthority
 from .redaction import REDACTED, SUSPENSION_CONTENT, is_redacted

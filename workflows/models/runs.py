@@ -80,6 +80,9 @@ class Run(models.Model):
         REPEAT_HELD = "repeat_held"
         RETRYABLE = "retryable"
         POLICY = "policy"
+        # These two are the `code` of the error that stopped it.
+        TAMPERED = "tampered"
+        KEY_MISSING = "key_missing"
 
     class Barred(models.TextChoices):
         """Why a name is in `barred`."""

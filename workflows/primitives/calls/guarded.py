@@ -3,7 +3,14 @@
 The engine knows which gate last resumed a branch. What that gate allows is the guard's business.
 """
 
-from workflows.errors import CallHeld, CallRefused, GrantDenied, NotInWorkflow, Unretainable
+from workflows.errors import (
+    CallHeld,
+    CallRefused,
+    GrantDenied,
+    NotInWorkflow,
+    Tampered,
+    Unretainable,
+)
 from workflows.models import Event, Run
 from workflows.primitives import attempts
 from workflows.replay.fingerprints import Fingerprint
@@ -99,6 +106,8 @@ def _start(body: CallBody, fingerprint: Fingerprint, failed: dict[str, Json]) ->
                 start["idempotencyKey"] = request.spend(change, key)
             except CallRefused as refusal:
                 refused = Stall(Run.Cause.POLICY, str(refusal), position)
+            except Tampered as found:
+                refused = Stall(found.code, str(found), position)
             except GrantDenied as denial:
                 start["reason"] = str(denial)
             except CallHeld as hold:

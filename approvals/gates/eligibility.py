@@ -79,14 +79,18 @@ def capacities(
     return [one for one in possible if _is_in_a_group(one, approval)]
 
 
-def awaiting(access: Access) -> Q:
-    """Open approvals that want this person's vote. It only chooses what lists show."""
+def awaiting(access: Access, *, distinct_too: bool = True) -> Q:
+    """Open approvals that want this person's vote. It only chooses what lists show.
+
+    Most of this filter is about `distinct` gates, so a caller that knows of none leaves them out.
+    """
     if not access.is_person:
         return Q(pk__in=[])
     in_a_place = _wants_groups(access) | Q(wanted="", groups="")
     for other in access.principals:
         if other.is_person and other.groups:
-            in_a_place |= _wants_groups(other) & other.where("review") & _has_no_part(other)
+            is_free = other.where("review") & _has_no_part(other, distinct_too)
+            in_a_place |= _wants_groups(other) & is_free
     permitted = access.where("review") & Q(is_proposal=False)
     if access.held["govern"]:
         permitted |= access.where("govern") & Q(is_proposal=True)
@@ -97,7 +101,7 @@ def awaiting(access: Access) -> Q:
         # A bar says this too, but an index can answer it for one who asked for nearly all.
         & (Q(requester__lt=access.account) | Q(requester__gt=access.account) | Q(requester=None))
         & in_a_place
-        & _has_no_part(access)
+        & _has_no_part(access, distinct_too)
     )
 
 
@@ -225,11 +229,11 @@ def _wants_groups(access: Access) -> Q:
     return reduce(or_, each, Q(pk__in=[]))
 
 
-def _has_no_part(access: Access) -> Q:
+def _has_no_part(access: Access, distinct_too: bool) -> Q:
     """The approvals that this person is not barred from, and has no vote on or bound to."""
     own = Q(voter=access.account) | Q(stands_for=access.account)
     voted = Vote.objects.filter(own, approval=OuterRef("pk"), void=False)
-    is_different = Q(is_distinct=False) | ~has_votes_elsewhere(own)
+    is_different = Q(is_distinct=False) | (~has_votes_elsewhere(own) if distinct_too else Q())
     return ~bars.against(access.names) & ~Q(Exists(voted)) & is_different
 
 

@@ -1,6 +1,8 @@
 
 import approvals.models.gates
 import django.db.models.deletion
+import django.db.models.functions.text
+import django.db.models.lookups
 import django.utils.timezone
 import workflows.fields
 from django.conf import settings
@@ -109,6 +111,18 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='approval',
             index=models.Index(condition=models.Q(('is_proposal', True)), fields=['workflow', 'id'], name='approval_proposals'),
+        ),
+        migrations.AddIndex(
+            model_name='approval',
+            index=models.Index(condition=models.Q(('status', 'pending'), django.db.models.lookups.LessThanOrEqual(django.db.models.functions.text.Length('wanted'), 500)), fields=['wanted', 'workflow', 'id'], name='approval_wanting'),
+        ),
+        migrations.AddIndex(
+            model_name='approval',
+            index=models.Index(condition=models.Q(('status', 'pending'), models.Q(django.db.models.lookups.LessThanOrEqual(django.db.models.functions.text.Length('wanted'), 500), _negated=True)), fields=['workflow'], name='approval_wanting_many'),
+        ),
+        migrations.AddIndex(
+            model_name='approval',
+            index=models.Index(condition=models.Q(('status', 'pending'), ('is_distinct', True)), fields=['workflow'], name='approval_distinct'),
         ),
         migrations.AddConstraint(
             model_name='approval',

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 from django.db import models
 from django.db.models import F, Q
+from django.db.models.functions import Length
+from django.db.models.lookups import LessThanOrEqual
 from django.utils import timezone
 
 from approvals.names import unpack
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from .votes import Vote
 
 _PENDING = Q(status="pending")
+# An entry of a PostgreSQL index holds about 2,700 bytes.
+WANTS_FEW_GROUPS = Q(LessThanOrEqual(Length("wanted"), 500))
 
 
 def new_id() -> uuid.UUID:
@@ -204,6 +208,22 @@ class Approval(models.Model):
             ),
             models.Index(
                 fields=["workflow", "id"], condition=Q(is_proposal=True), name="approval_proposals"
+            ),
+            # By these three the inbox learns how much of its work it can leave out.
+            models.Index(
+                fields=["wanted", "workflow", "id"],
+                condition=_PENDING & WANTS_FEW_GROUPS,
+                name="approval_wanting",
+            ),
+            models.Index(
+                fields=["workflow"],
+                condition=_PENDING & ~WANTS_FEW_GROUPS,
+                name="approval_wanting_many",
+            ),
+            models.Index(
+                fields=["workflow"],
+                condition=_PENDING & Q(is_distinct=True),
+                name="approval_distinct",
             ),
         ]
 

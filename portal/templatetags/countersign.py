@@ -82,9 +82,8 @@ def relative(moment: datetime | None) -> str:
             span = f"{count:,} {unit}{'s' if count > 1 else ''}"
             words = f"in {span}" if seconds > 0 else f"{span} ago"
             break
-    return format_html(
-        '<time datetime="{}" title="{}">{}</time>', moment.isoformat(), _in_full(moment), words
-    )
+    in_full = _in_full(moment)  # None of these holds anyone's text.
+    return SafeString(f'<time datetime="{moment.isoformat()}" title="{in_full}">{words}</time>')
 
 
 @register.simple_tag

@@ -23,7 +23,7 @@ _OPEN_IT = "(open the gate for the whole answer)"
 # What a line shows, and what `eligibility.refusal` needs to tell which of its votes still count.
 _READ = (
     *("title", "status", "priority", "blocked", "created_at", "deadline", "closed_at"),
-    *("escalated_at", "run__run_id", "run__workflow__name", "requested_by", "review"),
+    *("escalated_at", "run_id", "workflow__name", "requested_by", "review"),
     *("claimed_by__username", "last_comment_by__username", "decided_by_id"),
     *("workflow_id", "requester_id", "groups", "is_distinct", "step_key", "resume_count"),
     *("is_proposal", "needs", "rule"),
@@ -51,7 +51,7 @@ class Line:
 
 
 def lines_of(access: Access, page: listing.Listing) -> list[Line]:
-    rows = Approval.objects.select_related("run__workflow", "claimed_by", "last_comment_by")
+    rows = Approval.objects.select_related("workflow", "claimed_by", "last_comment_by")
     found = with_excerpts(rows.only(*_READ), page.ids, EXCERPT)
     prefetch_related_objects([a for a in found if a.decided_by_id], Vote.with_voters())
     progress = progress_of([gate for gate in found if gate.is_pending])

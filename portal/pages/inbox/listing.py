@@ -11,11 +11,12 @@ from uuid import UUID
 from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, When
 
 from approvals.access import Access
-from approvals.gates import eligibility
 from approvals.models import Approval, Comment, Vote
 from portal.web.search import containing, json_containing, person_called
 from workflows import limits
 from workflows.models import Run
+
+from .waiting import waiting_for
 
 PAGE = 25
 COUNTED = 500
@@ -54,7 +55,7 @@ class Listing:
 def in_view(access: Access, view: str, revised: Sequence[UUID] = ()) -> QuerySet[Approval]:
     """`revised` are the revisions of gates that this person sent back."""
     if view == "mine":
-        return Approval.objects.filter(eligibility.awaiting(access))
+        return waiting_for(access)
     if view == "revised":
         return in_view(access, "mine").filter(pk__in=revised)
     if view == "asked":

@@ -1,5 +1,6 @@
 """What a gate's page, the table of gates and the inbox say of a policy and of stand-ins."""
 
+import hashlib
 import re
 from datetime import timedelta
 from functools import partial
@@ -12,6 +13,7 @@ from django.utils import timezone
 from approvals.accounts.stand_ins import end_stand_in, name_stand_in
 from approvals.policy.proposals import propose
 from approvals.sdk import Review
+from portal.pages.inbox import waiting
 from portal.web.links import gate_path, run_path
 from tests.support.effects import pay
 from tests.support.policies import governors, set_policy
@@ -88,6 +90,25 @@ def test_a_reviewer_who_would_fill_no_place_is_not_asked_but_may_reject(world):
     assert "reviewer, second, third may also vote" in tab.text
     tab.press("reject")
     assert "Rejected by you" in tab.text and "2 open" not in tab.text
+
+
+@pytest.mark.parametrize("few", [1, 100])
+def test_the_inbox_is_the_same_however_few_gates_want_a_person(world, monkeypatch, few):
+    monkeypatch.setattr(waiting, "FEW", few)
+    # Together these names are too long for an entry of an index.
+    crowd = [hashlib.shake_128(bytes([n])).hexdigest(70) for n in range(40)]
+    places = [{"count": 1, "groups": crowd[n : n + 10]} for n in range(0, 40, 10)]
+    wide = {"name": "wide", "when": "call.arguments.amount == 77", "require": [*places, *TIERS]}
+    workflow = governed(world, rules=[LARGE, wide])
+    stand_in(world.chief, world.second)
+    for amount in (50, 5000, 6000):
+        world.start(workflow, amount=amount)
+    wanted = ["Refund 50", "Refund 5000", "Refund 6000"]
+    assert titles(world.reviewer) == wanted[:1]
+    assert titles(world.chief) == titles(world.second) == wanted
+    world.start(workflow, amount=77)
+    assert titles(world.reviewer) == wanted[:1]
+    assert titles(world.chief) == [*wanted, "Refund 77"]
 
 
 def test_the_gates_own_terms_are_shown_beside_the_rules(world):

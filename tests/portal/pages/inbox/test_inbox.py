@@ -86,6 +86,28 @@ def test_a_gate_that_i_voted_on_waits_for_others(world):
     assert "1 of 2 approvals" in Tab(world.second, "/").text
 
 
+def test_a_distinct_gate_is_listed_until_i_approve_another_of_its_run(world):
+    def pair():
+        one = partial(suspend_for, {}, review=Review(distinct=True))
+        parallel({name: partial(one, title=name) for name in ("a", "b")})
+
+    run = world.start(pair)
+    assert titles(world.reviewer) == ["a", "b"]
+    world.approve(run, "a")
+    assert (titles(world.reviewer), titles(world.second)) == ([], ["b"])
+
+
+def test_a_list_longer_than_is_counted_pages_to_its_end(world, monkeypatch):
+    for name, size in {"COUNTED": 4, "PAGE": 2, "GROUPED_FROM": 2}.items():
+        monkeypatch.setattr(listing, name, size)
+    for amount in range(7):
+        world.start(refund, amount=amount)
+    found = [title for start in (0, 2, 4, 6) for title in titles(world.reviewer, f"start={start}")]
+    assert found == [f"Refund {amount}" for amount in range(7)]
+    assert "I can decide 4+" in Tab(world.reviewer, "/?start=6").text
+    assert "I can decide 4+" in Tab(world.reviewer, "/?q=unheard").text
+
+
 def test_search_and_filters(world):
     ask(world, {"customer": "Zoë Émile", "rate": "5% (net)"}, title="Discount")
     urgent = ask(world, name="ops", title="Restart", review=Review(priority="high"))

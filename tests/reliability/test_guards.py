@@ -18,13 +18,14 @@ from .editor_guards import OF_THE_EDITOR
 from .gate_guards import AT_THE_GATE
 from .govern_guards import OF_GOVERNING
 from .guards import GUARDS, IN_A_WORKER, ON_POSTGRESQL
+from .page_guards import OF_PAGES
 from .people_guards import OF_PEOPLE
 from .process_guards import OF_PROCESSES
 from .rule_guards import OF_RULES
 from .spend_guards import AT_THE_SPEND
 
 EVERY = GUARDS | OF_PEOPLE | OF_PROCESSES | OF_RULES | ON_POSTGRESQL | IN_A_WORKER | AT_THE_SPEND
-EVERY |= AT_THE_GATE | OF_GOVERNING | OF_THE_RECORD | OF_ORDER | OF_THE_EDITOR
+EVERY |= AT_THE_GATE | OF_GOVERNING | OF_THE_RECORD | OF_ORDER | OF_THE_EDITOR | OF_PAGES
 
 
 @pytest.mark.parametrize("guard", EVERY)

@@ -1,7 +1,8 @@
 """What the policy asks of a gate, in words."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from django.utils.text import get_text_list
@@ -10,6 +11,7 @@ from approvals.models import Approval, Policy
 from approvals.policy import sentences
 from approvals.policy.needs import Need, Progress, rules_behind
 from approvals.policy.places import Place
+from approvals.policy.records import EXACT
 
 _PLACES_NAMED = 3
 
@@ -102,7 +104,10 @@ def _standing_approval(approval: Approval) -> dict[str, Any]:
     if approval.status != Approval.Status.APPROVED:
         return {}
     version = Policy.objects.filter(workflow=approval.workflow_id, version=approval.policy_version)
+    charged: dict[str, Decimal] = defaultdict(Decimal)
+    for rule, amount in approval.charges.order_by("rule").values_list("rule", "amount"):
+        charged[rule] = EXACT.add(charged[rule], Decimal(amount))
     return {
         "signers": version.values_list("proposed_by__username", "approved_by__username").first(),
-        "charges": approval.charges.order_by("rule", "entry").values_list("rule", "amount"),
+        "charges": [(rule, sentences.number(amount)) for rule, amount in charged.items()],
     }

@@ -9,7 +9,7 @@ from .oracle import Call, Clause, Rule
 
 GROUPS = ("finance", "cfo", "legal")
 PEOPLE = ("requester", "reviewer", "second", "third", "fourth", "fifth", "sixth")
-AMOUNTS = (20, 40, "60.50", 100, 100.5, "700", 1000, 5000, -30)
+AMOUNTS = (20, 40, "60.50", 100, 100.5, "700", 1000, 5000, -30, "plenty")
 COUNTRIES = ("AA", "AA", "AA", "XX")
 AMOUNT = {"type": "object", "properties": {"amount": {}}, "required": ["amount"]}
 
@@ -77,7 +77,7 @@ def payments(stages: list):
 
 
 def a_stage(dice):
-    how = dice.choice(["exact"] * 4 + ["answered", "answered", "bare"])
+    how = dice.choice(["exact"] * 4 + ["answered"] * 3 + ["bare"])
     amounts = AMOUNTS[:4] if dice.random() < 0.4 else AMOUNTS
     calls = [
         ("pay", {"amount": amount, "country": dice.choice(COUNTRIES)})
@@ -113,6 +113,6 @@ def next_rules(dice, rules, version):
     """Most rules stay, some under another name."""
     kept = [rule for rule in rules if dice.random() < 0.7]
     kept = [r._replace(name=f"{r.name}.{version}") if dice.random() < 0.3 else r for r in kept]
-    kinds = dice.choices(["require", "deny", "allow"], [5, 2, 1], k=max(1, 3 - len(kept)))
+    kinds = dice.choices(["require", "deny", "allow"], [5, 3, 1], k=max(1, 4 - len(kept)))
     kinds += [] if any(rule.allows for rule in kept) else ["allow"]
     return kept + [a_rule(dice, f"rule {version}-{n}", kind) for n, kind in enumerate(kinds)]

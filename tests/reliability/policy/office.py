@@ -101,12 +101,13 @@ class Office:
             self.execute(self.jobs[-1])
 
     def vote(self):
-        """Mostly on one of the latest gates, and for the answer that it has."""
+        """Mostly on a gate that is new or has votes, and for the answer that it has."""
         dice = self.dice
         if not (pending := self.gates("pending")):
             return self.start_a_run()
-        gate, name = dice.choice(pending[-3:]), dice.choice(PEOPLE)
-        amends = gate.amount is None or dice.random() < 0.2
+        begun = [gate for gate in pending if gate.votes]
+        gate, name = dice.choice(pending[-3:] + begun[-2:]), dice.choice(PEOPLE)
+        amends = gate.amount is None or dice.random() < 0.3
         amount = dice.choice(AMOUNTS) if amends else gate.amount
         given = {"answer": {"amount": amount}} if gate.stage.how == "answered" else {}
         named = [person for other, person, *_ in self.ledger.stand_ins.values() if other == name]

@@ -41,7 +41,7 @@ def office(tmp_path_factory, browser):
         site.worker(), site.beat(), site.web(port), site.spawn(sys.executable, "bank.py")
 
         reply = json.loads(shell(site, propose.replace("http://127.0.0.1:8000", address)))
-        assert ["finance" in str(warning) for warning in reply["warnings"]] == [True]
+        assert reply["isProposal"] and "Too few people" in str(reply["warnings"])
 
         site.sessions = {}
         clerk, approver, *_, governor = re.findall(r"^http\S+", printed, re.M)

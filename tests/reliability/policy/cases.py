@@ -9,7 +9,7 @@ from .oracle import Call, Clause, Rule
 
 GROUPS = ("finance", "cfo", "legal")
 PEOPLE = ("requester", "reviewer", "second", "third", "fourth", "fifth", "sixth")
-AMOUNTS = (20, 40, "60.50", 100, 100.5, "700", 1000, 5000, -30, "plenty")
+AMOUNTS = (20, 40, "60.50", 100, 100.5, "700", 1000, 5000, -30, "plenty", "n/a")
 COUNTRIES = ("AA", "AA", "AA", "XX")
 AMOUNT = {"type": "object", "properties": {"amount": {}}, "required": ["amount"]}
 
@@ -96,7 +96,9 @@ def a_rule(dice, name, kind):
         clauses.append(Clause("up to", dice.choice([60, 100, 100])))
         return Rule(name, tuple(clauses), budget=dice.choice([None, 100, 100, 150]))
     if kind == "deny":
-        clauses.append(dice.choice([Clause("country", "XX"), Clause("over", 1000)]))
+        clauses.append(
+            dice.choice([Clause("country", "XX"), Clause("over", 1000), Clause("over", 700)])
+        )
         return Rule(name, tuple(clauses), denies=True)
     others = [Clause("team", "red"), Clause("asker", "requester")]
     clauses.append(

@@ -10,7 +10,7 @@ from approvals.models import Approval
 
 from . import oracle
 from .cases import Stage
-from .oracle import ERROR, YES
+from .oracle import ERROR, MAYBE, YES
 
 
 @dataclass
@@ -92,6 +92,7 @@ class Ledger:
         else:
             assert not self.may_be_allowed(gate, surely=True), (gate, self.rules)
             assert (approval.status == "rejected") == (YES in self.denials(gate)), gate
+            assert bool(approval.blocked) == (self.denials(gate) - {MAYBE} == {ERROR}), gate
             self.reached["sent to people by a budget"] += self.may_be_allowed(gate, budgets=False)
         return gate
 

@@ -16,6 +16,7 @@ from portal.web.search import containing, json_containing, person_called
 from workflows import limits
 from workflows.models import Run
 
+from . import counting
 from .waiting import waiting_for
 
 PAGE = 25
@@ -107,9 +108,9 @@ def page_of(
     search: Search,
     revised: Sequence[UUID] = (),
     *,
-    counting: bool = False,
+    with_count: bool = False,
 ) -> Listing:
-    """A page of the gates that `search` finds. `counting` asks for their count, if they are open.
+    """A page of the gates that `search` finds. `with_count` counts them too, if they are open.
 
     For someone whom few gates want, the database reads them all. That way it does so only once.
     """
@@ -127,7 +128,7 @@ def page_of(
     page = (
         _closed_page(found, start)
         if view in CLOSED_VIEWS
-        else _open_page(access, found, start, revised, counting)
+        else _open_page(access, found, start, revised, with_count)
     )
     if is_partial and not page.next_start and ordered[SEARCHED_FIRST : SEARCHED_FIRST + 1]:
         page.stopped_at = SEARCHED_FIRST
@@ -138,6 +139,19 @@ def count(approvals: QuerySet[Approval]) -> str:
     """Such as "12" or "500+". The order makes the database walk an index of open gates."""
     # `count()` would build the query twice, which takes longer than reading these numbers.
     return capped(len(approvals.order_by(*URGENT_FIRST).values_list("priority")[: COUNTED + 1]))
+
+
+def count_view(access: Access, view: str) -> str:
+    """For a list that depends on nothing but `access`."""
+    return capped(counting.count(COUNTED + 1, _most_urgent_first, access, view))
+
+
+def has_closed_by_rule(access: Access) -> bool:
+    return bool(counting.count(1, in_view, access, "rules"))
+
+
+def _most_urgent_first(access: Access, view: str) -> QuerySet[Approval]:
+    return in_view(access, view).order_by(*URGENT_FIRST)
 
 
 def capped(found: int) -> str:
@@ -154,7 +168,7 @@ def _open_page(
     approvals: QuerySet[Approval],
     start: int,
     revised: Sequence[UUID],
-    counting: bool,
+    with_count: bool,
 ) -> Listing:
     """A page of lines. One run with many gates cannot push the others off it.
 
@@ -162,12 +176,12 @@ def _open_page(
     """
     ordinary = Q(last_comment_by=None) & ~Q(claimed_by=access.account) & ~Q(pk__in=revised)
     ordered = approvals.values_list("pk", Case(When(ordinary, then="run_id")))
-    head = list(ordered[: COUNTED + 1]) if counting else []
-    total = capped(len(head)) if counting else ""
+    head = list(ordered[: COUNTED + 1]) if with_count else []
+    total = capped(len(head)) if with_count else ""
     # Most pages hold no group. One that does is read again, far enough to see past a whole run.
     for size in (PAGE + GROUPED_FROM, PAGE + limits.OPEN_WAITS):
         end = start + size + 1
-        is_read = counting and min(end, len(head)) <= COUNTED
+        is_read = with_count and min(end, len(head)) <= COUNTED
         window = head[start:end] if is_read else list(ordered[start:end])
         parents = _parents(access, {run for _, run in window if run})
         window = [(pk, parents.get(run, run)) for pk, run in window]

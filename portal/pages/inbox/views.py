@@ -34,7 +34,6 @@ VIEWS = {
     "revised": "Revised",
     "questions": "Questions",
 }
-_COUNTED = ("mine", "asked", "open", "comments", "revised")
 _HIDDEN_WHEN_EMPTY = ("comments", "revised", "questions")
 _FLAGS = {
     "claimed": "Claimed by me",
@@ -143,11 +142,12 @@ def inbox(request: HttpRequest, access: Access) -> HttpResponse:
         context = _questions(access, request.GET)
     else:
         context = _gates(access, view, in_view(view), request.GET, revised, asked)
-    known = {view: context.get("count")} | ({} if revised else {"revised": "0"})
-    counts = {key: known.get(key) or listing.count(in_view(key)) for key in _COUNTED}
+    counts = {key: listing.count_view(access, key) for key in ("asked", "open", "comments")}
+    counts["mine"] = context.get("count") or listing.count(in_view("mine"))
+    counts["revised"] = listing.count(in_view("revised")) if revised else "0"
     counts["questions"] = listing.capped(len(asked))
     is_shown = {key: counts[key] != "0" for key in _HIDDEN_WHEN_EMPTY}
-    is_shown["rules"] = in_view("rules").exists()
+    is_shown["rules"] = listing.has_closed_by_rule(access)
     states = [line.state for line in (*context["lines"], *context["questions"])]
     minute = f"{timezone.now():%H:%M}"  # "5 minutes ago" goes out of date too.
     context |= {
@@ -183,8 +183,8 @@ def _gates(
     if filters.is_valid():
         start = filters.cleaned_data["start"] or 0
         approvals = listed.filter(filters.condition())
-        search, is_whole = filters.search(), not filters.in_use
-        page = listing.page_of(access, approvals, view, start, search, revised, counting=is_whole)
+        search, is_mine = filters.search(), view == "mine" and not filters.in_use
+        page = listing.page_of(access, approvals, view, start, search, revised, with_count=is_mine)
     is_front_page = view == "mine" and not start and not filters.in_use
     return {
         "filters": filters,

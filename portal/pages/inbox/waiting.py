@@ -8,20 +8,28 @@ from approvals.models import Approval
 from approvals.models.gates import WANTS_FEW_GROUPS
 from approvals.names import pack
 
+from .counting import count
+
 # Reading this many gates by their keys is quicker than walking the open ones to find them.
 FEW = 2_000
 
 
 def waiting_for(access: Access) -> QuerySet[Approval]:
     """A CFO is wanted by few of the open gates, and the database would read all to learn which."""
-    open_gates = access.approvals().filter(status=Approval.Status.PENDING)
-    has_distinct = open_gates.filter(is_distinct=True).exists()
+    has_distinct = bool(count(1, _open, access, Q(is_distinct=True)))
     waiting = Approval.objects.filter(eligibility.awaiting(access, distinct_too=has_distinct))
+    if count(FEW + 1, _may_want, access) > FEW or count(1, _open, access, ~WANTS_FEW_GROUPS):
+        return waiting
+    # More may have been filed since they were counted.
+    return waiting.filter(pk__in=_may_want(access).values("pk")[: 2 * FEW])
 
+
+def _open(access: Access, *which: Q) -> QuerySet[Approval]:
+    return access.approvals().filter(*which, status=Approval.Status.PENDING)
+
+
+def _may_want(access: Access) -> QuerySet[Approval]:
     groups = sorted(access.groups.union(*(other.groups for other in access.principals)) - {""})
     wants = Q(("wanted", ""), *(("wanted__contains", pack([g])) for g in groups), _connector=Q.OR)
     # This order keeps the database to the index that has these columns.
-    possible = open_gates.filter(WANTS_FEW_GROUPS, wants).order_by("wanted").values("pk")
-    if possible[FEW : FEW + 1] or open_gates.filter(~WANTS_FEW_GROUPS).exists():
-        return waiting
-    return waiting.filter(pk__in=possible[: 2 * FEW])  # More may have been filed since.
+    return _open(access, WANTS_FEW_GROUPS, wants).order_by("wanted")

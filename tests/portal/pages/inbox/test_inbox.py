@@ -11,6 +11,7 @@ from django.test.utils import CaptureQueriesContext
 
 from approvals.accounts.permissions import permit
 from approvals.gates import assignment
+from approvals.models import Approval, Name
 from approvals.runs import cancel_run
 from approvals.sdk import Review
 from portal.pages.inbox import listing
@@ -106,6 +107,19 @@ def test_a_list_longer_than_is_counted_pages_to_its_end(world, monkeypatch):
     assert found == [f"Refund {amount}" for amount in range(7)]
     assert "I can decide 4+" in Tab(world.reviewer, "/?start=6").text
     assert "I can decide 4+" in Tab(world.reviewer, "/?q=unheard").text
+
+
+def test_the_counts_follow_new_gates_permissions_and_names(world):
+    gate = ask(world)
+    client = as_(world.outsider)
+    assert "I asked 0 All open 0" in words(client.get("/"))
+    permit(world.outsider, ["view"], [gate.workflow], actor="test")
+    assert "I asked 0 All open 1" in words(client.get("/"))
+    ask(world)
+    assert "I asked 0 All open 2" in words(client.get("/"))
+    Approval.objects.filter(pk=gate.pk).update(beneficiary="nickname")
+    Name.objects.create(account=world.outsider, folded="nickname")
+    assert "I asked 1 All open 2" in words(client.get("/"))
 
 
 def test_search_and_filters(world):

@@ -1,0 +1,1 @@
+"""`countersign-verify`: checks a receipt or an export with public keys alone, and no network."""

@@ -9,11 +9,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from . import files, limits
-from .report import NotVerified, Report, one_line
+from .report import MISREAD, NotVerified, Report, one_line
 
 _EXTRA = {"jwt", "cryptography", "fido2"}
-# What reading a field that is missing, or of the wrong type, can raise.
-_MISREAD = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -50,7 +48,7 @@ def _verify(options: argparse.Namespace, progress: "_Progress") -> Report:
             if exports.is_export(file):
                 return exports.verify(file, keys, held, progress.show)
             return receipts.verify(file, keys, held)
-        except (*_MISREAD, csv.Error) as error:
+        except (*MISREAD, csv.Error) as error:
             raise NotVerified(
                 f"Its content is not laid out as Countersign writes it ({error!r:.200})."
             ) from None

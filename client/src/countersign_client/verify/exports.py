@@ -131,7 +131,8 @@ class _Contents:
     def add(self, text: bytes) -> None:
         seeks_problems = len(self._named) < min(self._problems, _PROBLEMS_NAMED)
         layout = self._layout
-        if layout.passkey in text or (seeks_problems and layout.problem in text):
+        is_wanted = self._passkeys.are_held or layout.passkey in text
+        if is_wanted or (seeks_problems and layout.problem in text):
             try:
                 self._check(layout.read(text), seeks_problems)
             except Exception as fault:
@@ -144,9 +145,13 @@ class _Contents:
         if seeks_problems and record.get("problem"):
             run = f"Run {record['workflow']}/{record['runId']}" if record["runId"] else "Accounts"
             self._named.append(short(f"{run}: {record['problem']}", 400))
-        if record.get("kind") in ("voted", "approved") and (assertion := detail.get("passkey")):
+        if record.get("kind") not in ("voted", "approved"):
+            return
+        if assertion := detail.get("passkey"):
             signed = record["approvalId"], detail["shown"], detail["answer"]
             self._passkeys.check(record["actor"], assertion, *signed)
+        else:
+            self._passkeys.note_unsigned(record["actor"])
 
     def conclude(self) -> None:
         if self._problems:

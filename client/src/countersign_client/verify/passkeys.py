@@ -16,7 +16,7 @@ from fido2.webauthn import AuthenticatorData, CollectedClientData
 from ..records import Json
 from . import files
 from .digests import digest
-from .report import NotVerified, Report, count
+from .report import MISREAD, NotVerified, Report, count
 
 _ALGORITHMS: dict[int, type[CoseKey]] = {each.ALGORITHM: each for each in (ES256, EdDSA, RS256)}
 _PEM = re.compile(r"-----BEGIN PUBLIC KEY-----[^-]+-----END PUBLIC KEY-----")
@@ -30,6 +30,15 @@ class Passkeys:
         for name, path in held:
             self._held[_folded(name)] |= _fingerprints_in(path)
         self._signed: Counter[str] = Counter()
+        self._unsigned: Counter[str] = Counter()
+
+    @property
+    def are_held(self) -> bool:
+        return bool(self._held)
+
+    def note_unsigned(self, voter: str) -> None:
+        if (name := _folded(voter)) in self._held:
+            self._unsigned[name] += 1
 
     def check(self, voter: str, assertion: Json, gate: str, shown: Json, answer: str) -> str:
         """Returns the fingerprint of the key that signed. `shown` and `answer` are digests."""
@@ -40,7 +49,7 @@ class Passkeys:
             fault = _fault(assertion, key, covered)
         except InvalidSignature:
             fault = "is not valid"
-        except (ValueError, LookupError, TypeError, UnsupportedAlgorithm):
+        except (*MISREAD, UnsupportedAlgorithm):
             fault = "is malformed"
         if fault:
             raise NotVerified(f"{vote} {fault}.")
@@ -63,6 +72,11 @@ class Passkeys:
                 f"A passkey that you hold for {name} signed {approvals}, covering {covering}. "
                 "The server cannot have forged that."
             )
+            if unsigned := self._unsigned[name]:
+                report.not_proved.append(
+                    f"That {name} made {count(unsigned, 'other approval')} here, beyond the "
+                    "server's word: no passkey was used."
+                )
         if others := sum(n for name, n in self._signed.items() if name not in self._held):
             report.proved.append(
                 f"The passkey signature on {count(others, 'approval')} is valid for the public "

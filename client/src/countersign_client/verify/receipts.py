@@ -10,7 +10,7 @@ from ..records import Json
 from . import files, limits, signatures
 from .digests import digest
 from .passkeys import Passkeys
-from .report import NotVerified, Report, count, short, when
+from .report import MISREAD, NotVerified, Report, count, short, when
 
 _SHOWN = ("title", "request", "responseSchema", "connectors", "review")
 _DECISIONS = {"approve": "approved", "reject": "rejected", "request_changes": "asked for changes"}
@@ -55,7 +55,7 @@ def _jws_in(text: str) -> str:
     text = "".join(text.split())
     if not text:
         raise NotVerified("It is empty.")
-    with suppress(ValueError, LookupError, TypeError, RecursionError):
+    with suppress(*MISREAD):
         content = json.loads(text)
         text = content if isinstance(content, str) else str(content["receipt"])
     if text.startswith(('{"receipt":"', '"eyJ')):

@@ -6,6 +6,9 @@ from datetime import UTC, datetime
 from ..errors import CountersignError
 from ..records import Json
 
+# What reading JSON can raise if it is broken, or a field is missing or of the wrong type.
+MISREAD = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+
 
 class NotVerified(CountersignError):
     """The file proves nothing, or not what was asked. The message says why."""
@@ -41,13 +44,11 @@ def short(text: object, limit: int = 200) -> str:
 
 
 def when(time: str | int) -> str:
-    moment = datetime.fromisoformat(time) if isinstance(time, str) else _from_epoch(time)
+    moment = (
+        datetime.fromisoformat(time) if isinstance(time, str) else datetime.fromtimestamp(time, UTC)
+    )
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def count(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or f'{one}s'}"
-
-
-def _from_epoch(seconds: int) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)

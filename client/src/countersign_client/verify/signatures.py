@@ -10,7 +10,7 @@ from jwt.utils import base64url_encode
 from ..records import Json
 from . import files
 from .digests import digest
-from .report import NotVerified, Report, short, when
+from .report import MISREAD, NotVerified, Report, short, when
 
 ALGORITHM = "ES256"
 FORMAT = 1
@@ -46,11 +46,11 @@ def read_keys(paths: Iterable[str]) -> Keys:
     for path in paths:
         try:
             content = json.loads(files.key_file(path))
-            listed = content["keys"] if "keys" in content else [content]
+            listed = content.get("keys", [content])
             usable = [jwk for jwk in listed if (jwk["kty"], jwk.get("crv")) == ("EC", "P-256")]
             public = [{name: jwk[name] for name in ("crv", "kty", "x", "y")} for jwk in usable]
             keys |= {_thumbprint(jwk): jwt.PyJWK(jwk, ALGORITHM) for jwk in public}
-        except (ValueError, LookupError, TypeError, RecursionError, jwt.PyJWTError):
+        except (*MISREAD, jwt.PyJWTError):
             raise NotVerified(
                 f"{path} is not a JSON Web Key Set, or is damaged. "
                 "Save the server's /.well-known/jwks.json, and give that as --keys."

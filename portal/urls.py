@@ -8,6 +8,7 @@ handler500 = "portal.web.error_replies.server_error"
 
 urlpatterns = [
     path("", include("portal.pages.urls")),
+    path(".well-known/", include("portal.web.well_known")),
     path("accounts/", include("portal.auth.urls")),
     path("admin/", include("portal.admin.urls")),
     path("api/v1/", include("portal.api.urls")),

@@ -178,6 +178,8 @@ class AuditKind(StrEnum):
     CHANNEL_REMOVED = "channel_removed", DESTINATION
     RESTORE_NOTICED = "restore_noticed", DATABASE
     COPY_TRUSTED = "copy_trusted", DATABASE
+    SIGNING_KEY_PREPARED = "signing_key_prepared", DATABASE
+    SIGNING_KEY_ROTATED = "signing_key_rotated", DATABASE
 
     @classmethod
     def lookup(cls, stored: str) -> Self | None:

@@ -26,6 +26,7 @@ from approvals.models import (
     Question,
     Vote,
 )
+from approvals.signing import rotation
 from workflows import paging
 from workflows.errors import CountersignError
 from workflows.keys import known_keys
@@ -158,6 +159,7 @@ class Verifier:
             return
         if chain.length or kept.audit_length or Account.objects.exists():
             yield from (Finding(ACCOUNTS, what) for what in chain.end(kept))
+        yield from (Finding("Signing keys", what) for what in rotation.findings())
         for where, check in authority.checks().items():
             try:
                 yield from (Finding(where, what) for what in check)

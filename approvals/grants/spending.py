@@ -18,6 +18,7 @@ from workflows.store.locking import Prefetch, RunChange
 from workflows.validation.values import Json, digest
 
 from . import policy_check
+from .tokens import authority_of
 
 Arguments = dict[str, Json]
 # Turns an answer into a connector's full arguments, or None if it does not fit the signature.
@@ -99,6 +100,7 @@ class RetryRequest:
     def spend(self, change: RunChange, key: str) -> str:
         grant = spent_under(change.run, self.key).get()
         judged = _judged(change, self.reads, grant.approval, grant.connector, self.arguments)
+        self.authority = authority_of(grant.approval)
         return spend(change, grant.approval, grant, grant.digest, self.key, actor="", **judged)
 
 
@@ -166,6 +168,7 @@ class GrantRequest:
         self._hold_if_it_may_repeat(change.run, grant, key)
         # After the hold, since an operator must be able to say that a held call was made.
         judged = _judged(change, self._policy, approval, self.name, self.arguments)
+        self.authority = authority_of(approval)
         return spend(change, approval, grant, self.digest, key, actor=self.actor, **judged)
 
     def _adopt_equal(self, approval: Approval) -> Grant | None:

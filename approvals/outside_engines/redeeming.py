@@ -1,14 +1,26 @@
 """An outside engine redeems a grant through the API before it makes the call."""
 
+from datetime import datetime
+from typing import NamedTuple
+
 from approvals.access import access_of
 from approvals.audit import trail
 from approvals.audit.kinds import AuditKind
+from approvals.grants import tokens
 from approvals.grants.spending import Arguments, GrantRequest
-from approvals.models import Account, Approval
+from approvals.models import Account, Approval, Grant
+from approvals.signing import keyring
 from workflows import limits
 from workflows.errors import GrantDenied, InvalidInput
-from workflows.store.locking import locked
+from workflows.keys import known_keys
+from workflows.models import Run
+from workflows.store.locking import RunChange, locked
 from workflows.validation.values import validate_for_storage, validate_text
+
+
+class Redemption(NamedTuple):
+    replayed: bool  # This very call was redeemed before.
+    token: str | None
 
 
 def redeem(
@@ -20,8 +32,11 @@ def redeem(
     suspended_at: int | None,
     resume_count: int,
     idempotency_key: str,
-) -> bool:
-    """Spend a grant for an outside engine. True means that this very call was redeemed before."""
+) -> Redemption:
+    """Spend a grant for an outside engine.
+
+    A replay gets the token again only if the same account redeemed it, and only until it expires.
+    """
     key = validate_text(idempotency_key, "The idempotency key", limits.NAME_CHARACTERS)
     name = validate_text(connector, "The connector's name", limits.NAME_CHARACTERS)
     kept = validate_for_storage({} if arguments is None else arguments, "The arguments")
@@ -29,6 +44,12 @@ def redeem(
         raise InvalidInput("A redemption needs an idempotency key, and an object as its arguments.")
     gate = approval.workflow_id, approval.suspension_id
     request = GrantRequest(*gate, name, kept, lambda answer: answer, actor.username)
+    keys = keyring.load()  # First, so that no grant is spent on a token that cannot be signed.
+
+    def token(change: RunChange, current: Approval, began: datetime | None) -> str | None:
+        call = change.run, tokens.authority_of(current), name, kept
+        return tokens.issue(keys, *call, idempotency_key=key, began=began) if began else None
+
     with locked(approval.run_id, *request.reads) as change:
         access_of(actor).require("report", change.run.workflow)
         if not change.run.is_outside:
@@ -45,9 +66,11 @@ def redeem(
             if earlier := current.grants.filter(idempotency_key=key).first():
                 if (earlier.connector, earlier.digest) != (name, request.digest):
                     raise GrantDenied("That idempotency key was used for a different call.")
-                return True
+                return Redemption(
+                    True, token(change, current, _spent_by(actor, change.run, earlier))
+                )
             request.spend(change, key)
-            return False
+            return Redemption(False, token(change, current, change.now))
         except GrantDenied as error:
             denial = error
         trail.record(
@@ -59,3 +82,21 @@ def redeem(
             reason=str(denial),
         )
     raise denial
+
+
+def _spent_by(actor: Account, run: Run, grant: Grant) -> datetime | None:
+    """When, if the audit vouches that this account spent the grant on the call that it names."""
+    call = {"entry": grant.entry, "connector": grant.connector, "arguments": grant.digest}
+    spends = {"kind": AuditKind.GRANT_SPENT, "approval": grant.approval_id, "at": grant.spent_at}
+    for entry in run.audit.filter(actor=actor.username, **spends):
+        before = run.audit.filter(seq=entry.seq - 1).first()
+        known = known_keys()
+        if (
+            call.items() <= entry.detail.items()
+            and before
+            and {before.key_id, entry.key_id} <= {*known}
+        ):
+            seal = trail.seal(known[before.key_id], before.hash)
+            if trail.entry_hash(known[entry.key_id], seal, run, entry) == entry.hash:
+                return entry.at
+    return None

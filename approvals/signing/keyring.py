@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from typing import Self
 
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from jwt import PyJWK
 from jwt.algorithms import ECAlgorithm
 from jwt.utils import base64url_encode
@@ -32,6 +33,7 @@ class Keys:
     current: Jwk
     upcoming: Jwk | None
     earlier: list[Jwk]
+    version: int = 0  # How many audited changes have led to these.
 
     @cached_property
     def signer(self) -> PyJWK:
@@ -58,6 +60,12 @@ def new_key() -> Jwk:
 
 def public_part(key: Jwk) -> Jwk:
     return {member: key[member] for member in ("kty", "crv", "x", "y", "kid", "use", "alg")}
+
+
+def public_pem(key: Jwk) -> str:
+    public = PyJWK(public_part(key)).key
+    pem: bytes = public.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+    return pem.decode()
 
 
 def load() -> Keys:

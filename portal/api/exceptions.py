@@ -13,6 +13,7 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from rest_framework import exceptions
 
+from approvals.encryption import CannotDecrypt
 from approvals.errors import Forbidden, GateConflict, InvalidPolicy
 from workflows.errors import (
     CountersignError,
@@ -40,6 +41,7 @@ _STATUSES = {
     UnknownWorkflow: 404,
     GateConflict: 409,
     RunConflict: 409,
+    CannotDecrypt: 409,
 }
 # For errors that Django answers before a view runs, or after one has crashed.
 _BY_STATUS = {

@@ -290,6 +290,10 @@ class ReportedSerializer(CamelCaseSerializer):
 
 class RedeemedSerializer(CamelCaseSerializer):
     replayed = BooleanField(help_text="This very call was redeemed before, under this key.")
+    token = OptionalText(
+        help_text="A JWT that proves the grant, for five minutes from when it was spent. "
+        "Null in a replay after that, or by another account."
+    )
 
 
 class OutcomeSerializer(CamelCaseSerializer):

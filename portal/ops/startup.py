@@ -68,6 +68,8 @@ def require_broker() -> None:
 
 def check_stored_data() -> None:
     from approvals.audit.chains import has_latest_key
+    from approvals.encryption import CannotDecrypt
+    from approvals.signing import keyring
 
     from . import restores
 
@@ -76,6 +78,11 @@ def check_stored_data() -> None:
             "SECRET_KEY is not the key that signed the latest audit entry. Give every process the "
             "same key, and list earlier ones in COUNTERSIGN_RETIRED_KEYS."
         )
+    else:
+        try:
+            keyring.load()  # Made now, it is in every backup, and no call waits to store it.
+        except CannotDecrypt as error:
+            logger.warning("%s", str(error))
     restores.watch()
 
 

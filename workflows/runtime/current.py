@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
 
 from workflows.errors import NotInWorkflow
 from workflows.inputs.annotations import Annotation
@@ -10,6 +12,13 @@ from workflows.store.branch_files import View
 from . import scopes
 from .bodies.under_way import Body
 from .branch import Branch
+
+
+class Attempt(NamedTuple):
+    """One run of a connector's body."""
+
+    start: str  # What the journal holds of how its call began. As text, which no body can change.
+    began: datetime
 
 
 @dataclass
@@ -31,6 +40,7 @@ class StepContext:
     # It returned with a database transaction open, so some of its work may have been undone.
     rolled_back: bool = False
     returns: Annotation | None = None
+    attempt: Attempt | None = None
 
 
 def current_branch(call: str) -> Branch:

@@ -32,6 +32,8 @@ _AUTHORIZATION = re.compile(
 _AWS_KEY_ID = re.compile(rb"A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9])")
 _AWS_SECRET = re.compile(rb"(?<![A-Za-z0-9/+])[A-Za-z0-9/+]{40}(?![A-Za-z0-9/+=])")
 _WEBHOOK_SECRET = re.compile(rb"whsec_([A-Za-z0-9+/]{24,})")
+# A JWT with the header of ours, which the scanner's own rule finds only in some surroundings.
+_GRANT_TOKEN = re.compile(rb"eyJhbGciOiJFUzI1NiIsImtpZCI6I[\w-]{59}LCJ0eXAiOiJKV1QifQ\.eyJ")
 # In Terraform's state or plan, up to the next resource.
 _GENERATED_PASSWORD = re.compile(
     rb'"type": ?"random_password"(?:(?!"type":|"result":).){0,2000}+"result": ?"([^"]++)', re.DOTALL
@@ -123,6 +125,8 @@ def _unescape(match: re.Match[bytes]) -> bytes:
 
 def _credentials(text: bytes) -> Iterator[tuple[str, int]]:
     """The kind of each, and where it is."""
+    if token := _GRANT_TOKEN.search(text):
+        yield "grant-token", token.start()
     for finding in scanner().scan(text):
         if finding.visible and not _is_false_positive(finding, text):
             kind = re.split("[./]", re.sub(r"\.\d+$", "", finding.rule_id))[-1]

@@ -93,9 +93,13 @@ def error_text(error: BaseException | str) -> str:
     return data.decode().replace("\0", "\\0")[: limits.ERROR_CHARACTERS]
 
 
-def digest(value: Json) -> str:
+def canonical(value: Json) -> str:
     """Equal for equal JSON values: key order and 10 versus 10.0 do not count, but true is not 1."""
-    return hashlib.sha256(_encode_sorted(_whole_numbers(value)).encode()).hexdigest()
+    return _encode_sorted(_whole_numbers(value))
+
+
+def digest(value: Json) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()
 
 
 def is_same(presented: object, stored: Json) -> bool:

@@ -31,10 +31,13 @@ class Redeem(ApprovalView):
     operation = "redeem", "Spend a grant, just before its side effect"
     body_class = inputs.Redemption
     serializer_class = serializers.RedeemedSerializer
-    refusals = {403: "`grant_denied` or `forbidden`", 409: "`call_held`, after a restore."}
+    refusals = {
+        403: "`grant_denied` or `forbidden`",
+        409: "`call_held`, after a restore, or `cannot_decrypt`: the server lacks its signing key.",
+    }
 
     def post(self, request: Request, id: str) -> Response:
         """Needs `report`. After `replayed: true`, make the call only if it is idempotent."""
         approval, body = self.get_object(), self.read_body()
         body.resume_count = body.resume_count or 0
-        return self.reply({"replayed": redeem(approval, actor=self.actor, **dict(body))})
+        return self.reply(redeem(approval, actor=self.actor, **dict(body)))

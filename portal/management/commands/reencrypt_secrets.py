@@ -5,8 +5,11 @@ from django.core.management import CommandError
 from django.db import transaction
 
 from approvals.encryption import CannotDecrypt, decrypt, encrypt
+from approvals.models import Keyring
 from portal.management import base
 from portal.models import Destination
+
+Row = Destination | Authenticator | Keyring
 
 
 class Command(base.Command):
@@ -29,18 +32,22 @@ class Command(base.Command):
             )
 
 
-def _rows_with_secrets() -> Iterator[tuple[str, Destination | Authenticator]]:
+def _rows_with_secrets() -> Iterator[tuple[str, Row]]:
     """Locked, so that a recovery code spent meanwhile stays spent."""
     for row in Destination.objects.exclude(kind=Destination.Kind.MAIL).select_for_update():
         yield str(row), row
     for factor in Authenticator.objects.select_for_update().prefetch_related("user"):
         yield f"the two-factor of {factor.user}", factor
+    for keys in Keyring.objects.select_for_update():
+        yield str(keys), keys
 
 
-def _reencrypt(row: Destination | Authenticator) -> None:
+def _reencrypt(row: Row) -> None:
     if isinstance(row, Destination):
         row.encrypted_url = encrypt(decrypt(row.encrypted_url))
         row.encrypted_secret = row.encrypted_secret and encrypt(decrypt(row.encrypted_secret))
+    elif isinstance(row, Keyring):
+        row.encrypted = encrypt(decrypt(row.encrypted))
     else:
         for name in row.data.keys() & {"secret", "seed"}:
             row.data[name] = encrypt(decrypt(row.data[name]))

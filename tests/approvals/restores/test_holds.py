@@ -200,7 +200,7 @@ def approved_outside(world, run_id="job", at=None):
     (gate,) = report(workflow, run_id, summary, actor=world.bot)
     gate = decide(gate, actor=world.reviewer, approve=True)
     call = {"actor": world.bot, "arguments": None, "suspended_at": at, "resume_count": 0}
-    return lambda name: redeem(gate, connector=name, idempotency_key=name, **call)
+    return lambda name: redeem(gate, connector=name, idempotency_key=name, **call).replayed
 
 
 def test_a_redemption_is_held_until_it_is_settled_or_released(world):

@@ -81,8 +81,8 @@ def test_a_grant_is_redeemed_once_for_its_own_call_and_suspension(api, outside):
     assert refusal(api("reviewer").post(redeem, body)) == (403, "forbidden")
     for other in ({"suspendedAt": None}, {"resumeCount": 1}, {"arguments": {"account_id": 1}}):
         assert refusal(api("bot").post(redeem, body | other)) == denied
-    assert ok(api("bot").post(redeem, body)) == {"replayed": False}
-    assert ok(api("bot").post(redeem, body)) == {"replayed": True}
+    assert ok(api("bot").post(redeem, body))["replayed"] is False
+    assert ok(api("bot").post(redeem, body))["replayed"] is True
     assert refusal(api("bot").post(redeem, body | {"idempotencyKey": "k2"})) == denied
 
 
@@ -110,4 +110,4 @@ def test_a_time_reported_with_a_decimal_point_is_redeemed_the_same_way(api, outs
     redeem, call = f"/approvals/{gate['id']}/redeem", {"connector": "pay", "idempotencyKey": "1"}
     between = api("bot").post(redeem, call | {"suspendedAt": at + 0.5})
     assert refusal(between) == (400, "invalid_request")
-    assert ok(api("bot").post(redeem, call | {"suspendedAt": at})) == {"replayed": False}
+    assert ok(api("bot").post(redeem, call | {"suspendedAt": at}))["replayed"] is False

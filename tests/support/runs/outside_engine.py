@@ -46,11 +46,15 @@ class Engine:
     def statuses(self):
         return [(a.step_key, a.status) for a in Approval.objects.order_by("pk")]
 
-    def redeem(self, approval, key="key-1", connector="pay", arguments=None, **identity):
+    def redeem(self, *arguments, **options):
+        """Whether it was a replay."""
+        return self.redemption(*arguments, **options).replayed
+
+    def redemption(self, approval, key="key-1", connector="pay", arguments=None, **identity):
         named = {"suspended_at": approval.suspended_at, "resume_count": approval.resume_count}
+        named["actor"] = self.world.bot
         return redeem(
             approval,
-            actor=self.world.bot,
             connector=connector,
             arguments=arguments,
             idempotency_key=key,

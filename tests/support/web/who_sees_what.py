@@ -309,7 +309,8 @@ def console_access(s):
 
 def probes(s):
     """An account's token, even a superuser's, is not the metrics token."""
-    return get(EVERYONE, "/healthz", "/readyz") + get(EVERYONE, "/metrics", outcome=SIGN_IN)
+    keys = "/.well-known/jwks.json", "/.well-known/openid-configuration"
+    return get(EVERYONE, "/healthz", "/readyz", *keys) + get(EVERYONE, "/metrics", outcome=SIGN_IN)
 
 
 def table(scene):

@@ -16,10 +16,10 @@ from workflows.runtime import presence
 from workflows.runtime.bodies import invocation, outcomes, under_way
 from workflows.runtime.bodies.invocation import Outcome
 from workflows.runtime.branch import Branch
-from workflows.runtime.current import StepContext
+from workflows.runtime.current import Attempt, StepContext
 from workflows.runtime.interrupts import Aborted, JournalStale, Stall
 from workflows.store.locking import RunChange
-from workflows.validation.values import Json
+from workflows.validation.values import Json, encode
 
 from .late_outcomes import LateReport
 from .lost_replies import is_lost_reply
@@ -68,7 +68,7 @@ class CallBody:
     def begin(self, change: RunChange, type: Event.Type, data: dict[str, Json]) -> None:
         """If the reply to this commit is lost, the journal has a body that will never run."""
         _ours.add(self._id)
-        self._owes_an_end = True
+        self._owes_an_end, self._began = True, change.now
         whose = {"body": self._id, "process": presence.key()}
         change.record(type, data | whose, self.position, self.branch.step_path)
         self.branch.context.journal.count(self.position, self.branch.step_path, data)
@@ -80,6 +80,7 @@ class CallBody:
         self._key = key
         step = self._step = StepContext(branch, lambda: key, branch.last_gate.shown, is_call=True)
         step.returns, function = call.returns, partial(call.function, start["arguments"])
+        step.attempt = Attempt(encode(start), self._began)
         outcome = invocation.invoke(step, call.name, function, call.timeout, self._ended_late)
 
         if not call.idempotent and (step.timed_out or self._is_unknown()):

@@ -104,6 +104,7 @@ def _start(body: CallBody, fingerprint: Fingerprint, failed: dict[str, Json]) ->
             try:
                 key = context.derive("idempotency", position)
                 start["idempotencyKey"] = request.spend(change, key)
+                start["authority"] = request.authority
             except CallRefused as refusal:
                 refused = Stall(Run.Cause.POLICY, str(refusal), position)
             except Tampered as found:

@@ -15,6 +15,8 @@ class GrantRequest(Protocol):
     reads: tuple[Prefetch, ...]
     # After `spend`, as the grant spells them.
     arguments: dict[str, Json]
+    # After `spend`, who allowed the call. The journal keeps it for each run of the body.
+    authority: dict[str, Json]
 
     def spend(self, change: RunChange, key: str) -> str:
         """Use up a grant and return the idempotency key.

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import jwt
 from django.db.models import Min
 from django.utils import timezone
 
+from approvals import signing
 from approvals.gates.decisions import decide
 from approvals.policy import proposals
 from approvals.policy.rules import parse_rules
@@ -119,6 +121,20 @@ class Countersign(ExitStack):
         proposer, approver = (self._people.acting(f"governor-{n}", row) for n in (1, 2))
         decide(proposals.propose(row, given, actor=proposer), actor=approver, approve=True)
         self._work()
+
+    def jwks(self) -> dict[str, Any]:
+        """The public keys, for a service under test that checks grant tokens."""
+        return signing.jwks()
+
+    def claims(self, token: str) -> dict[str, Any]:
+        """What a `grant_token()` says. Raises unless it is genuine and, by `now`, unexpired."""
+        __tracebackhide__ = True
+        key = jwt.PyJWK(self.jwks()["keys"][0])
+        by_our_clock: Any = {"verify_aud": False, "verify_exp": False, "verify_iat": False}
+        claims: dict[str, Any] = jwt.decode(token, key, options=by_our_clock | {"require": ["exp"]})
+        if self.now.timestamp() >= claims["exp"]:
+            raise jwt.ExpiredSignatureError("The grant token has expired.")
+        return claims
 
     def upload(self, file: str | os.PathLike[str], content: str | bytes | None = None) -> File:
         """A `File` for an input or an answer: a file on disk, or a name and its content."""

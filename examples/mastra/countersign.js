@@ -52,13 +52,13 @@ export class Countersign {
     return latest;
   }
 
-  /** Whether `idempotencyKey` was redeemed before. Throws if no grant allows the call. */
+  /** Resolves to `{ replayed, token }`. Throws if no grant allows the call. */
   async redeem(approval, connector, args, idempotencyKey) {
     const { id, suspendedAt, resumeCount } = approval;
     const body = { connector, arguments: args, suspendedAt, resumeCount, idempotencyKey };
     for (let isFirst = true; ; isFirst = false) {
       try {
-        return (await this.#send("POST", `/approvals/${id}/redeem`, body)).replayed;
+        return await this.#send("POST", `/approvals/${id}/redeem`, body);
       } catch (error) {
         // After a restore, an operator has to release it. Throwing would fail the run for good.
         if (error.code !== "call_held") throw error;

@@ -17,7 +17,7 @@ export const MARK = "__countersign";
 /** Set by the bridge while it drives a run: `{ countersign, waits, restarting }`. */
 export const drive = new AsyncLocalStorage();
 
-/** Wrap what you would pass to `createStep`. Its `execute` also gets `redeem`. */
+/** Wrap what you would pass to `createStep`. Its `execute` also gets `redeem` and `grantToken`. */
 export function gated({ resumeSchema, suspendSchema, execute, ...step }) {
   const responseSchema =
     resumeSchema && standardSchemaToJSONSchema(toStandardSchema(resumeSchema), { io: "input" });
@@ -44,13 +44,12 @@ export function gated({ resumeSchema, suspendSchema, execute, ...step }) {
       const wait = claim(input, stored, context.resumeData);
       if (!wait) {
         if (stored && context.resumeData !== undefined) return hold(stored);
-        return run({ resumeData: undefined, suspendData: undefined, redeem: redeemer() });
+        return run({ resumeData: undefined, suspendData: undefined, ...redeemer() });
       }
       if (wait.answer === undefined) return hold(wait.payload);
       try {
         const resumeData = await parse(resumeSchema, wait.answer);
-        const redeem = redeemer(wait.approval);
-        return await run({ resumeData, suspendData: wait.payload, redeem });
+        return await run({ resumeData, suspendData: wait.payload, ...redeemer(wait.approval) });
       } catch (error) {
         wait.claimed = false; // Mastra may retry the step.
         throw error;
@@ -72,9 +71,10 @@ function claim(input, stored, resumeData) {
 
 function redeemer(approval) {
   let calls = 0;
+  const tokens = new Map();
 
   /** Resolves to an idempotency key if the call may now be made, and otherwise throws. */
-  return async (connector, args = {}, { idempotent = false } = {}) => {
+  const redeem = async (connector, args = {}, { idempotent = false } = {}) => {
     if (!approval) throw new Error(`${connector} has no grant: this step has not been approved.`);
     checkExact(args, { bigInts: true });
     const key = digest([approval.suspensionId, calls++]);
@@ -84,12 +84,22 @@ function redeemer(approval) {
     const isPrivate = !idempotent && grants.length <= 1;
     const { countersign } = drive.getStore();
     const sent = isPrivate ? randomUUID() : key;
-    const replayed = await countersign.redeem(approval, connector, args, sent);
+    const { replayed, token } = await countersign.redeem(approval, connector, args, sent);
     if (replayed && !isPrivate && !idempotent) {
       throw new Error(`${connector} has no grant: an earlier attempt may have made the call.`);
     }
+    tokens.set(key, token);
     return key;
   };
+
+  /** The JWT that proves the grant of the call for which `redeem` gave `key`. */
+  const grantToken = (key) => {
+    if (!tokens.has(key)) throw new Error("grantToken takes the key that redeem resolved to.");
+    if (tokens.get(key)) return tokens.get(key);
+    throw new Error("This call has no grant token: it has expired, or the server issues none.");
+  };
+
+  return { redeem, grantToken };
 }
 
 async function parse(schema, value) {

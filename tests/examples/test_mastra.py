@@ -269,7 +269,7 @@ def test_a_redemption_that_is_held_waits_until_it_is_released(job, run):
         });
         await new Promise((listening) => server.listen(0, "127.0.0.1", listening));
         const countersign = new Countersign({ url: `http://127.0.0.1:${server.address().port}` });
-        console.log(await countersign.redeem({ id: "1" }, "pay", {}, "key"));
+        console.log((await countersign.redeem({ id: "1" }, "pay", {}, "key")).replayed);
         process.exit(0);
     """
     (job.folder / "held.js").write_text(script)

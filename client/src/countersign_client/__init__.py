@@ -10,7 +10,7 @@ from .errors import (
     Refused,
     Unreachable,
 )
-from .records import Approval, Callback, Json, Question
+from .records import Approval, Callback, Json, Question, Redemption
 from .values import Upload
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "Json",
     "OutcomeUnknown",
     "Question",
+    "Redemption",
     "Refused",
     "Unreachable",
     "Upload",

@@ -10,7 +10,7 @@ import httpx
 
 from .errors import GrantDenied, OutcomeUnknown, Refused
 from .paths import approval_path, question_path, run_path, segment
-from .records import Approval, Callback, Json, Question
+from .records import Approval, Callback, Json, Question, Redemption
 from .transport import UPLOAD_BODY_BYTES, Transport, retry_after
 from .values import to_json
 
@@ -180,6 +180,20 @@ class Client:
         retry. With no key, the result is False: we make one that nobody else knows, so a replay
         can only be our own request, whose reply was lost.
         """
+        spent = self.redeem_for_token(
+            approval, connector, arguments, idempotency_key=idempotency_key
+        )
+        return spent.replayed
+
+    def redeem_for_token(
+        self,
+        approval: Approval,
+        connector: str,
+        arguments: Mapping[str, Json] | None = None,
+        *,
+        idempotency_key: str | None = None,
+    ) -> Redemption:
+        """As `redeem`, with the grant token too."""
         body = {
             "connector": connector,
             "arguments": dict(arguments or {}),
@@ -188,7 +202,7 @@ class Client:
         }
         body |= {} if approval.suspended_at is None else {"suspendedAt": approval.suspended_at}
         reply = self._call("POST", f"{approval_path(approval.id)}/redeem", body)
-        return bool(idempotency_key and reply["replayed"])
+        return Redemption(bool(idempotency_key and reply["replayed"]), reply.get("token"))
 
     def redeem_among(
         self,
@@ -198,8 +212,8 @@ class Client:
         *,
         call_key: str,
         idempotent: bool = False,
-    ) -> None:
-        """Return only if the call may now be made, under whichever of `approvals` allows it.
+    ) -> str | None:
+        """Return, with any grant token, only if one of `approvals` lets the call be made now.
 
         This is for engines that run a step again after a crash. `call_key` names the call, and
         is the same each time.
@@ -215,15 +229,16 @@ class Client:
             raise GrantDenied(f"{connector} has no grant: no gate was approved just before it.")
         for approval in candidates[:-1]:
             with suppress(GrantDenied):
-                replayed = self.redeem(approval, connector, arguments, idempotency_key=key)
+                spent = self.redeem_for_token(approval, connector, arguments, idempotency_key=key)
                 break
         else:
-            replayed = self.redeem(candidates[-1], connector, arguments, idempotency_key=key)
-        if replayed and not idempotent:
+            spent = self.redeem_for_token(candidates[-1], connector, arguments, idempotency_key=key)
+        if spent.replayed and not idempotent:
             raise OutcomeUnknown(
                 f"{connector} has no grant: an earlier attempt redeemed it, and may have made "
                 "the call."
             )
+        return spent.token
 
     def _check_known(self, fields: set[str]) -> None:
         if fields <= self._known_fields:

@@ -99,6 +99,17 @@ class Approval:
 
 
 @dataclass(frozen=True)
+class Redemption:
+    """A spent grant. `token` proves it to the system behind the gate, for five minutes.
+
+    A replay has no token after that, or if another account redeemed the grant.
+    """
+
+    replayed: bool
+    token: str | None = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Question:
     """What a run asks of a person. `initial` is what its form starts with."""
 

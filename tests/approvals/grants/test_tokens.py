@@ -27,6 +27,8 @@ from workflows.errors import CountersignError, NotInWorkflow, Tampered
 from workflows.sdk import step, suspend_for, workspace
 from workflows.validation.values import digest
 
+ENDS = ("call_completed", "call_failed")
+
 
 @pytest.fixture
 def send(log):
@@ -77,7 +79,7 @@ def test_it_names_a_rule_or_whom_a_stand_in_approved_for(world, send, log):
     workflow = world.define(gated(send, review=Review(groups=["finance"])))
     named(world.person("away", groups=["finance", "reviewers"]), world.second)
     world.approve(world.start(workflow), by=world.second)
-    workflow = world.define(gated(send))
+    workflow = world.define(lambda: [suspend_for("?", connectors=[send.call()]), send()])
     set_policy(workflow, [{"name": "small", "when": "true", "allow": {}}])
     world.advance(world.start(workflow))
     stood_in, ruled = map(claims_of, log)
@@ -190,7 +192,7 @@ def test_editing_the_approval_during_a_call_changes_no_claim(world, log):
 
 
 def _raises(token):
-    raise ValueError(f"The bank refused {token} today.")
+    raise ValueError(f"The bank refused ({token}).")
 
 
 @pytest.mark.parametrize(
@@ -212,7 +214,8 @@ def test_a_careless_connector_cannot_get_it_stored_or_logged(world, log, caplog,
         log.append(grant_token())
         return careless(log[0])
 
-    assert "grant-token" in world.approve(world.start(gated(send))).error
+    (end,) = world.approve(world.start(gated(send))).events.filter(type__in=ENDS)
+    assert "grant-token" in str(end.data)
     assert log[0].rpartition(".")[2] not in every_row() + caplog.text
 
 

@@ -21,7 +21,6 @@ from .people import check_starter_known, excluded, people_behind
 from .process import Command, Interrupted
 
 STEP = "command"
-CONNECTOR = "run-command"
 _PROGRESS_SECONDS = 30
 # GitHub kills a cancelled step ten seconds after it first signals it.
 _LAST_REPORT_SECONDS = 3
@@ -75,9 +74,9 @@ class Gate:
         summary = self._summary(self._first_attempt())
         try:
             approval = self._wait(self._file(summary))
-            self._redeem(approval)
+            grant = self._redeem(approval)
             say(f"{approval.outcome} Running {shlex.join(self.command.argv)}")
-            self.command.start()
+            self.command.start(grant)
         except Interrupted as interruption:
             self._end_run("cancelled", f"Interrupted by {interruption.signal.name}.")
             raise
@@ -131,7 +130,7 @@ class Gate:
             "command": line,
             "directory": os.getcwd(),
             **{name: fact for name, fact in facts.items() if fact},
-            "connectors": [{"connector": CONNECTOR, "arguments": self.call}],
+            "connectors": [{"connector": options.connector, "arguments": self.call}],
             "timeout": options.timeout,
             "review": {
                 "quorum": options.quorum,
@@ -170,16 +169,20 @@ class Gate:
             raise NotRun(_CLOSED[approval.status], approval.outcome)
         return approval
 
-    def _redeem(self, approval: Approval) -> None:
+    def _redeem(self, approval: Approval) -> str | None:
+        """Returns the grant token."""
         check_unchanged(self.files)
         try:
-            self.client.redeem(approval, CONNECTOR, self.call)
+            grant = self.client.redeem_for_token(approval, self.options.connector, self.call).token
         except GrantDenied as denial:
             if str(denial).startswith("The policy"):
                 raise  # The grant is unspent, so a retried job is judged again.
             # The run is left as it is: whoever spent the grant may be running the command now.
             raise GrantDenied(f"{denial} An earlier attempt may have run the command.") from None
         check_unchanged(self.files)  # Through an outage, redeeming can take minutes.
+        if grant is None:
+            say("COUNTERSIGN_GRANT is not set: it expired in an outage, or the server issues none.")
+        return grant
 
     def _end_run(self, status: str, reason: str) -> None:
         """End the run, which withdraws the gate, so that nobody approves it in vain."""

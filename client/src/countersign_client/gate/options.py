@@ -20,7 +20,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         prog="countersign-gate",
         usage="%(prog)s --workflow NAME [options] -- COMMAND [ARGUMENT ...]",
         description="Show a command to a reviewer, and run it once if they approve. "
-        "The server is COUNTERSIGN_URL and the API token is COUNTERSIGN_TOKEN.",
+        "The server is COUNTERSIGN_URL and the API token is COUNTERSIGN_TOKEN. "
+        "The command gets its grant token as COUNTERSIGN_GRANT.",
         epilog="The exit status is the command's. If it is not run: "
         + ", ".join(f"{code.value} {code.name.lower().replace('_', ' ')}" for code in Exit)
         + ", or 128 plus the signal.",
@@ -34,6 +35,13 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("--workflow", required=True, metavar="NAME", help="the outside workflow to file under")
     add("--title", help="what the inbox shows; by default, the command")
+    add(
+        "--connector",
+        type=_connector,
+        default="run-command",
+        metavar="NAME",
+        help="what rules and the grant token call the command; by default, run-command",
+    )
     repeated("--attach --attach-binary", "FILE", "a file to show, which must then not change")
     repeated("--pin", "FILE", "a file that must not change, of which only the hash is sent")
     add("--requested-by", type=str.strip, metavar="NAME", help="by default, GitHub's or GitLab's")
@@ -60,6 +68,13 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     if unknown:
         parser.error(f"Unknown option {unknown[0].partition('=')[0]}")
     return options
+
+
+def _connector(text: str) -> str:
+    name = text.strip()
+    if not (0 < len(name) <= 200 and name.isprintable()) or "/" in name or name in (".", ".."):
+        raise argparse.ArgumentTypeError("give a name of 1 to 200 characters, with no slash")
+    return name
 
 
 def _seconds(text: str) -> float:

@@ -41,10 +41,11 @@ class Command:
     def stop_interrupting(self) -> None:
         self._may_interrupt = False
 
-    def start(self) -> None:
+    def start(self, grant: str | None) -> None:
         self.stop_interrupting()
+        environment = _environment(grant)
         try:
-            self._child = subprocess.Popen(self.argv, executable=self.program, env=_environment())
+            self._child = subprocess.Popen(self.argv, executable=self.program, env=environment)
         except OSError as error:
             raise NotRun(Exit.CANNOT_RUN, f"Cannot run {self.argv[0]}: {error.strerror}.") from None
         for number in self._held:
@@ -92,7 +93,9 @@ def _find(name: str) -> str:
     return program
 
 
-def _environment() -> dict[str, str]:
-    """Ours, without the API token under any name."""
+def _environment(grant: str | None) -> dict[str, str]:
+    """Ours, without the API token under any name, and with no grant token but its own."""
     token = os.environ["COUNTERSIGN_TOKEN"].strip()
-    return {name: value for name, value in os.environ.items() if token not in value}
+    kept = {name: value for name, value in os.environ.items() if token not in value}
+    kept.pop("COUNTERSIGN_GRANT", None)
+    return kept | ({"COUNTERSIGN_GRANT": grant} if grant else {})

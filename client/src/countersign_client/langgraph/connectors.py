@@ -2,7 +2,8 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -28,6 +29,7 @@ class ClosedGates:
 
 
 closed_gates: ContextVar[ClosedGates] = ContextVar("countersign_decided")
+_token: ContextVar[str | None] = ContextVar("countersign_grant_token")
 
 
 def idempotency_key() -> str:
@@ -36,20 +38,42 @@ def idempotency_key() -> str:
     return hashlib.sha256(f"{where['thread_id']}\0{where['checkpoint_ns']}".encode()).hexdigest()
 
 
+def grant_token() -> str:
+    """Inside a connector or a reviewed tool: a JWT that proves this call's grant."""
+    try:
+        token = _token.get()
+    except LookupError:
+        raise GrantDenied("grant_token() works only in a connector or a reviewed tool.") from None
+    if token is None:
+        raise GrantDenied(
+            "This call has no grant token: it was first redeemed over five minutes ago or by "
+            "another account, or the server is older than this client."
+        )
+    return token
+
+
 def _closed_gates_for(name: str) -> ClosedGates:
     if state := closed_gates.get(None):
         return state
     raise GrantDenied(f"{name} has no grant: the graph was not resumed by Countersign.")
 
 
-def redeem(name: str, arguments: Json, key: str, *, idempotent: bool) -> None:
+@contextmanager
+def redeemed(name: str, arguments: Json, key: str, *, idempotent: bool) -> Iterator[None]:
+    """Make the call inside this."""
     state = _closed_gates_for(name)
     # A node that asked for itself never spends what a parallel node was granted.
     inside = get_config()["configurable"]["checkpoint_ns"]
     own = [gates for task_id, gates in state.by_task.items() if task_id in inside]
     approvals = [approval for gates in own or state.by_task.values() for approval in gates]
     arguments = as_json(arguments, f"In {name}, arguments")
-    state.client.redeem_among(approvals, name, arguments, call_key=key, idempotent=idempotent)
+    before = _token.set(
+        state.client.redeem_among(approvals, name, arguments, call_key=key, idempotent=idempotent)
+    )
+    try:
+        yield
+    finally:
+        _token.reset(before)
 
 
 class Connector(Generic[P, R]):
@@ -62,8 +86,8 @@ class Connector(Generic[P, R]):
         # LangGraph would fill in a parameter named `config` or `store`, so it is shown none.
         def granted(args: Any, kwargs: Any) -> Any:
             arguments = self.call(*args, **kwargs)["arguments"]
-            redeem(name, arguments, idempotency_key(), idempotent=idempotent)
-            return function(*args, **kwargs)
+            with redeemed(name, arguments, idempotency_key(), idempotent=idempotent):
+                return function(*args, **kwargs)
 
         # A node runs again from its top on every resume, but a task's result is checkpointed.
         granted.__name__ = name

@@ -1,4 +1,5 @@
 from collections.abc import Awaitable, Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware, InterruptOnConfig
@@ -7,7 +8,7 @@ from langchain_core.messages import ToolMessage
 from langgraph.types import Command
 from pydantic import ValidationError
 
-from .connectors import idempotency_key, redeem
+from .connectors import idempotency_key, redeemed
 from .resumable import check_synchronous
 
 Result: TypeAlias = ToolMessage | Command[Any]
@@ -38,8 +39,8 @@ class ToolApprovalMiddleware(HumanInTheLoopMiddleware[Any, Any, Any]):
             nonlocal was_called
             was_called = True
             check_synchronous(edited.tool)  # Other middleware may have supplied it only now.
-            self._redeem(request, edited)
-            return handler(edited)
+            with self._redeemed(request, edited):
+                return handler(edited)
 
         try:
             return super().wrap_tool_call(request, granted)
@@ -55,14 +56,16 @@ class ToolApprovalMiddleware(HumanInTheLoopMiddleware[Any, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
         async def granted(edited: ToolCallRequest) -> Result:
-            self._redeem(request, edited)
-            return await handler(edited)
+            with self._redeemed(request, edited):
+                return await handler(edited)
 
         return await super().awrap_tool_call(request, granted)
 
-    def _redeem(self, proposed: ToolCallRequest, edited: ToolCallRequest) -> None:
+    def _redeemed(
+        self, proposed: ToolCallRequest, edited: ToolCallRequest
+    ) -> AbstractContextManager[None]:
         config = self.interrupt_on.get(proposed.tool_call["name"])
         if config is None or ((when := config.get("when")) and not when(proposed)):
-            return
+            return nullcontext()
         name, arguments = edited.tool_call["name"], edited.tool_call["args"]
-        redeem(name, arguments, idempotency_key(), idempotent=name in self.idempotent)
+        return redeemed(name, arguments, idempotency_key(), idempotent=name in self.idempotent)

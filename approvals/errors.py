@@ -33,6 +33,10 @@ class AlreadyClosed(GateConflict):
     code = "already_closed"
 
 
+class NotClosed(GateConflict):
+    code = "not_closed"
+
+
 class Blocked(GateConflict):
     code = "blocked"
 

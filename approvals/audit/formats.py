@@ -10,13 +10,13 @@ from typing import NamedTuple
 from workflows.errors import InvalidInput
 from workflows.validation.values import Json, encode
 
-from .export import Record
+from .content import Record
 from .verify import Head
 
 COLUMNS = (
     *("record", "at", "workflow", "runId", "seq", "kind", "actor", "subject", "approvalId"),
     *("requestedBy", "title", "shown", "answer", "comment", "connector", "arguments"),
-    *("detail", "keyId", "hash", "rule", "standsFor"),
+    *("detail", "keyId", "hash", "rule", "standsFor", "problem"),
 )
 _JSON_COLUMNS = {"shown", "answer", "arguments", "detail"}
 # Excel holds 32,767 UTF-16 units in a cell and spills the rest, unquoted, into new ones.
@@ -53,15 +53,30 @@ def as_csv(records: Iterable[Record]) -> Iterator[str]:
         yield ",".join(_quoted(_cell(name, record.get(name))) for name in COLUMNS) + "\r\n"
 
 
+def _signature_as_jsonl(jws: str) -> str:
+    """It has the fields that a head has, for programs that read them from every record."""
+    empty = dict.fromkeys(["workflow", "runId", "seq", "hash"])
+    return next(as_jsonl([{"record": "signature", **empty, "detail": {"jws": jws}}]))
+
+
+def _signature_as_csv(jws: str) -> str:
+    """Its cell is never cut."""
+    cells = {"record": "signature", "detail": _quoted(encode({"jws": jws}))}
+    return ",".join(cells.get(name, "") for name in COLUMNS) + "\r\n"
+
+
 class Format(NamedTuple):
     label: str
     content_type: str
     write: Callable[[Iterable[Record]], Iterator[str]]
+    last_line: Callable[[str], str]
 
 
 FORMATS = {
-    "csv": Format("CSV, for a spreadsheet", "text/csv; charset=utf-8", as_csv),
-    "jsonl": Format("JSON Lines, with every value exact", "application/jsonl", as_jsonl),
+    "csv": Format("CSV, for a spreadsheet", "text/csv; charset=utf-8", as_csv, _signature_as_csv),
+    "jsonl": Format(
+        "JSON Lines, with every value exact", "application/jsonl", as_jsonl, _signature_as_jsonl
+    ),
 }
 
 
@@ -100,7 +115,7 @@ def read_heads(lines: Iterable[str]) -> Iterator[Head]:
             "The heads file is cut short, or is not UTF-8 text as export_audit wrote it."
         ) from None
     if not found:
-        raise InvalidInput("The heads file holds no chain heads. They are an export's last lines.")
+        raise InvalidInput("The heads file holds no chain heads. They follow an export's entries.")
 
 
 def _head(detail: Json) -> Head:

@@ -13,8 +13,8 @@ from approvals.accounts import stand_ins
 from approvals.accounts.credentials import can_sign_in
 from approvals.models import Account, AuditEntry, Name, Policy, StandIn, Token
 from approvals.names import fold
+from approvals.times import rfc3339
 from portal.templatetags.countersign import badge
-from portal.web.timezones import rfc3339
 from workflows.models import Run, Workflow
 
 from .base import ReadOnlyAdmin

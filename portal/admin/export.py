@@ -10,16 +10,26 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 
-from approvals.audit.export import records
+from approvals.access import Access
+from approvals.audit.export import Scope
 from approvals.audit.formats import FORMATS
+from approvals.audit.signed_export import SignedExport
+from approvals.encryption import CannotDecrypt
+from portal.templatetags.countersign import plain
 from portal.web.timezones import COOKIE, zone_named
 
 from .filters import RangeForm, SpanField
 
 
 class ExportForm(RangeForm):
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, access: Access) -> None:
         super().__init__(data, label_suffix="", initial={"format": "csv"})
+        self.workflows = {workflow.name: workflow for workflow in access.workflows()}
+        self.fields["workflow"] = forms.ChoiceField(
+            choices=[("", "All"), *((name, plain(name)) for name in self.workflows)],
+            required=False,
+            error_messages={"invalid_choice": "There is no such workflow, or you may not view it."},
+        )
         self.fields["from"] = SpanField("First day (optional)")
         self.fields["to"] = SpanField("Last day (optional)")
         self.fields["format"] = forms.ChoiceField(
@@ -30,16 +40,23 @@ class ExportForm(RangeForm):
 def page(request: Any) -> HttpResponseBase:
     zone = zone_named(request.GET[COOKIE]) if COOKIE in request.GET else None
     with timezone.override(zone or timezone.get_current_timezone()):  # The one that was on screen.
-        form = ExportForm(request.GET or None)
-        if not form.is_valid():
-            name = timezone.get_current_timezone_name()
-            context = admin.site.each_context(request) | {"form": form, "zone": name}
-            return render(request, "admin/export.html", context, status=400 if form.errors else 200)
-    extension = form.cleaned_data["format"]
-    chosen = FORMATS[extension]
+        form = ExportForm(request.GET or None, request.access)
+        if form.is_valid():
+            try:
+                return _download(request.access, form)
+            except CannotDecrypt as error:
+                form.add_error(None, str(error))
+        name = timezone.get_current_timezone_name()
+        context = admin.site.each_context(request) | {"form": form, "zone": name}
+        return render(request, "admin/export.html", context, status=400 if form.errors else 200)
+
+
+def _download(access: Access, form: ExportForm) -> HttpResponseBase:
+    extension, workflow = form.cleaned_data["format"], form.cleaned_data["workflow"]
+    scope = Scope(access, *form.period, [form.workflows[workflow]] if workflow else [])
     name = f"countersign-audit-{timezone.now():%Y%m%dT%H%MZ}.{extension}"
     return StreamingHttpResponse(
-        chosen.write(records(request.access, *form.period)),
-        content_type=chosen.content_type,
+        SignedExport(scope, extension),
+        content_type=FORMATS[extension].content_type,
         headers={"Content-Disposition": content_disposition_header(True, name)},
     )

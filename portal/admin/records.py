@@ -14,11 +14,11 @@ from approvals.accounts import history
 from approvals.audit.kinds import VOTES, AuditKind, Subject
 from approvals.models import Account, Approval, AuditEntry, Grant, Question, Vote
 from approvals.names import fold
+from approvals.times import rfc3339
 from portal.admin.operations.runs import RUN_ACTIONS, Reassign, Reconcile
 from portal.templatetags.countersign import readable
 from portal.web import links
 from portal.web.search import containing, json_containing
-from portal.web.timezones import rfc3339
 from workflows.models import Callback, Event, Run, Suspension, Workflow
 
 from .base import ReadOnlyAdmin

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 from rest_framework.fields import CharField, DateTimeField, Field, SkipField
 from rest_framework.serializers import ListSerializer, Serializer
 
-from portal.web.timezones import rfc3339
+from approvals.times import rfc3339
 from workflows.validation.values import Json
 
 

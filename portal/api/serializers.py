@@ -126,6 +126,10 @@ class RepeatSerializer(CamelCaseSerializer):
     outcome = ChoiceField([state.value for state in CallState], help_text="Of the other's call.")
 
 
+class ReceiptSerializer(CamelCaseSerializer):
+    receipt = CharField(source="jws", help_text="A compact JWS. Check it with the server's JWKS.")
+
+
 class QuestionSerializer(PreloadingSerializer):
     preload = staticmethod(preloading.preload_questions)
 

@@ -48,6 +48,7 @@ urlpatterns = [
     path("approvals/<str:id>", approvals.ApprovalDetail.as_view()),
     path("approvals/<str:id>/comments", approvals.CommentList.as_view()),
     path("approvals/<str:id>/repeats", approvals.RepeatList.as_view()),
+    path("approvals/<str:id>/receipt", approvals.ReceiptDetail.as_view()),
     path("approvals/<str:id>/files", approvals.FileList.as_view()),
     path("approvals/<str:id>/files/<path:path>", approvals.FileDownload.as_view()),
     path("approvals/<str:id>/decide", decisions.Decide.as_view()),

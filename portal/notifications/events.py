@@ -7,8 +7,8 @@ from django.db.models import F, QuerySet, TextField
 from django.db.models.functions import Coalesce
 
 from approvals.models import Approval, Notice, Question
+from approvals.times import rfc3339
 from portal.api import serializers
-from portal.web.timezones import rfc3339
 from workflows.models import Callback, Run, Suspension
 from workflows.validation.values import Json, encode
 

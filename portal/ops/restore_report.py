@@ -9,8 +9,8 @@ from approvals.models import Grant, Invitation, Token
 from approvals.policy import proposals
 from approvals.restores import holds
 from approvals.stuck.failures import ended_for
+from approvals.times import rfc3339
 from portal.models import Destination
-from portal.web.timezones import rfc3339
 from workflows.models import Run, Suspension, Workflow
 from workflows.validation.values import Json, encode
 

@@ -38,13 +38,6 @@ def in_full(local: datetime, seconds: str = "") -> str:
     return f"{local.day} {local:%b %Y, %H:%M}{seconds} {zone}".strip()
 
 
-def rfc3339(at: datetime | None) -> str | None:
-    """In UTC, to the millisecond."""
-    if at is None:
-        return None
-    return at.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
 def middleware(get_response: Handler) -> Handler:
     def in_viewers_zone(request: HttpRequest) -> HttpResponse:
         is_api = request.path_info.startswith("/api/")

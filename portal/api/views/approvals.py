@@ -1,4 +1,4 @@
-"""Reading approvals, with their comments, repeats and files."""
+"""Reading approvals, with their comments, repeats, receipts and files."""
 
 from django.db.models import Q, QuerySet
 from django.http import FileResponse
@@ -7,6 +7,7 @@ from rest_framework.generics import ListAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from approvals import receipts
 from approvals.gates import assignment, repeats
 from portal.api import inputs, serializers
 from workflows.store import files
@@ -76,6 +77,19 @@ class RepeatList(ApprovalView, ListAPIView):
     def get(self, request: Request, *args: str, **path: str) -> Response:
         """The likeliest to have taken effect is first. Only a call's latest uses are listed."""
         return self.one_page(repeats.repeats_of(self.get_object()))
+
+
+class ReceiptDetail(ApprovalView):
+    operation = "getReceipt", "Get a closed gate's signed receipt"
+    serializer_class = serializers.ReceiptSerializer
+    refusals = {
+        409: "`not_closed`. `tampered` or `key_missing`: the audit does not vouch for its records."
+    }
+
+    def get(self, request: Request, id: str) -> Response:
+        """It is signed afresh each time, with its calls' outcomes so far."""
+        approval, _ = self.get_object(), self.query
+        return self.reply(receipts.issue(approval))
 
 
 class FileList(ApprovalView, ListAPIView):

@@ -71,6 +71,7 @@ class AutoSchema(openapi.AutoSchema):
         view = self.view
         if self.method == "GET":
             statuses, errors = [200], _ALWAYS | (_WITH_A_QUERY if view.query_class else {})
+            errors |= view.refusals_of_get
         else:
             statuses, errors = view.statuses, _ALWAYS | _WITH_A_BODY
             for status, codes in view.refusals.items():

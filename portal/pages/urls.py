@@ -2,7 +2,7 @@ from django.urls import include, path, re_path
 
 from approvals.runs import ACTIONS
 
-from .gates import batch, files, views
+from .gates import batch, files, receipt, views
 from .inbox import views as inbox
 from .questions import views as questions
 from .runs import actions, detail, listing, starting, stuck, uploads
@@ -24,6 +24,8 @@ urlpatterns = [
     path("approvals/next", inbox.next_gate, name="next_gate"),
     path("approvals/<uuid:id>", views.gate, name="gate"),
     path("approvals/<uuid:id>/in-full", views.in_full, name="gate_in_full"),
+    path("approvals/<uuid:id>/receipt", receipt.page, name="gate_receipt"),
+    path("approvals/<uuid:id>/receipt.jws", receipt.download, name="gate_receipt_file"),
     path("approvals/<uuid:id>/files", files.file_list, name="gate_files"),
     path("approvals/<uuid:id>/files/<path:path>", files.download, name="gate_file"),
     path("questions/<uuid:id>", questions.question_page, name="question"),

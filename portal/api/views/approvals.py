@@ -82,14 +82,13 @@ class RepeatList(ApprovalView, ListAPIView):
 class ReceiptDetail(ApprovalView):
     operation = "getReceipt", "Get a closed gate's signed receipt"
     serializer_class = serializers.ReceiptSerializer
-    refusals = {
+    refusals_of_get = {
         409: "`not_closed`. `tampered` or `key_missing`: the audit does not vouch for its records."
     }
 
     def get(self, request: Request, id: str) -> Response:
         """It is signed afresh each time, with its calls' outcomes so far."""
-        approval, _ = self.get_object(), self.query
-        return self.reply(receipts.issue(approval))
+        return self.reply(receipts.issue(self.get_object()))
 
 
 class FileList(ApprovalView, ListAPIView):

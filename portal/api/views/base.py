@@ -50,6 +50,7 @@ class BaseView(GenericAPIView):
     description = ""  # If the method has no docstring.
     statuses = [200]  # Of a POST or PUT that succeeds.
     refusals: dict[int, str] = {}  # Its own error codes.
+    refusals_of_get: dict[int, str] = {}
     media_type = "application/json"
 
     @property

@@ -19,14 +19,13 @@ from workflows.sdk import suspend_for
 
 
 def exported(*options):
-    return list(
-        map(json.loads, command("export_audit", "--format", "JSONL", *options).splitlines())
-    )
+    *lines, _signature = command("export_audit", "--format", "JSONL", *options).splitlines()
+    return list(map(json.loads, lines))
 
 
 def rows(*options):
     text = command("export_audit", *options)
-    return list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"), newline="")))
+    return list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"), newline="")))[:-1]
 
 
 def test_an_export_says_who_asked_what_was_shown_each_vote_and_each_call(world, paid):

@@ -102,6 +102,8 @@ def pages(s):
         *get(PEOPLE, "/stuck", "/stuck?reason=blocked"),
         *marked(
             get(VIEW, gate, f"{gate}/in-full", f"{gate}/files", f"{gate}/files/plan.txt"),
+            get(VIEW, f"/approvals/{s.granted}/receipt", f"/approvals/{s.granted}/receipt.jws"),
+            get(VIEW, f"{gate}/receipt", outcome=409),
             post(DECIDE, gate, {"action": "approve"}),
             post(DECIDE, gate, {"action": "reject"}),
             post(DECIDE, gate, {"action": "request_changes", "comment": "Too much."}),
@@ -211,6 +213,7 @@ def api(s):
             get(VIEW, question, f"{question}/files/{s.upload}"),
             post(ANSWER, f"{question}/answer", {"answer": {}}),
             get(VIEW, gate, f"{gate}/repeats", f"{gate}/files", f"{gate}/files/plan.txt"),
+            get(VIEW, f"{gates}/{s.granted}/receipt"),
             form(VIEW, f"{gate}/comments", {"text": "Why?"}),
             post(DECIDE, f"{gate}/decide", {"decision": "approve"}),
             post(DECIDE, f"{gate}/decide", {"decision": "reject"}),

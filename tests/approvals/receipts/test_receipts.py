@@ -63,12 +63,12 @@ def test_it_holds_what_was_shown_each_vote_the_answer_and_each_call(paid):  # no
 def test_the_api_gives_it_in_the_approvals_own_field_names(world):
     gate = ask(world, {"amount": 10.5}, timeout=3600)
     viewer = Caller(world.viewer)
-    early = viewer.get(f"/api/v1/approvals/{gate.pk}/receipt")
+    early = viewer.get(f"/approvals/{gate.pk}/receipt")
     assert (early.status_code, early.json()["code"]) == (409, "not_closed")
     decide(gate, actor=world.reviewer, approve=True, comment="Fine")
 
-    approval = viewer.get(f"/api/v1/approvals/{gate.pk}").json()
-    reply = viewer.get(f"/api/v1/approvals/{gate.pk}/receipt").json()
+    approval = viewer.get(f"/approvals/{gate.pk}").json()
+    reply = viewer.get(f"/approvals/{gate.pk}/receipt").json()
     said = opened(reply.pop("receipt"), "countersign-receipt+jws")
     assert reply == {}
     for ours, theirs in zip(said.pop("votes"), approval["votes"], strict=True):
@@ -211,7 +211,7 @@ EDITS = {
 @pytest.mark.parametrize("edit", EDITS)
 def test_what_was_tampered_with_is_never_signed(world, paid, edit):  # noqa: F811
     EDITS[edit]()
-    refusal = Caller(world.viewer).get(f"/api/v1/approvals/{paid.approvals.get().pk}/receipt")
+    refusal = Caller(world.viewer).get(f"/approvals/{paid.approvals.get().pk}/receipt")
     assert (refusal.status_code, refusal.json()["code"]) == (409, "tampered")
 
 

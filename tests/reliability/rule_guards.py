@@ -5,6 +5,18 @@ _CONDITIONS = "approvals/policy/language/conditions.py"
 _JUDGED = "approvals/policy/test_judging.py::test_"
 
 OF_RULES = {
+    "rules: people in any case": (
+        "approvals/policy/language/comparing.py",
+        "return node if is_folded else",
+        "return node if True else",
+        f"{_JUDGED}a_person_is_found_in_any_letter_case_whatever_they_are_compared_with",
+    ),
+    "rules: kinds are not quietly different": (
+        "approvals/policy/language/comparing.py",
+        "return _of_one_kind(node) if is_equality else node",
+        "return node",
+        f"{_JUDGED}no_value_slips_past_a_test_by_being_of_another_kind",
+    ),
     "rules: allow reads no request": (
         "approvals/policy/rules.py",
         "        if allows:",

@@ -7,6 +7,7 @@ import cel
 from .. import limits
 from ..problems import Mistake, shown, suggestion
 from . import cost, kinds
+from .comparing import tightened
 from .inputs import PEOPLE, ROOTS
 from .numbers import significant_digits
 from .syntax import LOOPS, Node, Path, quote
@@ -25,7 +26,7 @@ _METHODS = (
 def check(tree: Node) -> list[Mistake]:
     if mistakes := [*_check(tree, ())]:
         return mistakes
-    if cost.steps(tree, {}) > limits.CONDITION_STEPS:
+    if cost.steps(tightened(tree), {}) > limits.CONDITION_STEPS:
         limit = f"{limits.CONDITION_STEPS:,} steps"
         return [Mistake(f"It costs more than the limit of {limit}. Loop or repeat less.", 0)]
     clashes = [*kinds.needs_test(tree, _nothing_seen)]

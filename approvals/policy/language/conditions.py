@@ -1,16 +1,15 @@
 """A compiled condition, and what it comes to when some of what it reads is missing or unknown."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import cel
 
-from approvals.names import fold
-
 from ..problems import Mistake, shown
 from . import cost
-from .inputs import DOUBLE, PEOPLE, UNLESS_NUMBER, Input, Values, input_of, inputs_in
+from .comparing import tightened
+from .inputs import DOUBLE, UNLESS_NUMBER, Input, Values, input_of, inputs_in
 from .kinds import WORDS, kind_of_value
 from .numbers import to_decimal
 from .syntax import Node, quote
@@ -36,10 +35,11 @@ class Condition:
         self.tree = tree
         self.inputs = tuple(dict.fromkeys(inputs_in(tree)))
         self.reads = frozenset(str(found.path[0]) for found in self.inputs)
-        self.steps = cost.steps(tree, {})  # If it reads only numbers and short texts.
+        self._evaluated = tightened(tree)
+        self.steps = cost.steps(self._evaluated, {})  # If it reads only numbers and short texts.
         self._nodes = _count(tree)
         try:
-            self.run = cel.compile(_write(tree)).execute
+            self.run = cel.compile(_write(self._evaluated)).execute
         except ValueError:
             raise Mistake("It is not valid CEL. A name in it may be a reserved word.", 0) from None
 
@@ -48,7 +48,7 @@ class Condition:
         if not any(found.variable in values.sizes for found in self.inputs):
             return self.steps
         values.steps += self._nodes * cost.IN_PYTHON
-        return cost.steps(self.tree, values.sizes)
+        return cost.steps(self._evaluated, values.sizes)
 
     def evaluate(self, values: Values, unknown: Unknown | None = None) -> Result:
         not_known = next(filter(None, map(unknown, self.inputs)), "") if unknown else ""
@@ -108,11 +108,6 @@ def _write(node: Node) -> str:
     if found := input_of(node):
         return found.variable
     children = node.children
-    is_test = node.is_operator("==", "!=", "in") or (
-        node.kind == "method" and node.value != "matches"
-    )
-    if is_test and any(child.kind == "name" and child.value in PEOPLE for child in children):
-        children = tuple(map(_folded, children))
     parts = [_write(child) for child in children]
     if node.is_operator("==", "!=", "in"):
         parts[0] = _strictly(parts[0], children[0], children[1])
@@ -127,7 +122,7 @@ def _write(node: Node) -> str:
         case "index":
             return f"{parts[0]}[{parts[1]}]"
         case "function":
-            return f"{DOUBLE if node.value == 'double' else node.value}({parts[0]})"
+            return f"{DOUBLE if node.value == 'double' else node.value}({', '.join(parts)})"
         case "method":
             return f"{parts[0]}.{node.value}({', '.join(parts[1:])})"
         case "list":
@@ -153,10 +148,3 @@ def _strictly(written: str, node: Node, other: Node) -> str:
         return written
     expected = "==" if True in ways else "!="
     return f"(type({written}) {expected} string ? {written} : {UNLESS_NUMBER}({written}))"
-
-
-def _folded(node: Node) -> Node:
-    """People's names are the same in any letter case, so both sides are folded."""
-    if node.kind == "list":
-        return replace(node, children=tuple(map(_folded, node.children)))
-    return replace(node, value=fold(node.value)) if node.is_text else node

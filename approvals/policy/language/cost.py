@@ -8,11 +8,12 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from .inputs import Size, input_of
+from .inputs import ALIKE, FOLDED, Size, input_of
 from .syntax import Node
 
 # What Python does for one part of a condition takes as long as this many of the library's steps.
 IN_PYTHON = 50
+_HANDED_OVER = 10  # For each step of a value that Python is given.
 
 _REPEAT = re.compile(r"\{\s*([0-9]+)\s*(?:,\s*([0-9]*)\s*)?\}")
 _REPEATED_GROUP = re.compile(r"[)}?*+\s]\{")
@@ -39,6 +40,8 @@ def steps(node: Node, sizes: Mapping[str, Size]) -> int:
         text, pattern = node.children
         compiling, searching = _pattern(pattern.value)
         return compiling + searching * steps(text, sizes)
+    if node.is_function(ALIKE, FOLDED):
+        return IN_PYTHON + _HANDED_OVER * sum(steps(child, sizes) for child in node.children)
     # Of a loop's item, these may call back into Python.
     is_slow = node.is_function("double") or (
         node.is_operator("==", "!=", "in")

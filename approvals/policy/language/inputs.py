@@ -11,9 +11,10 @@ from typing import Any, Literal, NamedTuple
 
 import cel
 
+from approvals.names import fold
 from workflows.validation.values import Json
 
-from .numbers import to_double, unless_number
+from .numbers import alike, to_double, unless_number
 from .syntax import Node, Path, write_path
 
 Form = Literal["value", "double", "has"]
@@ -22,9 +23,24 @@ PEOPLE = ("requestedBy", "onBehalfOf")
 ROOTS = ("call", "request", *PEOPLE)
 DOUBLE = "exact_double"  # The library lets nobody replace its own.
 UNLESS_NUMBER = "unless_number"
-_FUNCTIONS: dict[str, Callable[[Any], Any]] = {DOUBLE: to_double, UNLESS_NUMBER: unless_number}
+ALIKE, FOLDED = "alike", "folded"
 _CHARACTERS_A_STEP = 100
 _STEPS_TO_READ = 20  # Python looks a value up and hands it over far slower than the library works.
+
+
+def _folded(value: Any) -> Any:
+    """Text, or what `in` looks through."""
+    if isinstance(value, dict | list):
+        return [fold(item) if isinstance(item, str) else item for item in value]
+    return fold(value) if isinstance(value, str) else value
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    DOUBLE: to_double,
+    UNLESS_NUMBER: unless_number,
+    ALIKE: alike,
+    FOLDED: _folded,
+}
 
 
 class Input(NamedTuple):

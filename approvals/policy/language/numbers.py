@@ -40,6 +40,15 @@ def unless_number(value: object) -> object:
     return value
 
 
+def alike(value: object, other: object) -> bool:
+    """Raises if one is a number and the other, or an item of it, is text that spells a number."""
+    if to_decimal(value) is not None:
+        for item in other if isinstance(other, dict | list) else [other]:
+            if isinstance(item, str) != isinstance(value, str):
+                unless_number(item)
+    return True
+
+
 def significant_digits(number: Decimal) -> int:
     return len("".join(map(str, number.as_tuple().digits)).strip("0"))
 

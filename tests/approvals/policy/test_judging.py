@@ -153,6 +153,62 @@ def test_people_are_the_same_in_any_letter_case():
     assert verdict("onBehalfOf == ''", {}) == "certain"
 
 
+@pytest.mark.parametrize("written", ["Sample.User", "sample.user", "SAMPLE.USER"])
+@pytest.mark.parametrize(
+    "when",
+    [
+        f"{A}.payee == requestedBy",
+        f"!(requestedBy != {A}.payee)",
+        f"{A}.payee in [onBehalfOf, requestedBy]",
+        f"requestedBy in {A}.payees",
+        f"requestedBy in {A}.shares",
+        f"{A}.payees.exists(payee, payee == requestedBy)",
+        f"[onBehalfOf, requestedBy].exists(person, person == {A}.payee)",
+        f"{A}.email.startsWith(requestedBy)",
+        f"{A}.email == requestedBy + '@Example.com'",
+        "['Sample.User'].exists(name, name == requestedBy)",
+        "requestedBy.matches('^Sample[.]U')",
+    ],
+)
+def test_a_person_is_found_in_any_letter_case_whatever_they_are_compared_with(when, written):
+    arguments = {"payee": written, "payees": ["x", written], "shares": {written: 1}}
+    arguments["email"] = f"{written}@example.com"
+    assert verdict(when, arguments, requested_by="Sample.User") == "certain"
+    assert verdict(when, arguments, requested_by="Other.User") is None
+
+
+@pytest.mark.parametrize(
+    ("when", "arguments", "expected"),
+    [
+        (f"{A}.a == true", {"a": "true"}, "failed"),
+        (f"{A}.a == true", {"a": 1}, "failed"),
+        (f"false != {A}.a", {"a": 0}, "failed"),
+        (f"{A}.l.exists(x, x.a == true)", {"l": [{"a": "yes"}]}, "failed"),
+        (f"{A}.a == true", {"a": True}, "certain"),
+        (f"{A}.a == true", {"a": False}, None),
+        (f"{A}.a == true", {"a": None}, None),
+        (f"{A}.a == {A}.b", {"a": "5", "b": 5}, "failed"),
+        (f"{A}.a != {A}.b", {"a": 5.0, "b": "5"}, "failed"),
+        (f"double({A}.a) == {A}.b", {"a": "5", "b": "5"}, "failed"),
+        (f"{A}.a == {A}.b", {"a": 5.0, "b": 5}, "certain"),
+        (f"{A}.a == {A}.b", {"a": "none", "b": 5}, None),
+        (f"5 in {A}.l", {"l": ["5"]}, "failed"),
+        (f"'5' in {A}.l", {"l": [5]}, "failed"),
+        (f"{A}.a in {A}.l", {"a": 5, "l": {"5": 1}}, "failed"),
+        (f"5 in {A}.l", {"l": ["none", 5]}, "certain"),
+        (f"{A}.a in {A}.l", {"a": "5", "l": ["6"]}, None),
+        (f"type({A}.a) == string", {"a": "5"}, "certain"),
+        (f"type({A}.a) in [int, double]", {"a": 5}, "certain"),
+        (f"duration({A}.a) == duration('60m')", {"a": "1h"}, "certain"),
+        (f"timestamp({A}.a) == timestamp({A}.a)", {"a": "2030-01-01T00:00:00Z"}, "certain"),
+        (f"{A}.a == {A}.b", {"a": {"l": [None, 2**63]}, "b": {"l": [None, 2**63]}}, "certain"),
+        (f"{A}.a in {{'x': 1}}", {"a": "x"}, "certain"),
+    ],
+)
+def test_no_value_slips_past_a_test_by_being_of_another_kind(when, arguments, expected):
+    assert verdict(when, arguments) == expected
+
+
 @pytest.mark.parametrize(
     "amount",
     ["NaN", "-inf", "Infinity", "-1e999", " 5", "1,5", "1_0", "\u0665", True, None, -(10**400)],
@@ -217,7 +273,7 @@ def test_a_gate_of_the_most_calls_is_judged_to_its_last():
 
 
 def test_calls_that_there_was_no_time_to_look_at_fail_safe():
-    slow = EMBARGO | {"when": f"{A}.l.exists(x, -1 in {A}.l)"}
+    slow = EMBARGO | {"when": f"{A}.l.exists(x, 'x' in {A}.l)"}
     calls = [Call("pay", {"l": list(range(900))})] * 40
     assert not judged(*calls[:10], rules=[slow]).matches
     assert "too long" in judged(*calls, rules=[slow]).blocker.why

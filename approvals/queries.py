@@ -12,6 +12,7 @@ from workflows.db.presumptions import Steady
 from workflows.db.transactions import IS_POSTGRESQL, Read, execute, load
 from workflows.models import Run, Suspension
 from workflows.store.postgresql import NOT_REPLACED
+from workflows.validation.values import Json
 
 from .models import Account, Approval, Grant
 
@@ -24,6 +25,7 @@ _IDENTITY = ("step_path", "suspended_at", "resume_count")
 _TO_JUDGE = ("requested_by", "rule", "approvers")
 _TO_SPEND = all_but(Approval, *_IDENTITY, *_TO_JUDGE, "workflow", "run", "status")
 _TO_SPEND_AT = all_but(Suspension, *_IDENTITY, "superseded", "reported")
+_ALL_BUT_REQUEST = all_but(Approval, "request")
 
 _ACCESS = """
 SELECT id, 'active', CASE WHEN is_service THEN 'automation' ELSE 'person' END,
@@ -94,8 +96,12 @@ def policy_lock(workflow_id: int, *, shared: bool) -> tuple[Read[str], ...]:
     return (Steady(f"SELECT {function}({_POLICY_LOCK}, %s::int)::text", [workflow_id]),)
 
 
-def policy_id(workflow_id: int) -> Read[UUID | str | None]:
-    latest = "SELECT id FROM approvals_policy WHERE workflow_id = %s ORDER BY version DESC LIMIT 1"
+def policy_id(workflow_id: int) -> Read[str | None]:
+    """With the end of the accounts' chain after a space, so that a new name changes it too."""
+    latest = (
+        "SELECT id || ' ' || COALESCE((SELECT audit_head FROM approvals_accountschain), '') "
+        "FROM approvals_policy WHERE workflow_id = %s ORDER BY version DESC LIMIT 1"
+    )
     return Steady(latest, [workflow_id])
 
 
@@ -115,6 +121,11 @@ def approval_of(suspension_id: str) -> Read[Approval | None]:
 
 def suspension_to_spend_at(suspension_id: str) -> Read[Suspension]:
     return reading(Suspension, "id = %s", [suspension_id], without=_TO_SPEND_AT).then(itemgetter(0))
+
+
+def request_of(approval_id: UUID) -> Json:
+    found = reading(Approval, "id = %s", [approval_id], without=_ALL_BUT_REQUEST)
+    return found.get()[0].request
 
 
 def bars(approval_id: UUID) -> Read[dict[str, str]]:

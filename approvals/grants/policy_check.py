@@ -5,6 +5,7 @@ So neither a bare connector name nor a rule that was added since approval lets a
 
 from django.utils.text import get_text_list
 
+from approvals import queries
 from approvals.gates.terms import Call
 from approvals.models import Approval
 from approvals.policy.in_force import InForce
@@ -20,7 +21,7 @@ def require_met(
     policy: InForce, run: Run, approval: Approval, connector: str, arguments: dict[str, Json]
 ) -> None:
     """Raises `CallRefused`, whose message quotes no argument."""
-    request = approval.request if "request" in policy.reads else None  # Loading it takes a query.
+    request = queries.request_of(approval.pk) if "request" in policy.reads else None
     people = people_behind(policy, approval.requested_by, run.on_behalf_of)
     facts = Facts([Call(connector, arguments)], request, *people)
     if why := _why_not(judge(policy.rules, facts), approval):

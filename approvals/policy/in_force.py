@@ -5,11 +5,13 @@ It comes after a run's lock, and lasts as long. So a change waits for those who 
 and everyone after it reads the new one.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from uuid import UUID
 
 from approvals import queries
+from approvals.access import find_account
 from approvals.models import Policy
 from workflows.store.locking import Prefetch, RunChange
 
@@ -28,6 +30,17 @@ class InForce:
     def reads(self) -> frozenset[str]:
         """The variables that any of its conditions reads."""
         return frozenset().union(*(rule.condition.reads for rule in self.rules))
+
+    @cached_property
+    def username_of(self) -> Callable[[str], str]:
+        """It remembers, since any change to accounts has the policy read anew."""
+
+        @lru_cache(maxsize=1024)
+        def look_up(name: str) -> str:
+            account = find_account(name)
+            return account.username if account else name
+
+        return look_up
 
 
 def policy_of(workflow_id: int) -> InForce | None:
@@ -60,6 +73,6 @@ def from_reads(*reads: Prefetch) -> InForce | None:
 def _parsed(policy_id: UUID | str | None) -> InForce | None:
     if policy_id is None:
         return None
-    row = Policy.objects.get(pk=policy_id)
+    row = Policy.objects.get(pk=str(policy_id).split()[0])
     signers = row.proposed_by_id, row.approved_by_id
     return InForce(row.pk, row.workflow_id, row.version, parse_rules(row.rules), signers)

@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import NamedTuple
 from uuid import UUID
 
-from approvals.access import Access, find_account
+from approvals.access import Access
 from approvals.gates import ballots, eligibility
 from approvals.gates.ballots import Ballot
 from approvals.gates.terms import calls_of
@@ -49,8 +49,7 @@ def people_behind(policy: InForce, requested_by: str, on_behalf_of: str) -> tupl
     """As rules read them: by username, so that an alias or an email gets round none."""
 
     def username(name: str, variable: str) -> str:
-        account = find_account(name) if name and variable in policy.reads else None
-        return account.username if account else name
+        return policy.username_of(name) if name and variable in policy.reads else name
 
     return username(requested_by, "requestedBy"), username(on_behalf_of, "onBehalfOf")
 

@@ -26,7 +26,7 @@ AT_THE_GATE = {
         "approvals/gates/under_policy/test_requiring.py::test_an_answer_that_a_rule_would_deny_is_refused",
     ),
     "rules read usernames": (
-        "approvals/policy/needs.py",
+        "approvals/policy/in_force.py",
         "account.username if account else name",
         "name",
         "approvals/gates/under_policy/test_requiring.py::test_an_alias_gets_round_no_rule",

@@ -4,6 +4,7 @@ import pytest
 from django.db import connection
 from django.db.models.sql.compiler import SQLCompiler
 
+from approvals.accounts.profile import rename_account
 from approvals.gates.decisions import decide
 from approvals.runs import start_run
 from approvals.sdk import connector
@@ -41,6 +42,14 @@ def test_a_process_that_last_saw_an_older_policy_files_under_the_new_one(world, 
     assert (gate.status, gate.policy_version, gate.rule_groups) == ("pending", 2, {"cfo"})
 
 
+def test_a_process_that_knows_a_name_learns_that_it_has_changed(world, paying):
+    set_policy(paying, [requiring(when="requestedBy == 'renamed'", cfo=1)])
+    gate = world.gate(world.start(paying, amount=5))
+    assert not gate.rule_groups
+    rename_account(world.requester, "renamed", actor="test")
+    assert decide(gate, actor=world.reviewer, approve=True).is_pending
+
+
 def test_a_rule_adds_no_orm_query_and_no_round_trip_to_a_cycle(world, paying, monkeypatch):
     made = []
     compile, send = SQLCompiler.__init__, Pipeline.run
@@ -59,5 +68,5 @@ def test_a_rule_adds_no_orm_query_and_no_round_trip_to_a_cycle(world, paying, mo
 
     without = cycle()
     assert ("trip" in without) == (connection.vendor == "postgresql")
-    set_policy(paying, [requiring(reviewers=1), HUGE])
+    set_policy(paying, [requiring(when="requestedBy == 'requester'", reviewers=1), HUGE])
     assert cycle() == without

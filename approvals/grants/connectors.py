@@ -1,6 +1,5 @@
 """Connectors: side effects that run only with a grant."""
 
-from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any, Generic, ParamSpec, Protocol, TypeVar, cast, overload
@@ -8,6 +7,7 @@ from typing import Any, Generic, ParamSpec, Protocol, TypeVar, cast, overload
 from approvals.gates.terms import Call
 from workflows.errors import InvalidInput, Unretainable
 from workflows.inputs.annotations import Annotation, Misfit
+from workflows.models import Run
 from workflows.primitives.attempts import check_retries
 from workflows.primitives.calls.guarded import guarded_call
 from workflows.primitives.calls.protocol import GuardedCall
@@ -19,13 +19,11 @@ from workflows.validation.names import check_name
 from workflows.validation.values import Json, error_text, validate_for_storage
 
 from .arguments import Arguments, Signature
+from .defined import define, functions_named
 from .native_guard import NativeGuard
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-# Each name's functions, by where they are defined. Two modules may use one name.
-_defined: dict[str, dict[tuple[str, str], Callable[..., Any]]] = defaultdict(dict)
 
 
 class Answered:
@@ -57,7 +55,7 @@ class Connector(Generic[P, R]):
         self._signature, self._returns = Signature(name, function), Annotation(function)
         self.__signature__ = self._signature.declared
         self.implementation = Implementation(function)
-        _defined[name][function.__module__, function.__qualname__] = function
+        define(name, function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         arguments = Arguments(self._signature, args, kwargs)
@@ -129,15 +127,10 @@ def connector(
     )
 
 
-def check_result(name: str, result: Json, *, near: str) -> Json:
-    """An operator's result as it is stored, unless the connector could not have returned it.
-
-    Of several connectors with this name, those in the module `near` are meant.
-    """
-    known = _defined.get(name, {})
-    functions = [f for (module, _), f in known.items() if module == near] or [*known.values()]
+def check_result(name: str, result: Json, run: Run) -> Json:
+    """An operator's result as it is stored, unless the connector could not have returned it."""
     refusals = []
-    for function in functions:
+    for function in functions_named(name, run):
         try:
             return _as_returned(function, result)
         except Unretainable as refusal:

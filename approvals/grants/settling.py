@@ -13,7 +13,6 @@ from workflows import actions
 from workflows.errors import AlreadyFinal, InvalidInput, RunConflict
 from workflows.models import Event, Run
 from workflows.primitives.calls import bodies
-from workflows.runtime import registry
 from workflows.store.locking import RunChange, locked
 from workflows.validation.values import Json, digest, validate_for_storage
 
@@ -105,9 +104,7 @@ def settle(
         if not done and call.why_not_failed:
             raise RunConflict(call.why_not_failed)
         if call.event and done and not run.is_final:
-            code = registry.find(run.workflow.name, run.version)
-            near = code.function.__module__ if code else ""
-            result = check_result(call.connector, result, near=near)
+            result = check_result(call.connector, result, run)
         # Overlapping branches may have been held at one grant.
         if (grant := call.grant) and not grant.spent_at:
             used = digest(call.arguments) if call.event else grant.digest

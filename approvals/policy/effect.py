@@ -16,12 +16,12 @@ from typing import Literal, NamedTuple
 from django.utils.text import get_text_list
 
 from approvals.access import find_account
-from approvals.gates.terms import calls_of
 from approvals.models import Approval
 from workflows.models import Run, Suspension, Workflow
 
 from . import budgets, rule_decisions, sentences
 from .judging import Facts, Judgement, judge
+from .needs import calls_to_judge
 from .rules import Rule
 
 GATES = 200
@@ -64,7 +64,8 @@ def effect_of(workflow: Workflow, old: Sequence[Rule], new: Sequence[Rule]) -> E
     username = cache(lambda name: str(find_account(name) or name))
     for approval in _latest_gates(workflow):
         people = username(approval.requested_by), username(approval.run.on_behalf_of)
-        facts = Facts(calls_of(approval.connectors), approval.request, *people, approval.answer)
+        calls = calls_to_judge(approval.run, approval)
+        facts = Facts(calls, approval.request, *people, approval.answer)
         judged.append((approval, judge(old, facts), judge(new, facts)))
         if time.monotonic() > deadline:
             break

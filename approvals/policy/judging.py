@@ -217,8 +217,9 @@ def _arguments(call: Call, answer: Json) -> tuple[dict[str, Json], Unknown | Non
         return call.arguments or {}, None
     by_reviewer = "is for the reviewer to supply"
     if call.answered is True:
-        is_given = isinstance(answer, dict)
-        return (answer, None) if is_given else ({}, partial(_unknown, None, by_reviewer))
+        if isinstance(answer, dict):
+            return (call.arguments or {}) | answer, None
+        return {}, partial(_unknown, None, by_reviewer)
     given = answer if isinstance(answer, dict) else {}
     known = {name: given[field] for name, field in call.answered.items() if field in given}
     awaited = frozenset(call.answered.keys() - known.keys())

@@ -18,7 +18,8 @@ from uuid import UUID
 from approvals.access import Access
 from approvals.gates import ballots, eligibility
 from approvals.gates.ballots import Ballot
-from approvals.gates.terms import calls_of
+from approvals.gates.terms import Call, calls_of
+from approvals.grants.defined import defaults_of
 from approvals.models import Approval
 from approvals.names import pack, unpack
 from workflows.models import Run
@@ -41,8 +42,17 @@ _NOTHING: dict[str, Json] = {
 def judged(policy: InForce, run: Run, approval: Approval, answer: Json = None) -> Judgement:
     """A gate under `policy`. With no `answer`, the arguments that it would set are unknown."""
     people = people_behind(policy, approval.requested_by, run.on_behalf_of)
-    facts = Facts(calls_of(approval.connectors), approval.request, *people, answer)
+    facts = Facts(calls_to_judge(run, approval), approval.request, *people, answer)
     return judge(policy.rules, facts)
+
+
+def calls_to_judge(run: Run, approval: Approval) -> list[Call]:
+    """A native connector's defaults fill what a whole answer leaves out, as they will its call."""
+    calls = calls_of(approval.connectors)
+    if not (whole := {call.connector for call in calls if call.answered is True}) or run.is_outside:
+        return calls
+    filled = {name: Call(name, defaults_of(name, run), True) for name in whole}
+    return [filled[call.connector] if call.answered is True else call for call in calls]
 
 
 def people_behind(policy: InForce, requested_by: str, on_behalf_of: str) -> tuple[str, str]:

@@ -93,7 +93,7 @@ def _in_words(said: Json) -> dict[str, Any]:
         "votes": [_vote(vote) for vote in votes],
         "rules": _rules(said["policy"]["rules"]) if said["policy"] else [],
         "files": (said["files"] or [])[:_FILES],
-        "calls": _calls(said["calls"]),
+        "calls": _calls(said["calls"], said["connectors"]),
     }
     if said["purgedAt"]:
         return context
@@ -127,7 +127,8 @@ def _rules(rules: Json) -> list[tuple[str, str]]:
     return [(rule.name, sentence(rule)) for rule in parse_rules(rules)]
 
 
-def _calls(calls: Json) -> list[Json]:
+def _calls(calls: Json, connectors: Json) -> list[Json]:
+    """After a purge there are no `connectors`."""
     shown, limit = [], HTML_LIMIT
     for call in calls:
         if limit <= 0:
@@ -135,5 +136,7 @@ def _calls(calls: Json) -> list[Json]:
         details = readable(call["arguments"], limit).html if call["arguments"] else ""
         limit -= len(details) + _CALL_OVERHEAD
         tone, words = _OUTCOMES[call["outcome"]]
-        shown.append(_with_times(call) | {"details": details, "tone": tone, "words": words})
+        was_open = connectors and isinstance(connectors[call["entry"]], str)
+        told = {"details": details, "tone": tone, "words": words, "was_open": was_open}
+        shown.append(_with_times(call) | told)
     return shown

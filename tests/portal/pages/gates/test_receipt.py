@@ -1,10 +1,15 @@
+from contextlib import chdir
 from datetime import timedelta
 
+from axe_playwright_python.sync_playwright import Axe
+from countersign_client.verify.cli import main as verify
 from django.utils import timezone
+from playwright.sync_api import expect
 
 from approvals.audit.retention import purge_run
 from approvals.gates.decisions import decide
 from approvals.models import Approval
+from tests.portal.pages.test_browser import PHONE, visit  # noqa: F401
 from tests.support.payments import HUGE, LARGE, SMALL, Payments
 from tests.support.runs.audited import PRIVATE, finish, refund
 from tests.support.signed import opened
@@ -44,6 +49,7 @@ def test_the_page_tells_the_whole_story_until_it_is_purged(world):
         "This did not count: the answer was changed afterwards.",
         "The gate itself asked for 2 reviewers.",
         "pay Done",
+        f"chosen afterwards, and no reviewer saw them: Text {PRIVATE}",
         "unused Never made",
     ]:
         assert sentence in text
@@ -77,3 +83,26 @@ def test_neither_page_nor_file_shows_what_was_tampered_with(world):
         assert refusal.status_code == 409
         assert "disagree with the audit" in words(refusal)
         assert "forged" not in refusal.text
+
+
+def test_a_receipt_is_read_printed_and_checked(world, visit, tmp_path, capsys):  # noqa: F811
+    gate = finish(world, world.start(refund, payee="Sample Supplies")).approvals.get()
+    page = visit(world.viewer, f"/approvals/{gate.pk}", viewport=PHONE)
+    page.get_by_role("link", name="Receipt").click()
+    expect(page.get_by_role("button", name="Print")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert Axe().run(page).response["violations"] == []
+
+    for link in ("Download the signed file", "the server's public keys"):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=link).click()
+        download.value.save_as(tmp_path / download.value.suggested_filename)
+    _, *arguments = page.locator("pre").inner_text().split()
+    with chdir(tmp_path):
+        assert verify(arguments) == 0
+    assert "Sample Supplies" in capsys.readouterr().out
+
+    page.emulate_media(media="print")
+    expect(page.get_by_role("navigation")).to_have_count(0)
+    expect(page.get_by_role("button")).to_have_count(0)
+    expect(page.get_by_role("heading", name="Who voted")).to_be_visible()

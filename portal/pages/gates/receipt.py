@@ -129,6 +129,8 @@ def _rules(rules: Json) -> list[tuple[str, str]]:
 
 def _calls(calls: Json, connectors: Json) -> list[Json]:
     """After a purge there are no `connectors`."""
+    listed = enumerate(calls_of(connectors or []))
+    unbound = {entry for entry, call in listed if call.arguments is None and not call.answered}
     shown, limit = [], HTML_LIMIT
     for call in calls:
         if limit <= 0:
@@ -136,7 +138,7 @@ def _calls(calls: Json, connectors: Json) -> list[Json]:
         details = readable(call["arguments"], limit).html if call["arguments"] else ""
         limit -= len(details) + _CALL_OVERHEAD
         tone, words = _OUTCOMES[call["outcome"]]
-        was_open = connectors and isinstance(connectors[call["entry"]], str)
+        was_open = call["entry"] in unbound
         told = {"details": details, "tone": tone, "words": words, "was_open": was_open}
         shown.append(_with_times(call) | told)
     return shown

@@ -85,6 +85,13 @@ def test_a_replay_permits_only_an_idempotent_retry(client, job):
     assert client.redeem(gate, "pay", idempotency_key="second") is True
 
 
+def test_a_redemption_has_a_token_that_its_repr_leaves_out(client, job):
+    gate = job.portal.decide(file(client, job, "pay"))
+    spent = client.redeem_for_token(gate, "pay", {"amount": Decimal("1.50")})
+    assert job.portal.claims(spent.token)["arguments"] == {"amount": "1.50"}
+    assert repr(spent) == "Redemption(replayed=False)"
+
+
 def test_a_decimal_and_a_large_integer_are_exact_both_ways(client, job):
     exact = {"amount": Decimal("12345678901234567.89"), "account": 2**64 + 1}
     call = {"connector": "pay", "arguments": exact}

@@ -21,11 +21,11 @@ function effect(...what) {
 
 /** Asks under each of `titles(input)` in turn, and pays for each one that is approved. */
 function payer(id, titles = () => [id], { idempotent } = {}) {
-  async function execute({ inputData, resumeData, suspendData, suspend, redeem }) {
+  async function execute({ inputData, resumeData, suspendData, suspend, redeem, grantToken }) {
     const questions = titles(inputData);
     if (resumeData?.approved) {
       const key = await redeem("pay", { to: suspendData.title }, { idempotent });
-      effect(idempotent ? key : suspendData.title);
+      effect(...(idempotent ? [key, grantToken(key)] : [suspendData.title]));
     }
     const title = questions[resumeData ? questions.indexOf(suspendData.title) + 1 : 0];
     if (!title) return resumeData.approved;

@@ -200,8 +200,9 @@ def test_killed_during_an_idempotent_call_it_retries_under_the_same_key(job, por
     portal.decide(job.gate("First"))
     assert job.ends(killed) == -signal.SIGKILL
     assert ending(job, run("idempotent", job.run_id))["status"] == "success"
-    first, second = job.effects
+    first, second = ((key, portal.claims(token)) for key, token in job.effects)
     assert first == second
+    assert first[1]["arguments"] == {"to": "First"}
 
 
 def test_two_bridges_at_once_pay_once_and_both_wait_for_the_next_answer(job, portal, run):

@@ -24,9 +24,11 @@ from .process_guards import OF_PROCESSES
 from .receipt_guards import OF_RECEIPTS
 from .rule_guards import OF_RULES
 from .spend_guards import AT_THE_SPEND
+from .token_guards import OF_TOKENS
 
 EVERY = GUARDS | OF_PEOPLE | OF_PROCESSES | OF_RULES | ON_POSTGRESQL | IN_A_WORKER | AT_THE_SPEND
 EVERY |= AT_THE_GATE | OF_GOVERNING | OF_THE_RECORD | OF_ORDER | OF_THE_EDITOR | OF_PAGES
+EVERY |= OF_TOKENS
 EVERY |= OF_RECEIPTS
 
 

@@ -77,6 +77,35 @@ def test_a_rejection_never_runs_it_and_the_comment_cannot_steer_the_runner(job, 
     assert job.summary()["status"] == "rejected"
 
 
+GRANT = "import os; open('grant', 'w').write(os.environ.get('COUNTERSIGN_GRANT', ''))"
+
+
+def test_the_command_gets_a_token_for_its_connector_which_is_not_printed(job, portal):
+    job.govern("deploy", [{"name": "ok", "when": "call.connector == 'staging'", "allow": {}}])
+    job.relay.lose("/redeem")
+    process = gate(job, "--connector", " staging ", command=python(GRANT), COUNTERSIGN_GRANT="old")
+    assert job.ends(process) == 0
+    token = (job.folder / "grant").read_text()
+    claims = portal.claims(token)
+    assert (claims["aud"], claims["sub"]) == ("staging", "workflow:deploy:connector:staging")
+    assert (claims["runId"], claims["arguments"]) == (job.run_id, {"argv": python(GRANT)})
+    assert token.rpartition(".")[2] not in process.log.read_text()
+
+
+def test_with_no_token_of_its_own_the_command_inherits_none(job, portal):
+    job.relay.unknown_fields = ["token"]
+    process = gate(job, command=python(GRANT), COUNTERSIGN_GRANT="old")
+    portal.decide(job.gate("Apply"))
+    assert (job.ends(process), (job.folder / "grant").read_text()) == (0, "")
+    assert "COUNTERSIGN_GRANT is not set" in process.log.read_text()
+
+
+@pytest.mark.parametrize("name", [" ", "eu/production"])
+def test_an_unusable_connector_opens_no_gate(job, name):
+    refused(job, gate(job, "--connector", name), 125, "--connector: give a name")
+    assert job.approvals() == []
+
+
 def test_a_rule_may_approve_it(job):
     job.govern("deploy", [{"name": "ok", "when": "'plan' in call.arguments.argv", "allow": {}}])
     process = gate(job, command=python(RECORD, "plan"))

@@ -14,6 +14,7 @@ import pytest
 from countersign_client import Client, Refused
 
 from tests.support.processes import ROOT, Site, wait_for
+from tests.support.tokens import claims_of
 
 REVIEWERS = ["reviewer-a", "reviewer-b", "reviewer-c"]
 # They may review too, so only being who asked can bar them.
@@ -61,6 +62,15 @@ class Portal(ExitStack):
                 if refusal.code != "self_decision":
                     raise
         return self.clients[REVIEWERS[-1]].decide(gate, decision, **options)
+
+    def claims(self, token):
+        """As a receiver finds the key: by discovery."""
+        with httpx.Client(trust_env=False, timeout=60) as http:
+            found = http.get(f"{self.url}/.well-known/openid-configuration").json()
+            keys = http.get(f"{self.url}{httpx.URL(found['jwks_uri']).path}").json()
+        claims = claims_of(token, keys)
+        assert claims["iss"] == found["issuer"]
+        return claims
 
     def set_policy(self, workflow, rules):
         proposer, approver = (self.clients[name] for name in REVIEWERS[:2])

@@ -136,7 +136,7 @@ def test_the_strict_lines_allow_only_the_approved_body_and_only_once(guard, toke
     guard.start(BASIC + STRICT, pem())
     first = token()
     assert [guard.status(first, body) for body in (BODY.replace(b"40", b"41"), b"")] == [403, 403]
-    assert [guard.status(one) for one in (first, first, token())] == [200, 409, 200]
+    assert [guard.status(one) for one in (first, first, token())] == [200, 403, 200]
     assert len(guard.bank.requests) == 2
 
 

@@ -70,9 +70,10 @@ def public_pem(key: Jwk) -> str:
 
 def load() -> Keys:
     """Read at each use, so that every process obeys a rotation at once."""
-    row, _ = Keyring.objects.get_or_create(
-        pk=1, defaults={"encrypted": lambda: Keys.new().encrypt()}
-    )
+    try:
+        row = Keyring.objects.get(pk=1)
+    except Keyring.DoesNotExist:
+        row, _ = Keyring.objects.get_or_create(pk=1, defaults={"encrypted": Keys.new().encrypt()})
     return decrypt(row.encrypted)
 
 

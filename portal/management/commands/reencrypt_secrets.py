@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from allauth.mfa.models import Authenticator
 from django.core.management import CommandError
@@ -9,7 +10,7 @@ from approvals.models import Keyring
 from portal.management import base
 from portal.models import Destination
 
-Row = Destination | Authenticator | Keyring
+Row: TypeAlias = Destination | Authenticator | Keyring
 
 
 class Command(base.Command):

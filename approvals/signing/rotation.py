@@ -37,7 +37,8 @@ def rotate(*, actor: str, leaked: Collection[str] = ()) -> Keys:
         withdrawn = {before if kid == CURRENT else kid for kid in leaked}
         if not withdrawn <= {key["kid"] for key in keys.published()}:
             raise InvalidInput("No published key has that ID. `public_keys` lists each as `kid`.")
-        # A prepared key was stored with the one that leaked.
+        if withdrawn and keys.upcoming:  # It may have been stored with the one that leaked.
+            withdrawn.add(keys.upcoming["kid"])
         current = keys.upcoming if keys.upcoming and not withdrawn else keyring.new_key()
         earlier = [keyring.public_part(keys.current), *keys.earlier]
         keys = Keys(current, None, [key for key in earlier if key["kid"] not in withdrawn])

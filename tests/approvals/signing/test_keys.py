@@ -97,11 +97,12 @@ def test_a_prepared_key_is_published_before_it_signs():
 def test_a_leaked_key_is_withdrawn_with_the_one_that_was_stored_beside_it():
     manage("rotate_signing_key")
     manage("rotate_signing_key", "--prepare")
-    forged, (_, _, first) = signed(), kids()
+    forged, (*leaked, first) = signed(), kids()
     manage("rotate_signing_key", "--leaked")
     current, *earlier = kids()
     assert earlier == [first]
-    assert current != audited("signing_key_prepared")[0]["subject"]
+    assert current not in leaked
+    assert audited("signing_key_rotated")[-1]["withdrawn"] == sorted(leaked)
     with pytest.raises(JoseError):
         claims_of(forged)
     manage("rotate_signing_key", f"--leaked={first}")

@@ -5,12 +5,15 @@ The body's typed arguments are read from the grant, so it gets nothing that nobo
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 import pydantic
+from pydantic_core import to_jsonable_python
 
+from approvals.policy.language.numbers import to_decimal
 from workflows.errors import Unretainable
 from workflows.inputs.annotations import Annotation
 from workflows.inputs.typed import Shape, to_json
@@ -89,6 +92,17 @@ class Arguments:
         except Unretainable:
             return False
 
+    def received(self, granted: dict[str, Json]) -> dict[str, Json]:
+        """`granted` as the body will have it, after a model's defaults, aliases and validators."""
+        received = dict(granted)
+        for name in self.typed.keys() & granted.keys():
+            with suppress(Unretainable):  # Then the body is never reached, or JSON cannot show it.
+                value = self._read(name, granted[name])
+                by_alias = to_json(value, self._what(name))
+                by_name = to_jsonable_python(value, by_alias=False, serialize_unknown=True)
+                received[name] = _overlaid(_overlaid(granted[name], by_name), by_alias)
+        return received
+
     def apply(self, function: Callable[..., Any], granted: dict[str, Json]) -> Any:
         if not self.typed:
             return function(*self._args, **self._kwargs)
@@ -122,6 +136,17 @@ class Arguments:
 
     def _what(self, name: str) -> str:
         return f"The argument {name} of {self._signature.name}"
+
+
+def _overlaid(stored: Json, read: Json) -> Json:
+    """Neither a number's spelling nor a default of None is a change."""
+    if isinstance(stored, dict) and isinstance(read, dict):
+        given = [key for key, item in read.items() if key in stored or item is not None]
+        return stored | {key: _overlaid(stored.get(key), read[key]) for key in given}
+    if isinstance(stored, list) and isinstance(read, list) and len(stored) == len(read):
+        return [*map(_overlaid, stored, read)]
+    number = to_decimal(stored)
+    return stored if number is not None and number == to_decimal(read) else read
 
 
 def _read_like(given: Any, stored: Json, what: str) -> Any:

@@ -24,10 +24,14 @@ class NativeGuard:
     ) -> GrantRequest:
         bind, equal = self.signature.from_answer, self.arguments.equal
         options = self.idempotent, equal if self.arguments.typed else None
-        return GrantRequest(workflow_id, suspension_id, name, arguments, bind, "", *options)
+        request = GrantRequest(workflow_id, suspension_id, name, arguments, bind, "", *options)
+        request.receive = self.arguments.received if self.arguments.typed else None
+        return request
 
     def request_retry(self, workflow_id: int, key: str, arguments: dict[str, Json]) -> RetryRequest:
-        return RetryRequest(workflow_id, key, arguments)
+        request = RetryRequest(workflow_id, key, arguments)
+        request.receive = self.arguments.received if self.arguments.typed else None
+        return request
 
     def allow_retry(self, change: RunChange, key: str) -> None:
         spent_under(change.run, key).update(retryable=True)

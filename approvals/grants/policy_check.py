@@ -18,12 +18,15 @@ from workflows.validation.values import Json
 
 
 def require_met(
-    policy: InForce, run: Run, approval: Approval, connector: str, arguments: dict[str, Json]
+    policy: InForce, run: Run, approval: Approval, connector: str, *forms: dict[str, Json]
 ) -> None:
-    """Raises `CallRefused`, whose message quotes no argument."""
+    """Raises `CallRefused`, whose message quotes no argument.
+
+    `forms` are the arguments as the grant holds them and then, if typed, as the body gets them.
+    """
     request = queries.request_of(approval.pk) if "request" in policy.reads else None
     people = people_behind(policy, approval.requested_by, run.on_behalf_of)
-    facts = Facts([Call(connector, arguments)], request, *people)
+    facts = Facts([Call(connector, arguments) for arguments in forms], request, *people)
     if why := _why_not(judge(policy.rules, facts), approval):
         raise CallRefused(
             f"The policy (version {policy.version}) refuses this call to {connector}. {why} "
@@ -42,8 +45,19 @@ def _why_not(judgement: Judgement, approval: Approval) -> str:
         if required := judgement.required:
             now = f"the rule “{required[0].rule.name}” now needs people to. {required[0].why}"
         return f"The rule “{approval.rule}” approved its gate, but {now}".strip()
+    if approval.rule and (name := _undercharged(judgement)):
+        return f"The connector would get more than the budget of the rule “{name}” was charged."
     voters = [set(approver["groups"]) for approver in approval.approvers]
     return " ".join(filter(None, (_lack(match, voters) for match in judgement.required)))
+
+
+def _undercharged(judgement: Judgement) -> str:
+    """A rule whose budget was charged for the first form of the arguments, if another is more."""
+    charged = {one.rule.name: one.amount for one in judgement.allowances if not one.entry}
+    over = (
+        one for one in judgement.allowances if (one.amount or 0) > (charged.get(one.rule.name) or 0)
+    )
+    return next((one.rule.name for one in over), "")
 
 
 def _lack(match: Match, voters: list[set[str]]) -> str:

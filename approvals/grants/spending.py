@@ -23,6 +23,8 @@ from .tokens import authority_of
 Arguments = dict[str, Json]
 # Turns an answer into a connector's full arguments, or None if it does not fit the signature.
 Bind = Callable[[Arguments], Arguments | None]
+# Turns a grant's arguments into those that the connector's body gets.
+Receive = Callable[[Arguments], Arguments]
 
 
 def spend(
@@ -62,11 +64,13 @@ def _judged(
     approval: Approval,
     connector: str,
     arguments: Arguments,
+    receive: Receive | None,
 ) -> dict[str, Json]:
     """Raises unless the policy in force lets the call begin. Returns what the audit says of it."""
     if not (policy := in_force.from_reads(*reads)):
         return {}
-    policy_check.require_met(policy, change.run, approval, connector, arguments)
+    forms = [arguments, receive(arguments)] if receive else [arguments]
+    policy_check.require_met(policy, change.run, approval, connector, *forms)
     return {"policyVersion": policy.version}
 
 
@@ -93,13 +97,16 @@ def _releases(run: Run, key: str) -> list[dict[str, Json]]:
 class RetryRequest:
     """Another attempt at an idempotent call that failed, under the grant that the first spent."""
 
+    receive: Receive | None = None
+
     def __init__(self, workflow_id: int, key: str, arguments: Arguments) -> None:
         self.key, self.arguments = key, arguments
         self.reads = in_force.reading(workflow_id)
 
     def spend(self, change: RunChange, key: str) -> str:
         grant = spent_under(change.run, self.key).get()
-        judged = _judged(change, self.reads, grant.approval, grant.connector, self.arguments)
+        call = grant.connector, self.arguments, self.receive
+        judged = _judged(change, self.reads, grant.approval, *call)
         self.authority = authority_of(grant.approval)
         return spend(change, grant.approval, grant, grant.digest, self.key, actor="", **judged)
 
@@ -109,6 +116,8 @@ class GrantRequest:
 
     A call with typed arguments says which others are `equal` to its own, and takes on the grant's.
     """
+
+    receive: Receive | None = None
 
     def __init__(
         self,
@@ -167,7 +176,7 @@ class GrantRequest:
             grant.call_key = call_keys.key_given(approval.workflow_id, call, self.arguments)
         self._hold_if_it_may_repeat(change.run, grant, key)
         # After the hold, since an operator must be able to say that a held call was made.
-        judged = _judged(change, self._policy, approval, self.name, self.arguments)
+        judged = _judged(change, self._policy, approval, self.name, self.arguments, self.receive)
         self.authority = authority_of(approval)
         return spend(change, approval, grant, self.digest, key, actor=self.actor, **judged)
 

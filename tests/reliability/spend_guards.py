@@ -4,21 +4,34 @@ _CHECK = "approvals/grants/policy_check.py"
 _SPENDING = "approvals/grants/spending.py"
 _AT_THE_SPEND = "approvals/grants/test_policy_at_the_spend.py::test_"
 _ADDED_SINCE = f"{_AT_THE_SPEND}a_rule_added_since_stalls_the_run_until_a_resume_finds_it_gone"
+_REAL = "approvals/grants/test_policy_on_real_arguments.py::test_"
 _BY_RULE = "workflows/primitives/test_rule_decisions.py::test_"
 _MIDDLEWARE = "approvals/outside_engines/test_middleware.py::test_"
 
 AT_THE_SPEND = {
     "policy at a redemption": (
         _SPENDING,
-        "_judged(change, self._policy, approval, self.name, self.arguments)",
+        "_judged(change, self._policy, approval, self.name, self.arguments, self.receive)",
         "{}",
         f"{_AT_THE_SPEND}a_redemption_is_refused_and_audited_and_spends_nothing",
     ),
     "policy at a new attempt": (
         _SPENDING,
-        "_judged(change, self.reads, grant.approval, grant.connector, self.arguments)",
+        "_judged(change, self.reads, grant.approval, *call)",
         "{}",
         f"{_AT_THE_SPEND}a_new_attempt_at_a_failed_call_is_judged",
+    ),
+    "policy on what the body gets": (
+        _SPENDING,
+        "[arguments, receive(arguments)] if receive else",
+        "[arguments] if receive else",
+        f"{_REAL}plain_json_is_judged_as_its_model_reads_it",
+    ),
+    "budget on what the body gets": (
+        _CHECK,
+        "if approval.rule and (name := _undercharged(judgement)):",
+        "if False:",
+        f"{_REAL}a_call_costs_no_more_than_its_budget_was_charged",
     ),
     "denial at the spend": (
         _CHECK,

@@ -11,10 +11,11 @@ from workflows.models import Callback, Run, Workflow
 from workflows.store.locking import locked
 from workflows.validation.values import Json
 
-from .access import Access, access_of, find_account, get_account
+from .access import Access, Permission, access_of, find_account, get_account
 from .audit import trail
 from .grants import contradictions, settling
 from .models import Account
+from .policy.proposals import is_proposal_run
 
 Action = Literal["settle", "release", "acknowledge", "resume", "retry", "dismiss", "cancel"]
 
@@ -67,7 +68,14 @@ def send_callback(
 def is_allowed(access: Access, run: Run, action: Action) -> bool:
     """Whatever state the run is in."""
     is_starter = access.may("view", run.workflow_id) and access.is_named(run.started_by)
-    return (action == "cancel" and is_starter) or access.may("manage", run.workflow_id)
+    is_own = action == "cancel" and is_starter
+    return is_own or access.may(permission_for(run, action), run.workflow_id)
+
+
+def permission_for(run: Run, action: Action) -> Permission:
+    """Cancelling a proposal's run withdraws it, and those who are gated must not have that veto."""
+    is_withdrawal = action == "cancel" and is_proposal_run(run.workflow_id, run.run_id)
+    return "govern" if is_withdrawal else "manage"
 
 
 def is_offered(access: Access, run: Run, action: Action) -> bool:
@@ -84,7 +92,7 @@ def _if_allowed(action: Action, perform: Callable[..., Run]) -> Callable[..., Ru
 
     def checked(run: Run, *, actor: Account, **given: Json) -> Run:
         if not is_allowed(access := access_of(actor), run, action):
-            access.require("manage", run.workflow)
+            access.require(permission_for(run, action), run.workflow)
         return perform(run.pk, actor=actor.username, **given)
 
     return checked

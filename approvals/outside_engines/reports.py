@@ -34,7 +34,7 @@ def report(workflow: Workflow, run_id: str, body: Json, *, actor: Account) -> li
     if not workflow.outside:
         raise RunConflict(f"{workflow} is a native workflow, so its runs cannot be reported.")
     access_of(actor).require("report", workflow)
-    if is_proposal_run(workflow, run_id):
+    if is_proposal_run(workflow.pk, run_id):
         raise RunConflict(f"Run {run_id} is a proposal to change the policy. No engine runs it.")
     summary = read_summary(body, workflow.name, validate_run_id(run_id))
     if summary.on_behalf_of:

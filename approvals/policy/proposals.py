@@ -39,11 +39,11 @@ def pending(workflow: Workflow) -> QuerySet[Approval]:
     )
 
 
-def is_proposal_run(workflow: Workflow, run_id: str) -> bool:
-    return (
-        run_id.startswith(_RUN_ID_PREFIX)
-        and workflow.approvals.filter(is_proposal=True, run__run_id=run_id).exists()
-    )
+def is_proposal_run(workflow_id: int, run_id: str) -> bool:
+    if not run_id.startswith(_RUN_ID_PREFIX):
+        return False
+    proposals = Approval.objects.filter(workflow=workflow_id, is_proposal=True)
+    return proposals.filter(run__run_id=run_id).exists()
 
 
 def propose(

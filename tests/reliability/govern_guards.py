@@ -14,6 +14,12 @@ OF_GOVERNING = {
         "pass",
         f"{_OF_PROPOSALS}only_a_person_with_govern_proposes",
     ),
+    "govern to cancel a proposal": (
+        "approvals/runs.py",
+        '"govern" if is_withdrawal else "manage"',
+        '"manage"',
+        f"{_OF_PROPOSALS}managing_runs_gives_no_veto_over_a_proposal",
+    ),
     "a person proposes": (
         _PROPOSALS,
         "if not access.is_person:",
@@ -34,7 +40,7 @@ OF_GOVERNING = {
     ),
     "no report to a proposal": (
         "approvals/outside_engines/reports.py",
-        "if is_proposal_run(workflow, run_id):",
+        "if is_proposal_run(workflow.pk, run_id):",
         "if False:",
         f"{_OF_PROPOSALS}no_engine_can_report_to_a_proposals_run",
     ),

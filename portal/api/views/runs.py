@@ -112,7 +112,8 @@ class RunAction(RunView, ActionView):
 cancel = RunAction.as_view(
     perform=runs.cancel_run,
     operation=("cancelRun", "Cancel a run"),
-    description="For its starter, or with `manage`. No connector call starts after this answers.",
+    description="For its starter, or with `manage` (`govern` for a proposal's run). "
+    "No connector call starts after this answers.",
 )
 resume = RunAction.as_view(
     perform=runs.resume_run,

@@ -199,7 +199,8 @@ def act(
 ) -> HttpResponse:
     run = run_or_404(access, workflow, run_id)
     if not runs.is_allowed(access, run, action):
-        raise PermissionDenied(f"You need the manage permission on {run.workflow} to do that.")
+        needed = runs.permission_for(run, action)
+        raise PermissionDenied(f"You need the {needed} permission on {run.workflow} to do that.")
 
     form = FORMS.get(action, ReasonForm)(request.POST if request.method == "POST" else None)
     asked = request.GET.get("call", "")

@@ -113,7 +113,7 @@ def _context(access: Access, run: Run) -> dict[str, Any]:
     tally, waits = children.tally(access, run), [] if run.is_final else open_waits(access, run)
     return {
         "run": run,
-        "is_proposal": is_proposal_run(run.workflow, run.run_id),
+        "is_proposal": is_proposal_run(run.workflow_id, run.run_id),
         "selection": selection,
         "input": uploads.with_links(run, run.input),
         "result": uploads.with_links(run, run.result),

@@ -147,6 +147,17 @@ def test_a_proposal_is_withdrawn_by_its_proposer_or_a_governor(world, workflow):
     assert {state(one) for one in (first, second, third)} == {("withdrawn", "cancelled")}
 
 
+def test_managing_runs_gives_no_veto_over_a_proposal(world, workflow):
+    proposal = propose(workflow, denying(), actor=world.proposer)
+    permit(world.reviewer, ["manage"], [workflow], actor="test")
+    set_superuser(world.second, True, actor="test")
+    for manager in (world.reviewer, world.second):
+        with pytest.raises(Forbidden, match="govern"):
+            cancel_run(proposal.run, actor=manager)
+    cancel_run(proposal.run, actor=world.signer)
+    assert state(proposal) == ("withdrawn", "cancelled")
+
+
 def test_a_governor_cannot_withdraw_an_ordinary_gate(world, workflow, engine):
     [gate] = engine.report(suspended())
     with pytest.raises(InvalidInput):

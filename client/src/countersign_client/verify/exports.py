@@ -15,7 +15,7 @@ from .report import NotVerified, Report, count, short, when
 
 Progress = Callable[[int, int], None]  # Bytes read, and bytes in all.
 
-_STARTS = re.compile(r"\W*record\W")
+_STARTS = re.compile(r'\W*record\W|\{[^\n]*"record":')
 _SIGNATURE = re.compile(
     rb'^(?:\{"record": ?"signature"|"?signature\W)[^\n]{0,200}?jws"+: ?"+([^"\n]*)"', re.MULTILINE
 )
@@ -32,7 +32,7 @@ _PROBLEMS_NAMED = 5
 
 def is_export(file: BinaryIO) -> bool:
     """Either end is enough, so that a damaged export is refused as an export."""
-    start, end = files.as_text(file.read(256)), _tail(file)
+    start, end = files.as_text(file.read(2**16)), _tail(file)
     file.seek(0)
     return bool(_STARTS.match(start) or _SIGNATURE.search(end))
 
@@ -140,11 +140,11 @@ class _Contents:
 
     def _check(self, record: Json, seeks_problems: bool) -> None:
         detail = record["detail"]
-        if record["record"] == "record":  # The header.
+        if record["record"] not in ("entry", "head"):  # The header.
             return
         if seeks_problems and record.get("problem"):
             run = f"Run {record['workflow']}/{record['runId']}" if record["runId"] else "Accounts"
-            self._named.append(short(f"{run}: {record['problem']}", 400))
+            self._named.append(short(f"{run}, entry {record['seq']}: {record['problem']}", 400))
         if record.get("kind") not in ("voted", "approved"):
             return
         if assertion := detail.get("passkey"):
@@ -157,8 +157,8 @@ class _Contents:
         if self._problems:
             raise NotVerified(
                 "It is as the server signed it, but the server found that "
-                f"{count(self._problems, 'record')} in it failed its own check, which is a sign "
-                f"of tampering. See the field named problem. {' '.join(self._named)}"
+                f"{count(self._problems, 'record')} in it failed its own check. Each has a "
+                f"field named problem. {' '.join(self._named)}"
             )
         if self._fault:
             raise self._fault

@@ -38,7 +38,8 @@ def verify(file: BinaryIO, keys: signatures.Keys, passkeys: Passkeys) -> Report:
     ]
     report.statements += [f"No longer counted: {_vote(vote)}" for vote in receipt["voidedVotes"]]
     report.statements += _outcome(receipt)
-    passkeys.conclude(report, "this gate's ID, title, request, listed calls and answer")
+    answer = "answer" if receipt["status"] == "approved" else "an answer that did not stand"
+    passkeys.conclude(report, f"this gate's ID, title, request, listed calls and {answer}")
     if unsigned := [vote["by"] for vote in receipt["votes"] if not vote.get("passkey")]:
         report.not_proved.append(
             f"That {', '.join(unsigned)} voted, beyond the server's word: no passkey was used."
@@ -123,7 +124,7 @@ def _outcome(receipt: Json) -> Iterator[str]:
     for call in receipt["calls"][:_LISTED]:
         arguments = "" if call["arguments"] is None else f" with {_value(call['arguments'])}"
         outcome = _OUTCOMES.get(call["outcome"], f"is {call['outcome']}")
-        time = f" ({when(call['at'])})" if call["at"] else ""
+        time = f" (begun {when(call['at'])})" if call["at"] else ""
         yield f"The call to {call['connector']}{arguments} {outcome}{time}."
     yield from _more(receipt["calls"], "more call")
 

@@ -30,7 +30,7 @@ class Signed(NamedTuple):
         """What the signature alone comes to."""
         report = Report(f"this {noun} is exactly as it was signed.", self.payload)
         issuer, time = self.payload["iss"], when(self.payload["iat"])
-        report.statements.append(f"It is {issuer}, and signed this at {time}.")
+        report.statements.append(f"Its address is {issuer}, and it signed this at {time}.")
         report.proved.append(f"The holder of the key {self.key_id} signed every statement above.")
         report.not_proved += [
             "That the key is your server's. That rests on where you got the keys file.",

@@ -23,6 +23,14 @@ class SelfDecision(NotEligible):
     code = "self_decision"
 
 
+class PasskeyRequired(Forbidden):
+    code = "passkey_required"
+
+
+class PasskeyRefused(PasskeyRequired):
+    """A passkey's reply was given, and does not hold."""
+
+
 class GateConflict(CountersignError):
     """The gate is not in a state that allows this."""
 

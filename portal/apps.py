@@ -14,7 +14,7 @@ class PortalConfig(AppConfig):
         from workflows.signals import run_due
 
         from .monitoring import receivers  # noqa: F401
-        from .notifications import stand_ins  # noqa: F401
+        from .notifications import passkeys, stand_ins  # noqa: F401
         from .ops import database, restores  # noqa: F401
 
         run_due.connect(_dispatch_run)

@@ -14,6 +14,7 @@ from approvals.access import Access, access_of, access_of_each, holders
 from approvals.audit.kinds import AuditKind
 from approvals.errors import Forbidden
 from approvals.models import Account, StandIn
+from approvals.passkeys import challenges, proofs
 from workflows import limits
 from workflows.errors import InvalidInput
 
@@ -31,8 +32,12 @@ def name_stand_in(
     actor: Account,
     ends_at: datetime,
     starts_at: datetime | None = None,
+    passkey: str = "",
 ) -> StandIn:
-    """It never starts in the past. Naming the same person for the same dates changes nothing."""
+    """It never starts in the past. Naming the same person for the same dates changes nothing.
+
+    An actor who has a `passkey` proves it.
+    """
     with locked_accounts():
         if actor != person and not access_of(actor).is_superuser:
             raise Forbidden(f"Only {person} or a superuser can name their stand-in.")
@@ -57,6 +62,7 @@ def name_stand_in(
             raise InvalidInput(
                 f"A person can have {limits.STAND_INS} stand-ins named at a time. End one first."
             )
+        proofs.check_if_held(actor, challenges.NAMING_A_STAND_IN, passkey, to="name a stand-in")
         row = StandIn.objects.create(
             person=person, stand_in=stand_in, starts_at=starts_at, ends_at=ends_at, named_by=actor
         )

@@ -158,6 +158,10 @@ class AuditKind(StrEnum):
     TWO_FACTOR_REMOVED = "two_factor_removed", ACCOUNT
     TWO_FACTOR_RENEWED = "two_factor_renewed", ACCOUNT
     TWO_FACTOR_RESET = "two_factor_reset", ACCOUNT
+    PASSKEY_ADDED = "passkey_added", ACCOUNT
+    PASSKEY_RENAMED = "passkey_renamed", ACCOUNT
+    PASSKEY_REMOVED = "passkey_removed", ACCOUNT
+    PASSKEYS_RESET = "passkeys_reset", ACCOUNT
     TOKEN_ISSUED = "token_issued", ACCOUNT
     TOKEN_REVOKED = "token_revoked", ACCOUNT
     ACCESS_CONFIRMED = "access_confirmed", ACCOUNT

@@ -10,6 +10,7 @@ from approvals.access import Access, access_of_each
 from approvals.audit import trail
 from approvals.audit.kinds import AuditKind
 from approvals.models import Approval, Vote
+from approvals.passkeys import vouching
 from workflows.store.locking import RunChange
 from workflows.validation.values import Json
 
@@ -24,6 +25,7 @@ class Ballot(NamedTuple):
     groups: Set[str]  # Folded.
     vote: Vote | None = None  # Only while the gate is open.
     lapses_at: datetime | None = None
+    has_passkey: bool = False
 
     def __str__(self) -> str:
         return f"{self.name} for {self.stands_for}" if self.stands_for else self.name
@@ -31,18 +33,21 @@ class Ballot(NamedTuple):
     @classmethod
     def cast(cls, voter: Access, capacity: Access, vote: Vote | None = None) -> Self:
         name, other = voter.account.username, capacity.account
+        signed = bool(vote and vote.assertion)
         if capacity is voter:
-            return cls(name, "", voter.groups, vote)
-        return cls(name, other.username, capacity.groups, vote, voter.stands_for[other.pk])
+            return cls(name, "", voter.groups, vote, None, signed)
+        return cls(name, other.username, capacity.groups, vote, voter.stands_for[other.pk], signed)
 
     @classmethod
     def from_approver(cls, approver: Json) -> Self:
-        return cls(approver["name"], approver.get("for", ""), set(approver["groups"]))
+        name, other, groups = approver["name"], approver.get("for", ""), set(approver["groups"])
+        return cls(name, other, groups, has_passkey="passkey" in approver)
 
     def as_approver(self) -> Json:
         """An entry of `Approval.approvers`."""
         other = {"for": self.stands_for} if self.stands_for else {}
-        return {"name": self.name, **other, "groups": sorted(self.groups)}
+        passkey = {"passkey": True} if self.has_passkey else {}
+        return {"name": self.name, **other, "groups": sorted(self.groups), **passkey}
 
 
 def standing(approvals: Iterable[Approval]) -> dict[UUID, list[Ballot]]:
@@ -59,6 +64,14 @@ def recount(change: RunChange, approval: Approval) -> list[Ballot]:
     lapsed = [vote for vote in cast if vote not in counting]
     void_votes(change, approval, lapsed, "no longer eligible")
     return ballots
+
+
+def with_passkeys(change: RunChange, approval: Approval, cast: list[Ballot]) -> list[Ballot]:
+    """For a gate that needs one. A vote is voided unless a passkey signed it, and is still held."""
+    held = vouching.audited().held if cast else {}
+    lapsed = [v for v in votes_of(cast) if not (v.assertion and v.assertion["credentialId"] in held)]
+    void_votes(change, approval, lapsed, "no passkey")
+    return [ballot for ballot in cast if ballot.vote not in lapsed]
 
 
 def votes_of(ballots: Iterable[Ballot]) -> list[Vote]:

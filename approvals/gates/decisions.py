@@ -12,6 +12,7 @@ from approvals.errors import AlreadyVoted, AnswerDiffers, NotRevisable
 from approvals.grants.minting import mint
 from approvals.models import Account, Approval, Name, Vote
 from approvals.names import fold_all
+from approvals.passkeys import challenges, proofs
 from approvals.policy import in_force, needs, proposals, rejudging
 from workflows.actions import validate_evidence, validate_reason
 from workflows.errors import InvalidAnswer
@@ -38,11 +39,13 @@ def decide(
     comment: str = "",
     amend: bool = False,
     stands_for: Account | None = None,
+    passkey: str = "",
 ) -> Approval:
     """Record one person's decision, and return the approval as it then stands.
 
     The vote, its audit entry, any grants and the delivery of the answer commit together, or
-    nothing does. The checks come in a fixed order: closed, blocked, the person, the answer.
+    nothing does. The checks come in a fixed order: closed, blocked, the person, the answer, and
+    the `passkey`'s reply to `ask_for_passkey`, where a rule asks for one.
 
     A stand-in may say whom the vote `stands_for`, which may be themselves. Otherwise it goes where
     it helps.
@@ -55,14 +58,30 @@ def decide(
             )
 
         decision.comment = validate_reason(comment)
-        given = {} if answer is ABSENT else validate_for_storage(answer, "The answer")
+        given = _as_given(answer)
         if approve:
-            decision.approve(answers.approving(approval, given, decision.suspension), amend)
+            answer = answers.approving(approval, given, decision.suspension)
+            decision.approve(answer, amend, passkey)
         else:
             decision.reject(answers.rejecting(approval, given, decision.suspension))
     if approval.is_proposal and approval.status == Status.APPROVED:
         rejudging.after_change(approval.workflow_id)
     return approval
+
+
+def ask_for_passkey(approval: Approval, *, actor: Account, answer: Json = ABSENT) -> tuple[Json, Json] | None:
+    """What a browser needs to sign an approval, and `answer` as it is signed. It changes nothing.
+
+    None if no rule asks for a passkey, or if one could not help.
+    """
+    if approval.is_proposal or not (policy := in_force.policy_of(approval.workflow_id)):
+        return None
+    answer = answers.approving(approval, _as_given(answer), approval.suspension)
+    judgement = needs.judged(policy, approval.run, approval, answer)
+    if not judgement.passkey or judgement.denial or judgement.blocker:
+        return None
+    options = proofs.ask(actor, challenges.approving(approval, answer))
+    return (options, answer) if options else None
 
 
 def request_changes(
@@ -75,6 +94,10 @@ def request_changes(
         decision.comment = validate_evidence(comment, "what has to change")
         decision.send_back()
     return decision.approval
+
+
+def _as_given(answer: Json) -> Json:
+    return {} if answer is ABSENT else validate_for_storage(answer, "The answer")
 
 
 @contextmanager
@@ -119,6 +142,7 @@ class _Decision:
     cast: list[Ballot]  # Those that still count.
     barred: bars.Bars
     comment: str = ""
+    assertion: Json = None
 
     @property
     def actor(self) -> Account:
@@ -134,12 +158,12 @@ class _Decision:
         voter = self.own_votes[0].voter
         return "You have already" if voter == self.actor else f"Standing in for you, {voter} has"
 
-    def approve(self, answer: Json, amend: bool) -> None:
+    def approve(self, answer: Json, amend: bool, proof: str) -> None:
         change, approval, cast = self.change, self.approval, self.cast
         had_answer = cast or approval.answer is not None
         differs = had_answer and digest(answer) != digest(approval.answer)
         changed = {"from": approval.answer, "to": answer} if differs else None
-        self._judge(answer)
+        passkey_rule = self._judge(answer)
         if cast and differs:
             if not amend:
                 raise AnswerDiffers(
@@ -150,10 +174,14 @@ class _Decision:
             cast = []
         elif self.own_votes:
             raise AlreadyVoted(f"{self.who_voted} approved this very answer.")
+        if passkey_rule:
+            self._check_passkey(answer, proof, passkey_rule)
+            cast = ballots.with_passkeys(change, approval, cast)
         if not cast:
             approval.answer = answer
 
-        cast = [*cast, Ballot.cast(self.voter, self.capacity)]
+        own = Ballot.cast(self.voter, self.capacity)
+        cast = [*cast, own._replace(has_passkey=True) if passkey_rule else own]
         progress = needs.Progress(approval, cast)
         if progress.is_met:
             approval.approvers = [ballot.as_approver() for ballot in cast]
@@ -178,11 +206,14 @@ class _Decision:
         by = [Ballot.cast(self.voter, self.capacity)]
         self._close(Status.CHANGES_REQUESTED, by, ABSENT, barred=barred)
 
-    def _judge(self, answer: Json) -> None:
-        """Set what the policy asks of this answer. Raises if it forbids it."""
+    def _judge(self, answer: Json) -> str:
+        """Set what the policy asks of this answer, and name any rule that wants a passkey.
+
+        Raises if the policy forbids the answer.
+        """
         approval = self.approval
         if approval.is_proposal or not (policy := in_force.held(self.change)):
-            return
+            return ""
         judgement = needs.judged(policy, self.change.run, approval, answer)
         if match := judgement.denial or judgement.blocker:
             name = match.rule.name
@@ -192,6 +223,14 @@ class _Decision:
                 message = f"The rule “{name}” might forbid this answer. {match.why}"
             raise InvalidAnswer(message, [((), message)])
         needs.put_rules(approval, judgement)
+        return next((match.rule.name for match in judgement.matches if match.rule.passkey), "")
+
+    def _check_passkey(self, answer: Json, proof: str, rule: str) -> None:
+        """It is the voter's own, for whomever they stand in."""
+        statement = challenges.approving(self.approval, answer)
+        needed = f"The rule “{rule}” asks for a passkey, so this is approved on the gate's own page."
+        assertion = proofs.check(self.actor, statement, proof, needed=needed)
+        self.assertion = assertion | {"answerSha256": statement["answer"]}
 
     def _vote_against(self, kind: AuditKind, answer: Json) -> None:
         void_votes(self.change, self.approval, self.own_votes, "replaced")
@@ -209,12 +248,14 @@ class _Decision:
             approves=kind in APPROVING_VOTES,
             comment=self.comment,
             change=changed,
+            assertion=self.assertion,
             at=self.change.now,
         )
         rows.insert(vote)
         detail |= {"answerChange": digest(changed)} if changed else {}
         detail |= {"for": other.username} if other else {}
-        detail |= {"policyVersion": approval.policy_version} if approval.policy_version else {}
+        detail |= {"passkey": self.assertion} if self.assertion else {}
+        detail |= needs.as_audited(approval)
         trail.record(
             self.change,
             kind,

@@ -1,7 +1,8 @@
 """Whether enough people can decide one gate to fill all of its places.
 
 A stand-in is never counted beforehand: whoever they could vote for can vote too, and the two are
-one person. But one who has voted for another can no longer fill a place of their own.
+one person. But one who has voted for another can no longer fill a place of their own. Someone who
+has no passkey yet is counted, since they can add one.
 """
 
 from collections import defaultdict
@@ -12,6 +13,7 @@ from typing import NamedTuple
 from approvals.access import Access, holders
 from approvals.models import Approval
 from approvals.names import fold
+from approvals.passkeys import site
 from approvals.policy.needs import Need, Progress
 from approvals.policy.places import Filling, Place, fill
 from approvals.policy.sentences import people as people_for
@@ -22,6 +24,7 @@ from .eligibility import RuledOut, permission_for, refusal
 class Shortfall(NamedTuple):
     need: Need
     best: Filling  # If everyone who can were to approve.
+    no_passkeys: str = ""  # Why nobody can use the passkey that it asks for.
 
 
 class Reviewers:
@@ -35,6 +38,8 @@ class Reviewers:
         """A rule that the right answer would escape is left out."""
         found = []
         for need in (progress.own, *progress.rules):
+            if need.passkey and not need.awaits_answer and site.why_unusable():
+                return [Shortfall(need, fill([], []), site.why_unusable())]
             if need.is_met or need.awaits_answer:
                 continue
             places = [filled.place for filled in need.places]
@@ -74,7 +79,9 @@ def reviewers_of(gates: Iterable[Approval]) -> Reviewers:
     return Reviewers(list(people.values()))
 
 
-def _why(gate: Approval, need: Need, best: Filling) -> str:
+def _why(gate: Approval, need: Need, best: Filling, no_passkeys: str) -> str:
+    if no_passkeys:
+        return f"The rule “{need.name}” asks for a passkey. {no_passkeys}"
     if need.name:
         needed = " and ".join(people_for(filled.place) for filled in need.places)
         named = {name: None for filled in need.places for name in filled.place.groups}

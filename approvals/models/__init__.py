@@ -3,6 +3,7 @@ from .background import Notice, Sweep
 from .credentials import Invitation, Token
 from .gates import Approval, Bar, FurtherCall
 from .grants import Grant
+from .passkeys import Passkey, UsedNonce
 from .people import Account, Name, StandIn, WorkflowGroupPermission, WorkflowUserPermission
 from .policy import Charge, Policy
 from .questions import Question
@@ -23,11 +24,13 @@ __all__ = [
     "Keyring",
     "Name",
     "Notice",
+    "Passkey",
     "Policy",
     "Question",
     "StandIn",
     "Sweep",
     "Token",
+    "UsedNonce",
     "Vote",
     "WorkflowGroupPermission",
     "WorkflowUserPermission",

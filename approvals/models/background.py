@@ -35,6 +35,9 @@ class Notice(models.Model):
         REVISED = "revised"
         STAND_IN_NAMED = "stand_in_named"
         STAND_IN_ENDED = "stand_in_ended"
+        PASSKEY_ADDED = "passkey_added"
+        PASSKEY_REMOVED = "passkey_removed"
+        PASSKEYS_RESET = "passkeys_reset"
 
     kind = models.CharField(max_length=16, choices=Kind)
     run = models.ForeignKey(Run, models.PROTECT, related_name="+", db_index=False)

@@ -22,6 +22,7 @@ class Vote(models.Model):
     comment = models.TextField(default="")
     void = models.BooleanField(default=False)
     change = JSONText(default=None, help_text="`from` and `to`, if it changed the standing answer.")
+    assertion = JSONText(default=None, help_text="The passkey's signature, if one was used.")
     at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -95,6 +95,15 @@ def _awaits_answer(approval: Approval, match: Match) -> bool:
     return bool(calls_of([approval.connectors[match.entry]])[0].answered)
 
 
+def as_audited(approval: Approval) -> dict[str, Json]:
+    """For the entry of a vote or a decision: the policy's version, and the rules that applied."""
+    if not approval.policy_version:
+        return {}
+    needs = approval.needs or _NOTHING
+    names = [*(rule["name"] for rule in needs["rules"]), *needs["allowedBy"]]
+    return {"policyVersion": approval.policy_version, "rules": names}
+
+
 def places_of(approval: Approval) -> list[list[Place]]:
     """Those of its own terms, and then those of each rule that applies."""
     own = Place(approval.quorum, tuple(approval.review.get("groups", ())))

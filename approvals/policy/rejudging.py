@@ -104,8 +104,10 @@ def _judge(change: RunChange, approval: Approval, gate: Suspension, policy: InFo
         if judgement.denial or judgement.blocker:
             ballots.void_votes(change, approval, ballots.votes_of(cast), "answer denied")
             cast = []
-        else:
-            needs.put_rules(approval, judgement)
+    if judgement.passkey:
+        cast = ballots.with_passkeys(change, approval, cast)
+    if cast:
+        needs.put_rules(approval, judgement)
     progress = Progress(approval, cast)
     if progress.is_met and not approval.blocked:
         _approve(change, approval, gate, cast)

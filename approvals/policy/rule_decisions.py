@@ -77,7 +77,7 @@ def record(change: RunChange, kind: AuditKind, approval: Approval, **detail: Jso
         shown=trail.shown(approval),
         answer=digest(approval.answer),
         comment=digest(approval.comment),
-        policyVersion=approval.policy_version,
+        **needs.as_audited(approval),
         **detail,
     )
 

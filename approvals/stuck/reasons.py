@@ -204,6 +204,9 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
         "Add people who may review this workflow to the groups that are short, or have the policy "
         "changed.",
     ),
+    (Reason.TOO_FEW_PEOPLE, "passkey"): Remedy(
+        _ADMINISTRATOR, "Serve Countersign at an https host name, or have the policy changed."
+    ),
     (Reason.TOO_FEW_PEOPLE, "govern"): Remedy(
         _ADMINISTRATOR, "Give another person the govern permission on this workflow."
     ),

@@ -69,7 +69,7 @@ class AccountAdmin(_AccessAdmin):
     list_display = ["username", "email", "kind", "status", "member_of", "last_login"]
     fields = [
         *("kind", "status", "email", "aliases", "console_access", "member_of", "permissions"),
-        *("current_stand_ins", "tokens", "date_joined", "last_login", "commands"),
+        *("current_stand_ins", "held_passkeys", "tokens", "date_joined", "last_login", "commands"),
     ]
     list_operations = [on_account.Invite, on_account.AddAutomation]
     operations = [
@@ -104,7 +104,8 @@ class AccountAdmin(_AccessAdmin):
     @admin.display(description="on the server")
     def commands(self, obj: Account) -> str:
         names = "rename_account and set_email correct its names."
-        return names if obj.is_service else f"{names} invite makes a new invitation."
+        more = "invite makes a new invitation, and reset_passkeys removes lost passkeys."
+        return names if obj.is_service else f"{names} {more}"
 
     def aliases(self, obj: Account) -> list[Name]:
         return list(obj.names.filter(kind=Name.Kind.ALIAS).order_by("folded"))
@@ -126,6 +127,18 @@ class AccountAdmin(_AccessAdmin):
     @admin.display(description="stand-ins")
     def current_stand_ins(self, obj: Account) -> list[StandIn]:
         return list(stand_ins.involving(obj))
+
+    @admin.display(description="passkeys")
+    def held_passkeys(self, obj: Account) -> Table:
+        return [
+            {
+                "name": passkey.name,
+                "added": rfc3339(passkey.created_at),
+                "last used": rfc3339(passkey.last_used_at) or "never",
+                "fingerprint": passkey.fingerprint[:16],
+            }
+            for passkey in obj.passkeys.all()
+        ]
 
     def tokens(self, obj: Account) -> Table:
         return [

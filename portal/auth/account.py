@@ -1,4 +1,4 @@
-"""The account page: who I am, what I may do, my stand-ins and my tokens."""
+"""The account page: who I am, what I may do, my passkeys, stand-ins and tokens."""
 
 from typing import cast
 from uuid import UUID
@@ -23,7 +23,9 @@ from approvals.models import Account, Name, StandIn, Token
 from portal.auth.sso.views import provider_name
 from workflows.errors import CountersignError
 
+from . import passkeys
 from .forms import TokenForm
+from .freshness import must_visit_provider, require_fresh
 from .stand_ins import StandInForm, describe, listed_for
 
 
@@ -79,16 +81,17 @@ def revoke_token(request: HttpRequest, public_id: UUID) -> HttpResponse:
 
 @never_cache
 @login_required
-@reauthentication_required(allow_get=True)
 def name_stand_in(request: HttpRequest) -> HttpResponse:
-    """Like a token, a stand-in outlasts the session, so it takes a recent sign-in."""
+    """A stand-in outlasts the session, so it takes a passkey or a fresh sign-in."""
     if request.method != "POST":
         return redirect("account")
     me, form = _me(request), StandInForm(request.POST)
     form.offer_colleagues_of(access_of(me))
     if form.is_valid():
         try:
-            row = stand_ins.name_stand_in(me, actor=me, **form.cleaned_data)
+            require_fresh(request)
+            proof = request.POST.get("passkey", "")
+            row = stand_ins.name_stand_in(me, actor=me, passkey=proof, **form.cleaned_data)
         except CountersignError as error:
             form.add_error(None, str(error))
         else:
@@ -148,6 +151,8 @@ def _render(
         "reviews": bool(access.held["review"]),
         "stand_ins": listed_for(access),
         "stand_in_form": stand_in_form,
+        "passkeys": passkeys.listed_for(me),
+        "must_visit_provider": must_visit_provider(request),
         "now": timezone.now(),
     }
     return render(request, "people/account.html", context, status=status)

@@ -3,12 +3,12 @@
 from allauth.account import views as signin
 from allauth.mfa.base import views as mfa
 from allauth.mfa.totp import views as totp
-from django.urls import include, path
+from django.urls import include, path, re_path
 from django.views.decorators.cache import never_cache
 
 from approvals.accounts.credentials import SSO
 
-from . import account, invitations
+from . import account, invitations, passkeys
 from .sso import views as sso
 
 urlpatterns = [
@@ -19,6 +19,10 @@ urlpatterns = [
     path("tokens/<uuid:public_id>/revoke/", account.revoke_token, name="account_revoke_token"),
     path("stand-ins/", account.name_stand_in, name="account_name_stand_in"),
     path("stand-ins/<int:id>/end/", account.end_stand_in, name="account_end_stand_in"),
+    path("passkeys/add/", passkeys.add, name="account_add_passkey"),
+    path("passkeys/<int:id>/", passkeys.change, name="account_passkey"),
+    path("passkeys/<int:id>/public-key/", passkeys.public_key, name="account_passkey_public_key"),
+    re_path("^passkeys/ask/(?P<purpose>add|remove|stand-in)/$", passkeys.ask, name="account_ask_passkey"),
     path("password/change/", account.change_password, name="account_change_password"),
     path("invitation/", invitations.accept, name="invitation"),
     path("login/", signin.login, name="account_login"),

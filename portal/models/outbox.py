@@ -76,7 +76,7 @@ class Delivery(models.Model):
         Account, models.PROTECT, null=True, related_name="+", db_index=False
     )
     event = models.CharField(max_length=16, choices=Notice.Kind)
-    # It has one of these two.
+    # It has one of these two, unless it is about the recipient's passkeys.
     run = models.ForeignKey(Run, models.PROTECT, null=True, related_name="deliveries")
     stand_in = models.ForeignKey(
         StandIn, models.PROTECT, null=True, related_name="+", db_index=False
@@ -118,6 +118,17 @@ class Delivery(models.Model):
 
     def __str__(self) -> str:
         return f"delivery {self.pk} ({self.event})"
+
+    @property
+    def is_about_passkeys(self) -> bool:
+        return self.run_id is None and self.stand_in_id is None
+
+    @property
+    def is_warning(self) -> bool:
+        """It is sent even with mail turned off, since a stolen session could have done that."""
+        if self.event == Notice.Kind.STAND_IN_NAMED and self.stand_in:
+            return self.stand_in.person_id == self.recipient_id
+        return self.is_about_passkeys
 
 
 class StuckAlert(models.Model):

@@ -17,6 +17,9 @@ _TITLE_CHARACTERS = 120
 _OPEN, _HISTORY, _QUESTIONS = "/?view=open", "/?view=history", "/?view=questions&closed=yes"
 # Most pressing first. Each has its words for one, for several, and the page that lists them all.
 _SECTIONS: dict[str, tuple[str, str, str]] = {
+    Kind.PASSKEYS_RESET: ("Passkeys reset", "Your passkeys were reset {} times", "/accounts/"),
+    Kind.PASSKEY_ADDED: ("Passkey added", "{} passkeys were added", "/accounts/"),
+    Kind.PASSKEY_REMOVED: ("Passkey removed", "{} passkeys were removed", "/accounts/"),
     Kind.ESCALATED: ("Escalated", "{} gates were escalated", _OPEN),
     Kind.DELEGATED: ("Handed to you", "{} gates were handed to you", "/"),
     Kind.REVISED: ("Revised", "{} gates that you sent back were revised", "/?view=revised"),
@@ -87,6 +90,8 @@ def digest(deliveries: Iterable[Delivery], *, listed: int) -> Digest:
     alike: dict[object, list[Delivery]] = {}
     for delivery in sorted(deliveries, key=lambda d: (order.index(_topic(d)), _priority(d), d.pk)):
         subject_id = delivery.approval_id or delivery.question_id or delivery.run_id
+        if delivery.is_about_passkeys:
+            subject_id = delivery.message_id
         about = subject_id, delivery.stand_in_id, delivery.event in _TOLD_APART and delivery.event
         if about not in alike:
             grouped.setdefault(_topic(delivery), []).append(alike.setdefault(about, []))
@@ -136,6 +141,9 @@ def _of_stand_in(delivery: Delivery) -> Item:
 
 def _item(delivery: Delivery, *others: Delivery) -> Item:
     run, gate = delivery.run, delivery.approval
+    if delivery.is_about_passkeys:
+        advice = "If you did not expect this, tell an operator at once."
+        return Item(one_line(delivery.payload), advice, links.absolute("/accounts/#passkeys"))
     if run is None:
         return _of_stand_in(delivery)
     if question := delivery.question:

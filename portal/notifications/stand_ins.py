@@ -1,4 +1,7 @@
-"""Telling both people when a stand-in is named or ended, but not the one who did it."""
+"""Telling both people when a stand-in is named or ended, but not the one who did it.
+
+A person is always told that one was named for them, in case their session was stolen.
+"""
 
 from django.conf import settings
 from django.dispatch import receiver
@@ -18,5 +21,6 @@ def tell_both(row: StandIn, kind: AuditKind, actor: str, **_: object) -> None:
 
     about = {"event": Notice.Kind(kind.value), "stand_in": row, "payload": actor}
     for account in (row.person, row.stand_in):
-        if account.username != actor and account.is_active and takes_mail(account):
+        is_warned = kind == AuditKind.STAND_IN_NAMED and account == row.person and account.email
+        if account.is_active and (is_warned or (account.username != actor and takes_mail(account))):
             gathered(mail_server(), recipient=account, **about).save()

@@ -58,6 +58,8 @@ def _account(access: Access, workflows: dict[int, str]) -> Iterator[str]:
     for permission in PERMISSIONS:
         if held := sorted(workflows[pk] for pk in access.held[permission]):
             yield f"    {permission}: {', '.join(held)}"
+    for passkey in account.passkeys.all():
+        yield f"    passkey: {passkey}, added {rfc3339(passkey.created_at)}"
     for token in Token.objects.filter(user=account).order_by("created"):
         yield f"    token {token.public_id}: {token}, made {rfc3339(token.created)}"
 

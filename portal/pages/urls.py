@@ -23,6 +23,7 @@ urlpatterns = [
     path("", inbox.inbox, name="inbox"),
     path("approvals/next", inbox.next_gate, name="next_gate"),
     path("approvals/<uuid:id>", views.gate, name="gate"),
+    path("approvals/<uuid:id>/passkey", views.ask_passkey, name="gate_passkey"),
     path("approvals/<uuid:id>/in-full", views.in_full, name="gate_in_full"),
     path("approvals/<uuid:id>/receipt", receipt.page, name="gate_receipt"),
     path("approvals/<uuid:id>/receipt.jws", receipt.download, name="gate_receipt_file"),

@@ -15,6 +15,7 @@ from approvals.errors import GateConflict
 from approvals.gates.too_few_reviewers import Stranded
 from approvals.models import Approval, Question
 from portal.admin.display import admin_url, column
+from portal.auth.freshness import require_fresh
 from portal.templatetags.countersign import plain
 from workflows.errors import CountersignError, RunConflict
 
@@ -52,6 +53,8 @@ class Operation(forms.Form):
     title: ClassVar[str]
     explanation: str
     is_destructive: ClassVar[bool] = False
+    # If it takes the operator's passkey or a fresh sign-in: the purpose that passkeys.js asks for.
+    passkey_for: ClassVar[str] = ""
     # Fields or methods of the target's admin that the operator should see before confirming.
     facts: Sequence[str] = ()
     fields: dict[str, Any]
@@ -92,6 +95,8 @@ def operation_view(
     form.prepare()
     if form.is_valid():
         try:
+            if form.passkey_for:
+                require_fresh(request)
             outcome = form.perform(**form.cleaned_data)
         except (RunConflict, GateConflict) as conflict:  # The page is out of date.
             messages.error(request, f"Nothing was changed. {conflict}")

@@ -17,6 +17,7 @@ class NameStandIn(Operation, StandInForm):
         "The stand-in can vote in this person's place on gates that ask for one of their groups. "
         "Both are told, if mail is set up. You cannot name yourself."
     )
+    passkey_for = "stand-in"
     facts = ["member_of", "current_stand_ins"]
 
     def applies(self) -> bool:
@@ -29,7 +30,8 @@ class NameStandIn(Operation, StandInForm):
         field.queryset = field.queryset.exclude(pk=self.account.pk)
 
     def perform(self, **given: Any) -> str:
-        return describe(name_stand_in(self.target, actor=self.account, **given))
+        proof = self.data.get("passkey", "")
+        return describe(name_stand_in(self.target, actor=self.account, passkey=proof, **given))
 
 
 class EndStandIn(Operation):

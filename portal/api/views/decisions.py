@@ -43,14 +43,15 @@ class Decide(ApprovalView):
     body_class = inputs.Decision
     refusals = {
         400: "`invalid_answer`, `invalid_input`, `unknown_name` or `secret_detected`.",
-        403: "`self_decision` or `not_eligible`",
+        403: "`self_decision`, `not_eligible` or `passkey_required`",
         409: "`already_closed`, `blocked`, `already_voted`, `answer_differs` or `not_revisable`",
     }
 
     def post(self, request: Request, id: str) -> Response:
         """Needs `review`, or `govern` for a proposal.
 
-        It checks closed, blocked, the person, then the answer.
+        It checks closed, blocked, the person, then the answer. An approval that a rule wants a
+        passkey for is refused: it is given on the gate's page.
         """
         return self.reply(_decide(self.get_object(), self.read_body(), self.actor))
 

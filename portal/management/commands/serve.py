@@ -3,6 +3,7 @@ from argparse import ArgumentParser
 from django.conf import settings
 from django.core.management import CommandError
 
+from approvals.passkeys import site
 from portal.management import base
 from portal.settings import environment
 from portal.worker import embedded
@@ -35,7 +36,7 @@ class Command(base.Command):
         self.prepare()
         server.stop_on_signals()
         with embedded.background_work(concurrency, server.close_sockets):
-            self._say(f"Countersign is at {settings.COUNTERSIGN_BASE_URL}/ (Ctrl-C stops it)")
+            self._say(f"Countersign is at {site.origin()}/ (Ctrl-C stops it)")
             server.run()
             self._say("Stopping once the steps under way have finished. Ctrl-C again stops now.")
         self._say("Stopped.")

@@ -23,11 +23,12 @@ def takes_mail(account: Account) -> bool:
     return bool(account.email and account.wants_mail)
 
 
-def why_skipped(access: Access, workflow_id: int | None, question: Question | None = None) -> str:
+def why_skipped(access: Access, workflow_id: int | None, question: Question | None = None, *, is_warning: bool = False) -> str:
     """Why this account gets no mail, or none about this workflow or question, if it gets none."""
     if not settings.COUNTERSIGN_SENDS_MAIL:
         return "Mail is off: EMAIL_URL is not set."
-    if not (access.is_person and takes_mail(access.account)):
+    account = access.account
+    if not (access.is_person and (account.email if is_warning else takes_mail(account))):
         return "The account takes no mail."
     is_asked = question is not None and not refusal(access, question)
     if workflow_id and not (is_asked or access.may("view", workflow_id)):

@@ -77,6 +77,8 @@ def activity(
         what, tone = _DECISIONS[vote.decision]
         if vote.change or vote.at in changed_at:
             what = "changed the answer and approved"
+        if vote.assertion:
+            what = f"{what} with a passkey"
         if vote.void or (standing is not None and vote not in standing):
             what, tone = f"{what}, which no longer counts", ""
         change = _change(approval, vote)

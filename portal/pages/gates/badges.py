@@ -26,6 +26,8 @@ def badges(
         found.append(badge("escalated"))
     if progress and (words := how_far(progress)):
         found.append(format_html('<span class="badge info">{}</span>', visible(words)))
+    if progress and progress.passkey:
+        found.append(badge("info", "Passkey"))
     if claim_seen_by and gate.claimed_by:
         holder = "you" if gate.claimed_by == claim_seen_by else visible(gate.claimed_by.username)
         found.append(format_html('<span class="badge">Claimed by {}</span>', holder))

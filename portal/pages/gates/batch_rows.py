@@ -57,6 +57,7 @@ class Row:
     badges: str = ""
     voter: Candidate | None = None  # As whom the viewer would decide it, if it could be another.
     fills_no_place: bool = False
+    needs_passkey: bool = False
     comments: int = 0
     repeats: list[Repeat] = field(default_factory=list)
     revises: Approval | None = None
@@ -121,6 +122,7 @@ def rows_of(access: Access, ids: Sequence[UUID]) -> list[Row]:
         row.why_not = _why_not(access, row, so_far, out)
         if not row.why_not:
             row.voter = next(iter(choices_of(access, so_far, out)), None)
+            row.needs_passkey = so_far.passkey
             row.fills_no_place = bool(so_far.rules) and not so_far.asks(access, out)
     repeats = repeats_among({row.approval: _keys(row, approvals[row.approval]) for row in rows})
     for row in rows:

@@ -27,6 +27,7 @@ from .badges import badges
 from .calls import ShownCalls, show_calls
 from .files import LISTED, files_of, with_previews
 from .needs import needs_context
+from .passkeys import passkey_context
 from .people import people_context
 from .repeats import as_seen
 from .revision import changes_since
@@ -104,7 +105,7 @@ def gate_context(
         context |= _repeats(repeats_of(approval, typed), shown_calls)
     if is_open:
         context["restore"] = holds.restore_just_before(approval.run)
-        context |= people_context(access, progress)
+        context |= people_context(access, progress) | passkey_context(access, progress)
         context |= {"votes": votes, "standing": digest(approval.answer) if votes else ""}
         if context["can_decide"]:
             context["form"] = answer_form(schema, answered_by(calls), initial=answer)

@@ -1,12 +1,14 @@
 """The gate page: what it shows, and what its buttons do."""
 
 import json
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
 
 from approvals.access import Access, get_account
 from approvals.errors import AnswerDiffers, Forbidden, GateConflict
@@ -14,10 +16,11 @@ from approvals.gates import assignment
 from approvals.gates.decisions import ABSENT, decide, request_changes
 from approvals.gates.repeats import repeats_of
 from approvals.models import Approval
-from portal.pages.lookup import approval_or_404, form_view, page_view
+from portal.pages.lookup import approval_or_404, form_view, page_view, signed_in
 from portal.schemaform import MISSING, SchemaForm
 from portal.submissions.saved_forms import SavedForm, saved_form, show_again
 from portal.web.invisible_text import HIDDEN
+from portal.web.passkey_prompts import prompt
 from portal.web.timezones import zone_of_form
 from workflows.errors import CountersignError, InvalidAnswer, InvalidInput
 from workflows.validation.values import Json, digest, encode
@@ -25,11 +28,13 @@ from workflows.validation.values import Json, digest, encode
 from . import drafts
 from .context import gate_context
 from .files import as_plain_text
+from .passkeys import as_signed, prompt_to_approve
 from .people import capacity_named
 from .repeats import require_seen
 
 _INDENTED_UP_TO = 100_000
-_DECISIONS = ("approve", "reject", "endorse", "amend", "request_changes")
+_APPROVALS = ("approve", "endorse", "amend")
+_DECISIONS = (*_APPROVALS, "reject", "request_changes")
 # The one field that each of these uses. It leaves the rest, so htmx can swap in its part alone.
 _SIDE_ACTIONS = {"claim": "", "release": "", "delegate": "to", "comment": "text"}
 
@@ -71,6 +76,20 @@ def gate(request: HttpRequest, access: Access, id: UUID) -> HttpResponse:
     return redirect("gate", id=id)
 
 
+@require_POST
+@signed_in
+def ask_passkey(request: HttpRequest, access: Access, id: UUID) -> HttpResponse:
+    """What a passkey must sign for the form as it stands. Sending the form explains any refusal."""
+    approval = approval_or_404(access, id)
+    action = request.POST.get("action", "")
+    with suppress(CountersignError):
+        form = drafts.form_for(request, approval, request.POST)
+        if approval.is_pending and action in _APPROVALS:
+            answer = _answer_given(request, approval, action, form)
+            return prompt_to_approve(approval, access.account, answer)
+    return prompt()
+
+
 def refusal_status(refusal: CountersignError) -> int:
     if isinstance(refusal, Forbidden):
         return 403
@@ -86,9 +105,7 @@ class _WhichAnswer(AnswerDiffers):
     """A browser that goes back fills in "Change the answer" again, but draws it closed."""
 
 
-def _decide(
-    request: HttpRequest, access: Access, approval: Approval, action: str, form: SchemaForm
-) -> None:
+def _answer_given(request: HttpRequest, approval: Approval, action: str, form: SchemaForm) -> Json:
     if action not in _DECISIONS:
         raise InvalidInput("Nothing was decided. Press Approve or Reject.")
     if action == "endorse":
@@ -112,14 +129,22 @@ def _decide(
                 "or close “Change the answer” to approve the one that stands."
             )
         require_seen(repeats_of(approval, answer), request.POST)
+    return answer
+
+
+def _decide(
+    request: HttpRequest, access: Access, approval: Approval, action: str, form: SchemaForm
+) -> None:
+    answer = _answer_given(request, approval, action, form)
     decided = decide(
         approval,
         actor=access.account,
         approve=action != "reject",
-        answer=answer,
+        answer=answer if answer is ABSENT else as_signed(answer, request.POST),
         comment=typed(request.POST, "comment"),
         amend=action == "amend",
         stands_for=capacity_named(request.POST.get("for", "")),
+        passkey=request.POST.get("passkey", ""),
     )
     if decided.is_pending:
         messages.success(request, "Your approval is recorded. This gate needs someone else too.")

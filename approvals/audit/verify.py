@@ -26,6 +26,7 @@ from approvals.models import (
     Question,
     Vote,
 )
+from approvals.passkeys import vouching
 from approvals.signing import rotation
 from workflows import paging
 from workflows.errors import CountersignError
@@ -160,7 +161,7 @@ class Verifier:
         if chain.length or kept.audit_length or Account.objects.exists():
             yield from (Finding(ACCOUNTS, what) for what in chain.end(kept))
         yield from (Finding("Signing keys", what) for what in rotation.findings())
-        for where, check in authority.checks().items():
+        for where, check in (authority.checks() | {"Passkeys": vouching.findings()}).items():
             try:
                 yield from (Finding(where, what) for what in check)
             except _UNREADABLE:

@@ -69,7 +69,9 @@ def recount(change: RunChange, approval: Approval) -> list[Ballot]:
 def with_passkeys(change: RunChange, approval: Approval, cast: list[Ballot]) -> list[Ballot]:
     """For a gate that needs one. A vote is voided unless a passkey signed it, and is still held."""
     held = vouching.audited().held if cast else {}
-    lapsed = [v for v in votes_of(cast) if not (v.assertion and v.assertion["credentialId"] in held)]
+    lapsed = [
+        v for v in votes_of(cast) if not (v.assertion and v.assertion["credentialId"] in held)
+    ]
     void_votes(change, approval, lapsed, "no passkey")
     return [ballot for ballot in cast if ballot.vote not in lapsed]
 

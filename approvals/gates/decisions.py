@@ -69,7 +69,9 @@ def decide(
     return approval
 
 
-def ask_for_passkey(approval: Approval, *, actor: Account, answer: Json = ABSENT) -> tuple[Json, Json] | None:
+def ask_for_passkey(
+    approval: Approval, *, actor: Account, answer: Json = ABSENT
+) -> tuple[Json, Json] | None:
     """What a browser needs to sign an approval, and `answer` as it is signed. It changes nothing.
 
     None if no rule asks for a passkey, or if one could not help.
@@ -228,7 +230,9 @@ class _Decision:
     def _check_passkey(self, answer: Json, proof: str, rule: str) -> None:
         """It is the voter's own, for whomever they stand in."""
         statement = challenges.approving(self.approval, answer)
-        needed = f"The rule “{rule}” asks for a passkey, so this is approved on the gate's own page."
+        needed = (
+            f"The rule “{rule}” asks for a passkey, so this is approved on the gate's own page."
+        )
         assertion = proofs.check(self.actor, statement, proof, needed=needed)
         self.assertion = assertion | {"answerSha256": statement["answer"]}
 

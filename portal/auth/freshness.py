@@ -34,6 +34,8 @@ def require_fresh(request: HttpRequest) -> None:
     me = cast(Account, request.user)
     if must_visit_provider(request):
         raise Forbidden(f"Sign in with {provider_name() or 'your provider'} again first.")
-    is_stale = me.has_usable_password() and get_adapter(request).is_reauthentication_required(app="")
+    is_stale = me.has_usable_password() and get_adapter(request).is_reauthentication_required(
+        app=""
+    )
     if is_stale and not has_passkey(me):
         raise ReauthenticationRequired

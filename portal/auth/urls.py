@@ -22,7 +22,9 @@ urlpatterns = [
     path("passkeys/add/", passkeys.add, name="account_add_passkey"),
     path("passkeys/<int:id>/", passkeys.change, name="account_passkey"),
     path("passkeys/<int:id>/public-key/", passkeys.public_key, name="account_passkey_public_key"),
-    re_path("^passkeys/ask/(?P<purpose>add|remove|stand-in)/$", passkeys.ask, name="account_ask_passkey"),
+    re_path(
+        "^passkeys/ask/(?P<purpose>add|remove|stand-in)/$", passkeys.ask, name="account_ask_passkey"
+    ),
     path("password/change/", account.change_password, name="account_change_password"),
     path("invitation/", invitations.accept, name="invitation"),
     path("login/", signin.login, name="account_login"),

@@ -10,7 +10,9 @@ from . import keys
 
 # Hidden fields that hold "name:label", so that entries can be shown once their form is gone.
 LABELS = "form_labels"
-_NEVER_KEPT = re.compile(rf"(old)?password\d?|code|passkey(_made|_answer)?|{keys.FIELD}|{keys.CSRF_FIELD}")
+_NEVER_KEPT = re.compile(
+    rf"(old)?password\d?|code|passkey(_made|_answer)?|{keys.FIELD}|{keys.CSRF_FIELD}"
+)
 
 
 @dataclass

@@ -61,7 +61,12 @@ def _mail_for(person: Account, pending: QuerySet[Delivery]) -> Message | None:
     batch = _gather(
         pending.filter(recipient=person),
         lambda one: (
-            mail.why_skipped(access, one.run.workflow_id if one.run else None, one.question, is_warning=one.is_warning)
+            mail.why_skipped(
+                access,
+                one.run.workflow_id if one.run else None,
+                one.question,
+                is_warning=one.is_warning,
+            )
             or digests.why_stale(one)
         ),
     )

@@ -23,7 +23,13 @@ def takes_mail(account: Account) -> bool:
     return bool(account.email and account.wants_mail)
 
 
-def why_skipped(access: Access, workflow_id: int | None, question: Question | None = None, *, is_warning: bool = False) -> str:
+def why_skipped(
+    access: Access,
+    workflow_id: int | None,
+    question: Question | None = None,
+    *,
+    is_warning: bool = False,
+) -> str:
     """Why this account gets no mail, or none about this workflow or question, if it gets none."""
     if not settings.COUNTERSIGN_SENDS_MAIL:
         return "Mail is off: EMAIL_URL is not set."

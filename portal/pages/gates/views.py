@@ -84,7 +84,7 @@ def ask_passkey(request: HttpRequest, access: Access, id: UUID) -> HttpResponse:
     action = request.POST.get("action", "")
     with suppress(CountersignError):
         form = drafts.form_for(request, approval, request.POST)
-        if approval.is_pending and action in _APPROVALS:
+        if approval.is_pending and action in _APPROVALS and not form.is_editing:
             answer = _answer_given(request, approval, action, form)
             return prompt_to_approve(approval, access.account, answer)
     return prompt()

@@ -6,11 +6,14 @@ from approvals.accounts.profile import set_wants_mail
 from approvals.accounts.stand_ins import end_stand_in
 from approvals.gates.assignment import add_comment
 from approvals.models import Approval
+from approvals.passkeys.challenges import REMOVING
+from approvals.passkeys.enrolment import remove_passkey, reset_passkeys
 from approvals.policy.proposals import propose
 from approvals.sdk import Review
 from portal.models import Delivery
 from portal.notifications.destinations import add_channel, add_webhook
 from portal.notifications.fanout import fan_out
+from tests.support.passkeys import Device
 from tests.support.policies import governors, set_policy
 from tests.support.stand_ins import TIERS, named, officers, tipping
 from tests.support.web.accounts import ask, asking
@@ -101,7 +104,7 @@ def test_the_requester_is_told_which_rule_rejected_it_but_not_its_reason(world, 
     assert "rejected by the rule “no tips”" in body and "private" not in body
 
 
-def test_both_people_hear_of_a_stand_in_unless_it_was_their_own_doing(world, news, mailbox):
+def test_both_people_hear_of_a_stand_in_and_the_principal_always_does(world, news, mailbox):
     world.define(ask)
     row = named(world.reviewer, world.second, by=world.person("root", superuser=True))
     assert news() == dict.fromkeys(["reviewer", "second"], "Stand-in named: second for reviewer")
@@ -110,5 +113,19 @@ def test_both_people_hear_of_a_stand_in_unless_it_was_their_own_doing(world, new
     end_stand_in(row, actor=world.second)
     assert news() == {"reviewer": "Stand-in ended: second for reviewer"}
     set_wants_mail(world.third, False, actor="test")
+    set_wants_mail(world.reviewer, False, actor="test")
     named(world.reviewer, world.third)
-    assert news() == {}
+    assert news() == {"reviewer": "Stand-in named: third for reviewer"}
+
+
+def test_changes_to_passkeys_are_mailed_even_with_mail_off(world, news, mailbox):
+    set_wants_mail(world.reviewer, False, actor="test")
+    laptop = Device().enrol(world.reviewer)
+    assert news() == {"reviewer": "Passkey added: Laptop"}
+    phone = Device().enrol(world.reviewer, "Phone", with_=laptop)
+    Device().enrol(world.reviewer, "Key", with_=laptop)
+    remove_passkey(laptop.passkey, proof=phone.prove(REMOVING))
+    assert news() == {"reviewer": "2 passkeys were added (and 1 more)"}
+    reset_passkeys(world.reviewer, actor="test")
+    assert news() == {"reviewer": "Passkeys reset: By test"}
+    assert "tell an operator" in mailbox.only("reviewer").get_content()

@@ -43,7 +43,8 @@ def test_two_servers_share_a_data_folder_and_stay_quiet(served):
     served.pay("shared")
     assert served.http.get(f"{served.url}/no-such-page").status_code == 404
     for server, url in zip(served.processes, served.urls, strict=True):
-        assert server.log.read_text() == f"Countersign is at {url}/ (Ctrl-C stops it)\n"
+        named = url.replace("127.0.0.1", "localhost")  # Where passkeys work.
+        assert server.log.read_text() == f"Countersign is at {named}/ (Ctrl-C stops it)\n"
 
 
 def test_a_busy_port_is_named(served):

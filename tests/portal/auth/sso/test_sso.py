@@ -11,6 +11,7 @@ from django.test import Client
 from approvals.access import find_account, get_account
 from approvals.accounts.credentials import find_invitation, invite_person
 from approvals.accounts.profile import set_email
+from tests.support.passkeys import Device
 from tests.support.processes import free_port
 from tests.support.web.accounts import (
     NEW_PASSWORD,
@@ -268,3 +269,18 @@ def test_a_provider_that_is_down_gets_a_message(client, configure):
 def test_a_wrong_setting_is_named(configure, name, value):
     with pytest.raises(ImproperlyConfigured, match=f"COUNTERSIGN_OIDC_{name}"):
         configure(**{name: value})
+
+
+def test_a_first_passkey_takes_a_fresh_visit_to_the_provider_by_this_session(world, clock):
+    me, add, claims = Client(), "/accounts/passkeys/add/", verified("new@example.com")
+    invite_person("new", actor="test", email="new@example.com")
+    assert sso(client=me, **claims)[0] == "new"
+    clock.shift(301)
+    sso(**claims)  # In another browser.
+    made = Device().create(me.post("/accounts/passkeys/ask/add/", {"name": "Key"}).json()["create"])
+    entries = {"name": "Key", "passkey_made": made}
+    assert "first show that it is you" in me.post(add, entries).text
+    assert not audited("passkey_added")
+    assert "Your browser asks" in sso(client=me, form={"next": add}, **claims)[1]
+    me.post(add, entries)
+    assert audited("passkey_added")

@@ -18,7 +18,7 @@ from workflows import limits
 from workflows.errors import InvalidInput
 from workflows.validation.values import Json
 
-from . import ceremonies, challenges, proofs, site, vouching
+from . import challenges, proofs, site, vouching
 
 # Sent with `account`, `kind`, `name` and `actor`, inside the transaction that records the change.
 passkey_changed = Signal()
@@ -26,6 +26,8 @@ passkey_changed = Signal()
 
 def ask_for_new(account: Account, name: str) -> Json:
     """What a page hands to the browser. It refuses first what `add_passkey` would refuse last."""
+    from . import ceremonies  # Only now, since fido2 is slow to import.
+
     _check_new(account, name)
     nonce = challenges.new_nonce(account)
     challenge = challenges.challenge(challenges.REGISTERING, nonce)
@@ -35,6 +37,8 @@ def ask_for_new(account: Account, name: str) -> Json:
 
 def add_passkey(account: Account, name: str, registration: str, *, proof: str = "") -> Passkey:
     """Only its owner adds one. For their first, the caller has seen a fresh sign-in."""
+    from . import ceremonies
+
     with locked_accounts(account):
         name = _check_new(account, name)
         proofs.check_if_held(account, challenges.ADDING, proof, to="add another")

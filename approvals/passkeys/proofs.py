@@ -7,7 +7,7 @@ from approvals.errors import PasskeyRefused, PasskeyRequired
 from approvals.models import Account, Passkey
 from workflows.validation.values import Json
 
-from . import ceremonies, challenges, site, vouching
+from . import challenges, site, vouching
 from .challenges import Statement
 
 
@@ -25,6 +25,8 @@ def ask(account: Account, statement: Statement) -> Json:
     """What a page hands to the browser. None if they have no passkey that could sign."""
     if site.why_unusable() or not (held := usable(account)):
         return None
+    from . import ceremonies  # Only now, since fido2 is slow to import.
+
     nonce = challenges.new_nonce(account)
     options = ceremonies.request_options(held, challenges.challenge(statement, nonce))
     return {"nonce": nonce, "publicKey": options}
@@ -40,6 +42,8 @@ def check(account: Account, statement: Statement, proof: str, *, needed: str) ->
         raise PasskeyRequired(f"{needed} {why_not}")
     if not proof:
         raise PasskeyRequired(needed)
+    from . import ceremonies
+
     reply = ceremonies.Reply.parse(proof)
     passkey = next((key for key in held if key.credential_id == reply.credential["rawId"]), None)
     if passkey is None:

@@ -20,7 +20,7 @@ from .sso.views import provider_name
 
 
 def must_visit_provider(request: HttpRequest) -> bool:
-    """Whoever has no password here could turn two-factor on with only a session, so no code does."""
+    """For someone with no password. A code proves nothing: a session can turn two-factor on."""
     me = cast(Account, request.user)
     if me.has_usable_password():
         return False

@@ -26,8 +26,10 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "safe"}},
     "root": {"handlers": ["stderr"], "level": _level},
     "loggers": {
-        # Below a warning, these name addresses that hold keys, or every task.
-        **{name: {"level": _libraries} for name in ("apprise", "celery", "httpx", "kombu")},
+        # Below a warning, these name addresses that hold keys, or every task or passkey.
+        **{
+            name: {"level": _libraries} for name in ("apprise", "celery", "fido2", "httpx", "kombu")
+        },
         # Naming Django's logger drops its own handlers, one of which mails requests to ADMINS.
         "django": {"level": _libraries},
         # A 404 or a queued request is nothing for an operator to act on.

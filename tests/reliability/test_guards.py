@@ -19,6 +19,7 @@ from .gate_guards import AT_THE_GATE
 from .govern_guards import OF_GOVERNING
 from .guards import GUARDS, IN_A_WORKER, ON_POSTGRESQL
 from .page_guards import OF_PAGES
+from .passkey_guards import OF_PASSKEYS
 from .people_guards import OF_PEOPLE
 from .process_guards import OF_PROCESSES
 from .receipt_guards import OF_RECEIPTS
@@ -30,6 +31,7 @@ EVERY = GUARDS | OF_PEOPLE | OF_PROCESSES | OF_RULES | ON_POSTGRESQL | IN_A_WORK
 EVERY |= AT_THE_GATE | OF_GOVERNING | OF_THE_RECORD | OF_ORDER | OF_THE_EDITOR | OF_PAGES
 EVERY |= OF_TOKENS
 EVERY |= OF_RECEIPTS
+EVERY |= OF_PASSKEYS
 
 
 @pytest.mark.parametrize("guard", EVERY)

@@ -95,7 +95,7 @@ def test_a_signature_expires_and_its_nonce_is_then_forgotten(payments, device, c
         ({"flags": PRESENT}, "User verification required"),
         ({"flags": VERIFIED}, "User Present"),
         ({"origin": "http://localhost:1"}, "work only at http://localhost"),
-        ({"cross_origin": True}, "ross-origin"),
+        ({"cross_origin": True}, "top origin"),
         ({"rp_id": "example.com"}, "RP ID"),
     ],
 )
@@ -188,7 +188,7 @@ def test_a_rule_added_since_approval_stops_an_unsigned_grant(payments, device, w
     def spend(gate):
         call = {"connector": "pay", "arguments": {"amount": 500}, "idempotency_key": "once"}
         at = {"suspended_at": gate.suspended_at, "resume_count": gate.resume_count}
-        return redeem(gate, actor=world.service, **call, **at)
+        return redeem(gate, actor=world.bot, **call, **at)
 
     device.approve(signed := payments.gate())
     payments.rules()

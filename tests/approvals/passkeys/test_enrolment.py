@@ -65,7 +65,7 @@ def test_a_name_is_checked(device, name, why):
 
 def test_only_people_hold_them_and_at_most_ten(world, device):
     with pytest.raises(InvalidInput, match="automation"):
-        Device().enrol(world.service)
+        Device().enrol(world.bot)
     for number in range(9):
         Device().enrol(device.account, f"Key {number}", with_=device)
     with pytest.raises(InvalidInput, match="can have 10"):

@@ -8,11 +8,10 @@ from pydantic import BaseModel, Field
 
 from approvals.models import StandIn
 from tests.support.passkeys import KEY_RULE, Device
-from tests.support.payments import EDITABLE, payments  # noqa: F401
 from tests.support.policies import set_policy
 from tests.support.web.accounts import ask, audited, signed_in
 from tests.support.web.api import Caller
-from tests.support.web.pages import Tab, form_data, invoices, words
+from tests.support.web.pages import Tab, credit, form_data, invoices, words
 from tests.support.web.pages import ask as asking
 from tests.support.web.who_sees_what import AWAY
 
@@ -26,6 +25,7 @@ def prompted(client, purpose, **entries):
 
 def signed(tab, device, action="approve", **changes):
     entries = dict(form_data(tab.response).lists()) | {"action": action} | changes
+    del entries["form_id"]
     asked = tab.client.post(f"{tab.path}/passkey", entries).json()
     return changes | asked["fields"] | {"passkey": device.get(asked["get"])}
 
@@ -69,7 +69,7 @@ def test_a_stand_in_takes_a_fresh_sign_in_or_else_a_passkey(world, clock, place)
     world.define(ask)
     person, address = world.reviewer, STAND_IN
     if place == "console":
-        person = world.superuser
+        person = world.person("root", superuser=True)
         address = f"/admin/approvals/account/{world.reviewer.pk}/name-stand-in/"
     me, entries = signed_in(person), AWAY | {"stand_in": "second"}
     clock.shift(301)
@@ -80,14 +80,13 @@ def test_a_stand_in_takes_a_fresh_sign_in_or_else_a_passkey(world, clock, place)
     assert StandIn.objects.get().named_by == person
 
 
-def test_the_gate_page_says_what_is_needed_and_keeps_what_was_typed(world, payments):  # noqa: F811
-    payments.rules(KEY_RULE)
-    gate = payments.gate(**EDITABLE)
-    tab = Tab(world.reviewer, gate)
+def test_the_gate_page_says_what_is_needed_and_keeps_what_was_typed(world):
+    set_policy(world.define(credit), [KEY_RULE])
+    tab = Tab(world.reviewer, world.gate(world.start(credit)))
     assert "may take a passkey, and you have none" in tab.text
     assert "reviewer (you) · no passkey yet" in tab.text
     device = Device().enrol(world.reviewer)
-    [amount] = [name for name in form_data(tab.response) if name.endswith("amount")]
+    amount = "answer.amount"
     assert tab.press("approve", {amount: "500", "comment": "Checked."}) == 403
     assert "asks for a passkey" in tab.text and "Checked." in tab.text
     assert tab.press("approve", signed(tab, device, **{amount: "500"}) | {amount: "600"}) == 403

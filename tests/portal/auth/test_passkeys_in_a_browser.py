@@ -105,7 +105,7 @@ def test_a_passkey_approves_one_answer_of_one_gate_once(world, live_server, page
 
     page.goto(address)
     page.get_by_role("button", name="Approve this answer").dblclick()
-    me.sees("approved by")
+    me.sees("What it needed")
     page.go_back()
     page.reload()
     gate.refresh_from_db()

@@ -69,6 +69,7 @@ def change(request: HttpRequest, id: int) -> HttpResponse:
     is_removal, refusal = posted.get("action") == "remove", ""
     is_renaming = request.method == "POST" and not is_removal
     form = NameForm(posted if is_renaming else None, initial={"name": passkey.name})
+    form.fields["name"].help_text = ""
     try:
         if is_removal:
             enrolment.remove_passkey(passkey, proof=posted.get("passkey", ""))

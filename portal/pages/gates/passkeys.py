@@ -10,18 +10,20 @@ from approvals.access import Access
 from approvals.gates.decisions import ask_for_passkey
 from approvals.models import Account, Approval, Passkey
 from approvals.passkeys import site
-from approvals.policy.needs import Progress
+from approvals.policy.needs import Progress, depends_on_answer
 from portal.web.passkey_prompts import prompt
 from workflows.validation.values import Json, digest, encode
 
 
 def passkey_context(access: Access, progress: Progress) -> dict[str, Any]:
     """For an open gate. It makes a query only if a rule asks for a passkey."""
-    if not progress.passkey:
-        return {}
+    if not progress.passkey:  # Another answer may still need one.
+        gate = progress.approval
+        return {"may_need_passkey": bool(gate.policy_version) and depends_on_answer(gate)}
     holders = set(Passkey.objects.filter(rp_id=site.rp_id()).values_list("account", flat=True))
     return {
         "needs_passkey": True,
+        "may_need_passkey": True,
         "passkey_may_not_apply": all(r.awaits_answer for r in progress.rules if r.passkey),
         "passkey_holders": holders,
         "has_passkey": access.account.pk in holders,

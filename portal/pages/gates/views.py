@@ -11,7 +11,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from approvals.access import Access, get_account
-from approvals.errors import AnswerDiffers, Forbidden, GateConflict
+from approvals.errors import AnswerDiffers, Forbidden, GateConflict, PasskeyRequired
 from approvals.gates import assignment
 from approvals.gates.decisions import ABSENT, decide, request_changes
 from approvals.gates.repeats import repeats_of
@@ -68,9 +68,9 @@ def gate(request: HttpRequest, access: Access, id: UUID) -> HttpResponse:
         status = refusal_status(refusal)
         problems = refusal.problems if isinstance(refusal, InvalidAnswer) else None
         asked = isinstance(refusal, _WhichAnswer)
-        return show_again(
-            request, status=status, refusal=str(refusal), problems=problems, asked=asked
-        )
+        note: Json = {"refusal": str(refusal), "problems": problems, "asked": asked}
+        note["passkey"] = isinstance(refusal, PasskeyRequired)
+        return show_again(request, status=status, **note)
     if unused and not request.headers.get("HX-Request"):
         return show_again(request, unused, acted=True)
     return redirect("gate", id=id)
@@ -199,6 +199,8 @@ def _saved_entries(
         beside = "comment" if action == "comment" else "people"
         where = beside if action in _SIDE_ACTIONS else "decision"
         left |= {f"{where}_refusal": note["refusal"], "asked": note["asked"]}
+        if note.get("passkey"):  # The policy may have changed, and the gate not yet been judged.
+            left["may_need_passkey"] = True
         if action == "request_changes" and saved.status == 400 and context.get("can_decide"):
             left |= {"comment_error": note["refusal"], "form_explains": True}
     has_form = "standing" in entries or action in _DECISIONS

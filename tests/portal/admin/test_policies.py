@@ -5,7 +5,7 @@ from approvals.accounts.permissions import permit
 from approvals.models import Approval, Charge, Policy, StandIn
 from tests.support.policies import set_policy
 from tests.support.stand_ins import TIERS, allowed_by_rule, named, officers
-from tests.support.web.accounts import ask
+from tests.support.web.accounts import ask, signed_in
 from tests.support.web.pages import words
 
 from .conftest import address, as_staff, last_entry, listed
@@ -26,7 +26,8 @@ def test_gates_that_a_rule_closed_are_listed_with_their_charges(world, console):
     assert [listed(stranger.get(address(model))) for model in (Policy, Charge)] == [[], []]
 
 
-def test_a_superuser_names_and_ends_a_stand_in_but_is_never_it(world, root, console):
+def test_a_superuser_names_and_ends_a_stand_in_but_is_never_it(world, root):
+    console = signed_in(root)  # It takes a fresh sign-in.
     permit(root, ["review"], [world.define(ask)], actor="test")
     naming = address(world.reviewer, "name-stand-in")
     assert console.post(naming, DAYS | {"stand_in": "root"}).status_code == 400

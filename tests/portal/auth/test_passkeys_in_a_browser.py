@@ -1,6 +1,5 @@
 """Real WebAuthn: Chromium, with its virtual authenticators."""
 
-import os
 from urllib.parse import parse_qsl, urlencode
 
 from axe_playwright_python.sync_playwright import Axe
@@ -44,12 +43,6 @@ class Person:
     def sees(self, text):
         expect(self.page.locator("main")).to_contain_text(text, **WAIT)
         self.page.wait_for_load_state()
-        if out := os.environ.get("SHOTS"):  # SHOT
-            for width in (1280, 390):  # SHOT
-                self.page.set_viewport_size({"width": width, "height": 800})  # SHOT
-                self.page.screenshot(
-                    path=f"{out}/{len(os.listdir(out)):02}.png", full_page=True
-                )  # SHOT
 
     def finds_it_accessible(self):
         assert Axe().run(self.page).generate_report() == "Found 0 accessibility violations:\n"

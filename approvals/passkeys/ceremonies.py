@@ -86,7 +86,7 @@ def request_options(held: Iterable[Passkey], challenge: bytes) -> Json:
 def registered(reply: Reply, challenge: bytes) -> Passkey:
     """The new passkey, unsaved, and with neither account nor name."""
     with _reading():
-        response = RegistrationResponse.from_dict(reply.credential)
+        response: Any = RegistrationResponse.from_dict(reply.credential)
         client_data = response.response.client_data
     with _checking(client_data, challenge):
         data = _server().register_complete(_state(challenge), response)
@@ -106,7 +106,7 @@ def registered(reply: Reply, challenge: bytes) -> Passkey:
 def asserted(reply: Reply, passkey: Passkey, challenge: bytes) -> tuple[dict[str, Json], int]:
     """All that an auditor needs to check the signature again, and the passkey's count of uses."""
     with _reading():
-        response = AuthenticationResponse.from_dict(reply.credential)
+        response: Any = AuthenticationResponse.from_dict(reply.credential)
         signed = response.response
     with _checking(signed.client_data, challenge):
         _server().authenticate_complete(_state(challenge), [_credential(passkey)], response)

@@ -204,9 +204,9 @@ class StuckRuns:
         gates = Approval.objects.filter(pk__in=ids).defer(*Approval.LARGE_FIELDS)
         for gate, (why, detail) in explain(list(gates)).items():
             cause = "govern" if gate.is_proposal else "groups" if gate.groups else ""
-            for short in self._shortages[gate.pk].shortfalls:
-                if short.need.name:
-                    cause = "passkey" if short.no_passkeys else "policy"
+            for lack in self._shortages[gate.pk].shortfalls:
+                if lack.need.name:
+                    cause = "passkey" if lack.no_passkeys else "policy"
             run, alike = runs[gate.run_id], len(by_run[gate.run_id])
             yield Stuck(
                 run, Reason.TOO_FEW_PEOPLE, why, gate.created_at, cause, gate, alike, detail

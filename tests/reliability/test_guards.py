@@ -26,12 +26,14 @@ from .receipt_guards import OF_RECEIPTS
 from .rule_guards import OF_RULES
 from .spend_guards import AT_THE_SPEND
 from .token_guards import OF_TOKENS
+from .verifier_guards import OF_THE_VERIFIER
 
 EVERY = GUARDS | OF_PEOPLE | OF_PROCESSES | OF_RULES | ON_POSTGRESQL | IN_A_WORKER | AT_THE_SPEND
 EVERY |= AT_THE_GATE | OF_GOVERNING | OF_THE_RECORD | OF_ORDER | OF_THE_EDITOR | OF_PAGES
 EVERY |= OF_TOKENS
 EVERY |= OF_RECEIPTS
 EVERY |= OF_PASSKEYS
+EVERY |= OF_THE_VERIFIER
 
 
 @pytest.mark.parametrize("guard", EVERY)
@@ -45,7 +47,7 @@ def test_a_guard_and_its_test_are_where_the_list_says(guard):
 @pytest.mark.parametrize("guard", EVERY if os.environ.get("ALL_GUARDS") else GUARDS)
 def test_a_test_notices_that_the_guard_is_gone(tmp_path, guard):
     path, original, replacement, test = EVERY[guard]
-    for folder in ("workflows", "approvals", "portal", "templates", "tests"):
+    for folder in ("workflows", "approvals", "portal", "templates", "tests", "client"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     for file in ("pyproject.toml", "manage.py"):
         shutil.copy(ROOT / file, tmp_path)

@@ -18,6 +18,7 @@ from approvals.accounts.deactivation import deactivate_account
 from approvals.accounts.profile import set_superuser
 from approvals.accounts.tokens import issue_token
 from approvals.models import Approval, AuditEntry, Grant
+from approvals.signing import keyring
 from portal.monitoring.probes import PROBES
 from tests.support.runs.marked_runs import CAST, PLANTED, join, markers_in, plant
 from tests.support.sampling import cases
@@ -132,6 +133,7 @@ def test_every_route_has_a_row(world):
 @pytest.mark.parametrize("name", cases(reversed(CAST)))
 def test_each_caller_gets_what_the_table_says(world, name):
     caller, rows = caller_for(world, name), table(plant(world))
+    keyring.load()  # As a server does when it starts.
     before, faults, seen = records(), [], set()
 
     def check(method, row, outcomes):

@@ -17,6 +17,7 @@ from approvals.policy import rejudging
 from approvals.stuck.detection import find_stuck
 from tests.support.passkeys import EDDSA, KEY_RULE, PRESENT, RS256, VERIFIED, Device
 from tests.support.payments import EDITABLE, kinds, progress, requiring
+from tests.support.signed import receipt_of
 from workflows.errors import CountersignError
 
 TWO = requiring(finance=2)
@@ -209,3 +210,10 @@ def test_a_gate_is_stuck_where_browsers_refuse_passkeys(payments, device, settin
     assert (stuck.cause, f"refuse passkeys at {base}" in stuck.why) == ("passkey", True)
     with pytest.raises(PasskeyRequired, match="COUNTERSIGN_BASE_URL"):
         payments.vote(gate, "finance-1")
+
+
+def test_the_receipt_carries_it(payments, device):
+    device.approve(gate := payments.gate())
+    gate.refresh_from_db()
+    [vote] = receipt_of(gate)["votes"]
+    assert vote["passkey"] == gate.votes.get().assertion

@@ -8,6 +8,7 @@ from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
 from approvals.access import find_account
 from approvals.accounts.tokens import issue_token
 from approvals.models import Token
+from tests.support.passkeys import Device
 from tests.support.stand_ins import named
 from tests.support.web.accounts import NEW_PASSWORD, code_for, give_authenticator
 from tests.support.web.who_sees_what import AWAY, OK, table
@@ -126,6 +127,11 @@ def on_account(s):
     ]
 
 
+def on_passkeys(s):
+    own = f"/accounts/passkeys/{Device().enrol(s.me).passkey.pk}/"
+    return [Form(own, {"name": "Desk"}, "main form button >> nth=0")]
+
+
 def on_entrances(s):
     new = dict.fromkeys(["password1", "password2"], NEW_PASSWORD)
     known = {"login": s.me.username, "password": PASSWORD}
@@ -180,5 +186,6 @@ GROUPS = (
     on_console_people,
     on_console_others,
     on_account,
+    on_passkeys,
     on_entrances,
 )

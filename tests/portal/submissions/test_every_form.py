@@ -207,4 +207,6 @@ def test_the_walk_leaves_out_no_route_or_button(scene):
             offered |= {route_of(to, action) for action in actions or [None]}
     # Ticking all only draws the table again.
     missing = {each for each in offered - walked if each[2] != "tick_all"}
+    # These take an authenticator, which tests/portal/auth/test_passkeys_in_a_browser.py has.
+    missing = {each for each in missing if "passkey" not in each[0]}
     assert not missing, "Add these to tests/portal/submissions/forms.py."

@@ -12,20 +12,21 @@ from workflows.db.presumptions import Steady
 from workflows.db.transactions import IS_POSTGRESQL, Read, execute, load
 from workflows.models import Run, Suspension
 from workflows.store.postgresql import NOT_REPLACED
-from workflows.validation.values import Json
 
-from .models import Account, Approval, Grant
+from .models import Account, Approval, AuditEntry, Grant, Tally
 
 # Each number of rows makes another prepared statement.
 _BARS_A_STATEMENT = 16
+LATEST_ENTRIES = 16
 # With a workflow's ID, the key of an advisory lock.
 _POLICY_LOCK = 0x706F6C69
 
 _IDENTITY = ("step_path", "suspended_at", "resume_count")
 _TO_JUDGE = ("requested_by", "rule", "approvers")
-_TO_SPEND = all_but(Approval, *_IDENTITY, *_TO_JUDGE, "workflow", "run", "status")
+_DECIDED = (*_IDENTITY, *_TO_JUDGE, "workflow", "run", "suspension", "status")
+_CONTENT = (*Approval.LARGE_FIELDS, "title", "review", "workspace_root")
+_TO_SPEND, _TO_CHECK = all_but(Approval, *_DECIDED), all_but(Approval, *_DECIDED, *_CONTENT)
 _TO_SPEND_AT = all_but(Suspension, *_IDENTITY, "superseded", "reported")
-_ALL_BUT_REQUEST = all_but(Approval, "request")
 
 _ACCESS = """
 SELECT id, 'active', CASE WHEN is_service THEN 'automation' ELSE 'person' END,
@@ -96,13 +97,52 @@ def policy_lock(workflow_id: int, *, shared: bool) -> tuple[Read[str], ...]:
     return (Steady(f"SELECT {function}({_POLICY_LOCK}, %s::int)::text", [workflow_id]),)
 
 
-def policy_id(workflow_id: int) -> Read[str | None]:
-    """With the end of the accounts' chain after a space, so that a new name changes it too."""
-    latest = (
-        "SELECT id || ' ' || COALESCE((SELECT audit_head FROM approvals_accountschain), '') "
-        "FROM approvals_policy WHERE workflow_id = %s ORDER BY version DESC LIMIT 1"
-    )
-    return Steady(latest, [workflow_id])
+_ROW_VERSION = "xmin::text" if IS_POSTGRESQL else "version || MD5(rules)"
+_POLICY_STAMP = f"""
+SELECT COALESCE(c.policies_seal, '') || '/' || w.name || '/' || COALESCE(
+       (SELECT p.id || ' ' || {_ROW_VERSION} || ' ' || COALESCE(c.audit_head, '')
+          FROM approvals_policy p WHERE workflow_id = w.id ORDER BY version DESC LIMIT 1), '')
+  FROM workflows_workflow w LEFT JOIN approvals_accountschain c ON c.id = 1 WHERE w.id = %s
+"""
+
+
+def policy_stamp(workflow_id: int) -> Read[str]:
+    """It begins with the policies' seal. It changes with the workflow's latest version, also if
+    that is edited, and under a policy with any account, since rules read their names.
+    """
+    return Steady(_POLICY_STAMP, [workflow_id])
+
+
+def latest_audit(suspension_id: str) -> Read[list[AuditEntry]]:
+    """Of the suspension's run, newest first."""
+    where = "run_id = (SELECT run_id FROM workflows_suspension WHERE id = %s) ORDER BY seq DESC"
+    return reading(AuditEntry, f"{where} LIMIT {LATEST_ENTRIES}", [suspension_id])
+
+
+def audit_after(run_pk: int, seq: int) -> Read[list[AuditEntry]]:
+    return reading(AuditEntry, "run_id = %s AND seq > %s ORDER BY seq", [run_pk, seq])
+
+
+_ADD = (
+    f"UPDATE approvals_tally SET total = MOD(total + %s, {Tally.MODULUS}), runs = runs + 1 "
+    "WHERE id = (SELECT id FROM approvals_tally ORDER BY id DESC LIMIT 1 FOR UPDATE SKIP LOCKED)"
+)
+_ADD_OR_INSERT = (
+    f"WITH added AS ({_ADD} RETURNING id) INSERT INTO approvals_tally (total, runs) "
+    "SELECT %s, 1 WHERE NOT EXISTS (SELECT FROM added)"
+)
+_ADD_ON_SQLITE = (
+    f"UPDATE approvals_tally SET total = (total + %s) & {Tally.MODULUS - 1}, runs = runs + 1 "
+    "WHERE id = (SELECT MAX(id) FROM approvals_tally)"
+)
+
+
+def add_to_tally(term: int) -> None:
+    """To a row that nobody has locked, or else a new one, so that it never waits."""
+    if IS_POSTGRESQL:
+        execute(_ADD_OR_INSERT, [term, term])
+    else:
+        execute(_ADD_ON_SQLITE, [term])
 
 
 def has_votes(approval_id: UUID) -> Read[bool]:
@@ -114,18 +154,14 @@ def approval(approval_id: UUID) -> Read[list[Approval]]:
     return reading(Approval, "id = %s", [approval_id])
 
 
-def approval_of(suspension_id: str) -> Read[Approval | None]:
+def approval_of(suspension_id: str, *, with_content: bool) -> Read[Approval | None]:
     """With what it takes to spend one of its grants, as is `suspension_to_spend_at`."""
-    return reading(Approval, "suspension_id = %s", [suspension_id], without=_TO_SPEND).then(first)
+    without = _TO_CHECK if with_content else _TO_SPEND
+    return reading(Approval, "suspension_id = %s", [suspension_id], without=without).then(first)
 
 
 def suspension_to_spend_at(suspension_id: str) -> Read[Suspension]:
     return reading(Suspension, "id = %s", [suspension_id], without=_TO_SPEND_AT).then(itemgetter(0))
-
-
-def request_of(approval_id: UUID) -> Json:
-    found = reading(Approval, "id = %s", [approval_id], without=_ALL_BUT_REQUEST)
-    return found.get()[0].request
 
 
 def bars(approval_id: UUID) -> Read[dict[str, str]]:

@@ -1,10 +1,14 @@
 """The sweep: everything that is due, found from rows alone. A lost message costs one interval."""
 
+from contextlib import suppress
+
 from django.utils import timezone
 
 from approvals.gates.assignment import escalate_overdue
-from approvals.gates.reconciliation import reconcile
+from approvals.gates.reconciliation import POLICY_UNCHECKED, reconcile
+from approvals.policy import in_force
 from approvals.policy.rejudging import rejudge_due
+from workflows.errors import Tampered
 from workflows.models import Run
 from workflows.runtime.sweep import (
     end_due_suspensions,
@@ -27,6 +31,7 @@ def sweep(*, recovers_leases: bool = True) -> None:
     end_due_suspensions()
     for_each_run(Run.objects.filter(unreconciled=True).values_list("pk", flat=True), reconcile)
     unblock_known_names()
+    _unblock_under_true_policies()
     rejudge_due()
 
     overdue = Approval.objects.filter(
@@ -44,3 +49,14 @@ def unblock_known_names() -> None:
     blocked = Approval.objects.filter(status=Approval.Status.PENDING).exclude(blocked="")
     known = blocked.filter(awaited_name__in=Name.objects.values("folded"))
     for_each_run(known.values_list("run_id", flat=True), reconcile)
+
+
+def _unblock_under_true_policies() -> None:
+    blocked = Approval.objects.filter(status=Approval.Status.PENDING).exclude(blocked="")
+    waiting = blocked.filter(blocked__startswith=POLICY_UNCHECKED)
+    for workflow_id in set(waiting.values_list("workflow", flat=True)):
+        with suppress(Tampered):
+            in_force.from_reads(*in_force.reading(workflow_id))
+            for_each_run(
+                waiting.filter(workflow=workflow_id).values_list("run", flat=True), reconcile
+            )

@@ -7,16 +7,15 @@ from typing import NamedTuple
 from uuid import UUID
 
 from approvals.gates.bars import Bars
-from approvals.gates.terms import calls_of
 from approvals.models import Approval, Charge, Comment, Grant, Vote
-from approvals.names import fold, fold_all, pack
-from workflows.errors import CountersignError
+from approvals.names import fold, fold_all
 from workflows.models import Run, Suspension, WorkspaceFile
 from workflows.store import branch_files
 from workflows.validation.values import digest
 
-from . import trail
-from .expected_state import NO_ANSWER, AuditedGate, AuditedRun, Charged, GrantUse, VoteOrComment
+from . import agreement
+from .agreement import disagreement
+from .expected_state import AuditedGate, AuditedRun, Charged, VoteOrComment
 from .expected_waits import AuditedWaits
 from .redaction import grants_digest, is_redacted
 
@@ -26,16 +25,6 @@ _JOURNALED_AS: dict[str, str] = {
     Status.APPROVED: State.ANSWERED,
     Status.REJECTED: State.REJECTED,
     Status.CHANGES_REQUESTED: State.SENT_BACK,
-}
-_NO_TERMS = digest({})
-_WORDS = {
-    "responseSchema": "response schema",
-    "review": "review terms",
-    "initial": "initial entries",
-    "workspaceRoot": "workspace",
-    "stepPath": "step path",
-    "suspensionId": "suspension",
-    "requestedBy": "requester",
 }
 
 
@@ -88,18 +77,14 @@ class RunRecords:
         """`run` is this run with its content loaded."""
         audited = self.audited
         self.has_content |= not is_redacted(run)
-        agrees = {
-            "status": audited.final_status == (run.status if run.is_final else None),
+        agrees = agreement.of_run(run, audited) | {
             "purge date": run.purged_at == (audited.purge.at if audited.purge else None),
             "who is barred": fold_all(self.waits.barred) <= fold_all(run.barred),
         }
         if start := audited.start:
-            people = (start.actor, start.detail["onBehalfOf"], audited.is_proposal)
-            agrees["starter"] = (run.started_by, run.on_behalf_of, run.is_outside) == people
             agrees["input"] = bool(audited.purge) or digest(run.input) == start.detail["input"]
         else:
-            are_known = fold_all([run.started_by, run.on_behalf_of]) <= fold_all(audited.starters)
-            agrees["starter"] = run.starters == audited.starters and are_known
+            agrees["starter"] &= run.starters == audited.starters
         yield from disagreement("the run", agrees)
 
     def check_approval(self, approval: Approval, barred: Bars) -> Iterator[str]:
@@ -138,42 +123,35 @@ class RunRecords:
         """What outlives retention."""
         pk, filing = approval.pk, gate.filing
         state = approval.suspension.state
-        spent = {
-            grant.entry: GrantUse(grant.connector, grant.digest, grant.spent_at)
-            for grant in self.grants[pk]
-            if grant.spent_at
-        }
-        contradicted = {g.entry: g.contradicted_at for g in self.grants[pk] if g.contradicted_at}
+        grants = self.grants[pk]
+        spent = {grant.entry for grant in grants if grant.spent_at}
+        contradicted = {g.entry: g.contradicted_at for g in grants if g.contradicted_at}
         return {
-            **{part: filing[part] == value for part, value in trail.identity(approval).items()},
-            "workflow": approval.workflow_id == self.run.workflow_id,
-            "status": approval.status == gate.status,
-            "blocking": bool(approval.blocked) == filing["blocked"],
+            **agreement.of_decision(approval, gate, self.run),
             "decider": approval.decided_by_id == gate.decided_by,
-            "rule": approval.rule == gate.rule,
-            "approvers": _approvers_agree(approval, gate),
+            **agreement.of_filing(approval, gate, approval.suspension, self.audited),
             "policy version": gate.closing.get("policyVersion") in (None, approval.policy_version),
             "charges": self._charges_agree(self.charges[pk], gate),
-            "whether it is a proposal": approval.is_proposal == self.audited.is_proposal,
             "times": (approval.created_at, approval.closed_at) == (gate.filed_at, gate.closed_at),
             "review": digest(approval.review) == filing["shown"]["review"],
-            "whether it is revisable": approval.revisable == filing.get("revisable", False),
             "state of its suspension": _JOURNALED_AS.get(gate.status)
             == (state if state in _JOURNALED_AS.values() else None),
             "votes": self._same(self.votes[pk], gate.votes),
             "comments": self._same(self.comments[pk], gate.comments),
-            "use of its grants": spent == gate.spent,
+            "use of its grants": spent == gate.spent.keys()
+            and all(agreement.use_agrees(grant, gate) for grant in grants),
             "contradicted outcomes": contradicted == gate.contradicted,
         }
 
     def _content(self, approval: Approval, gate: AuditedGate, barred: Bars) -> dict[str, bool]:
         shown = gate.filing["shown"]
-        agrees = {part: shown[part] == value for part, value in trail.shown(approval).items()}
-        agrees["answer"] = digest(approval.answer) == gate.answer
+        agrees = agreement.of_content(approval, gate)
         agrees["comment"] = digest(approval.comment) == gate.comment
-        agrees["terms"] = digest(approval.suspension.terms) == gate.filing.get("terms", _NO_TERMS)
+        agrees["terms"] = agreement.terms_agree(approval.suspension, gate)
         if agrees["review"]:
-            agrees["eligibility"] = self._bars_agree(approval, gate, barred)
+            agrees["eligibility"] = agreement.bars_agree(
+                approval, gate, approval.suspension, barred
+            )
         if agrees["connectors"] and agrees["answer"]:
             agrees["grants"] = self._grants_agree(approval, gate)
         if not approval.blocked:  # A blocked gate's suspension may be ahead of it.
@@ -190,37 +168,13 @@ class RunRecords:
             audited = [replace(one, text="", change="") for one in audited]
         return kept == audited
 
-    def _bars_agree(self, approval: Approval, gate: AuditedGate, barred: Bars) -> bool:
-        """The bars and columns that eligibility reads still follow from the audited terms."""
-        review, advancers = approval.review, approval.suspension.advanced_by
-        named = [approval.requested_by, *gate.barred, *advancers, *review["exclude"]]
-        named += approval.suspension.terms.get("stillBarred", ())
-        return (
-            fold_all(named) <= barred.keys()
-            and approval.groups == pack(review["groups"])
-            and approval.is_distinct == review["distinct"]
-        )
-
     def _grants_agree(self, approval: Approval, gate: AuditedGate) -> bool:
-        calls = calls_of(approval.connectors) if gate.status == Status.APPROVED else []
+        calls = agreement.minted(approval) if gate.status == Status.APPROVED else []
         grants = sorted(self.grants[approval.pk], key=lambda grant: grant.entry)
-        if [grant.entry for grant in grants] != list(range(len(calls))):
+        if calls is None or [grant.entry for grant in grants] != list(range(len(calls))):
             return False
-        for grant, call in zip(grants, calls, strict=True):
-            try:
-                arguments = digest(call.arguments_given(approval.answer))
-            except CountersignError:
-                return False
-            whole = call.answered is True
-            exact = "" if whole or arguments == NO_ANSWER else arguments
-            minted = (call.connector, arguments, whole)
-            if (
-                (grant.connector, grant.arguments, grant.from_whole_answer) != minted
-                or ((exact or not grant.spent_at) and grant.digest != exact)
-                or (grant.retryable and (self.run.is_outside or not grant.spent_at))
-            ):
-                return False
-        return True
+        pairs = zip(grants, calls, strict=True)
+        return all(agreement.grant_agrees(g, g.arguments, call, self.run) for g, call in pairs)
 
     def _charges_agree(self, charges: list[Charge], gate: AuditedGate) -> bool:
         kept = {Charged(c.policy_version, c.rule, c.entry, c.amount, c.at) for c in charges}
@@ -238,17 +192,3 @@ class RunRecords:
         if (scope := view[1:]) not in self._roots:
             self._roots[scope] = branch_files.roots(self.files, *scope)
         return {wait.workspace_root, branch_files.root_at(self._roots[scope], view.version)}
-
-
-def _approvers_agree(approval: Approval, gate: AuditedGate) -> bool:
-    if "approvers" in gate.closing:
-        return bool(approval.approvers == gate.closing["approvers"])
-    if gate.status != Status.APPROVED:
-        return not approval.approvers
-    # An earlier version approved it, and the upgrade listed its voters with their groups then.
-    return len(approval.approvers) in (0, sum(not vote.void for vote in gate.votes))
-
-
-def disagreement(what: str, agrees: dict[str, bool]) -> Iterator[str]:
-    if parts := [_WORDS.get(part, part) for part, same in agrees.items() if not same]:
-        yield f"{what} disagrees with the audit on: {', '.join(parts)}."

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
+from approvals.gates.terms import Review
 from approvals.models import Approval, AuditEntry
 from workflows.models import Run
 from workflows.validation.values import Json, digest
@@ -25,6 +26,8 @@ _CLOSED_BY_POLICY: dict[str, str] = {
     AuditKind.POLICY_MET: Status.APPROVED,
 }
 NO_ANSWER, NO_COMMENT = digest(None), digest("")
+# How a reported gate is filed when its content is refused. A later report may fill it in.
+_EMPTY = {"request": NO_ANSWER, "connectors": digest([]), "review": digest(Review().as_terms())}
 
 
 @dataclass
@@ -40,12 +43,6 @@ class VoteOrComment:
     stands_for: int | None = None
     # The voter's, and that of the person whose place they took.
     under_names: tuple[str, ...] = field(default=(), compare=False)
-
-
-class GrantUse(NamedTuple):
-    connector: str
-    arguments: str
-    at: datetime
 
 
 class Charged(NamedTuple):
@@ -72,16 +69,18 @@ class AuditedGate:
     comment: str = NO_COMMENT
     votes: list[VoteOrComment] = field(default_factory=list)
     comments: list[VoteOrComment] = field(default_factory=list)
-    spent: dict[int, GrantUse] = field(default_factory=dict)
+    spent: dict[int, AuditEntry] = field(default_factory=dict)  # By their grants' entries.
     # By their grants' entries: when an outcome was contradicted, if nobody has acknowledged it.
     contradicted: dict[int, datetime] = field(default_factory=dict)
-    # A vote was cast on something other than what was filed, though it has been put back since.
+    # It was voted on, or filed again, as something else, though it may have been put back since.
     was_shown_altered: bool = False
 
     def add(self, entry: AuditEntry, account_named: AccountNamed) -> None:
         kind, detail = entry.kind, entry.detail
         if kind in _FILINGS:
+            self.was_shown_altered |= not _may_follow(self.filing, detail)
             self.filing = detail
+            self.barred += detail.get("advancedBy", ())
         elif kind in VOTES:
             voter = account_named(entry.actor)
             approves = kind in APPROVING_VOTES
@@ -118,14 +117,21 @@ class AuditedGate:
         elif kind == AuditKind.BAR_KEPT:
             self.barred.append(detail["on"])
         elif kind == AuditKind.GRANT_SPENT:
-            use = GrantUse(detail["connector"], detail["arguments"], entry.at)
-            self.spent[detail["entry"]] = use
+            self.spent[detail["entry"]] = entry
         elif kind == AuditKind.CALL_CONTRADICTED:
             self.contradicted[detail["entry"]] = entry.at
         elif kind == AuditKind.CALL_ACKNOWLEDGED:
             self.contradicted.pop(detail["entry"], None)
         if kind in Status.values:
             self.status, self.closed_at = kind, entry.at
+
+
+def _may_follow(earlier: dict[str, Json], later: dict[str, Json]) -> bool:
+    """Blocking or unblocking a gate changes nothing that it had."""
+    kept = ["requestedBy"] if earlier["requestedBy"] else []
+    if not _EMPTY.items() <= earlier["shown"].items():
+        kept += ["shown", "terms", *({"deadline"} & earlier.keys())]
+    return all(earlier.get(part) == later.get(part) for part in kept)
 
 
 @dataclass
@@ -135,6 +141,7 @@ class AuditedRun:
     purge: AuditEntry | None = None
     starters: list[str] = field(default_factory=list)
     gates: dict[UUID, AuditedGate] = field(default_factory=dict)
+    by_suspension: dict[str, UUID] = field(default_factory=dict)
     waits: AuditedWaits = field(default_factory=AuditedWaits)
 
     @property
@@ -145,8 +152,7 @@ class AuditedRun:
         self.waits.add(entry)
         if entry.approval_id:
             if entry.kind == AuditKind.FILED:
-                barred = [*self.starters, *self.waits.barred]
-                self.gates[entry.approval_id] = AuditedGate(entry.detail, entry.at, barred)
+                self._file(entry.approval_id, entry)
             elif gate := self.gates.get(entry.approval_id):
                 gate.add(entry, account_named)
         elif entry.kind in (AuditKind.RUN_STARTED, AuditKind.POLICY_PROPOSED):
@@ -165,3 +171,10 @@ class AuditedRun:
             self.purge = entry
         elif (status := entry.kind.removeprefix("run_")) in Run.FINAL:
             self.final_status = status
+
+    def _file(self, pk: UUID, entry: AuditEntry) -> None:
+        barred = [*self.starters, *self.waits.barred, *entry.detail.get("advancedBy", ())]
+        gate = self.gates[pk] = AuditedGate(entry.detail, entry.at, barred)
+        # Only an approval that was deleted is filed again.
+        gate.was_shown_altered = entry.detail["suspensionId"] in self.by_suspension
+        self.by_suspension[entry.detail["suspensionId"]] = pk

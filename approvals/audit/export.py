@@ -14,7 +14,7 @@ from workflows.models import Workflow
 
 from . import links
 from .content import Content, Record
-from .verify import _snapshot as snapshot
+from .verify import snapshot
 
 # Entries read at once. With the content that they refer to, each may come to megabytes.
 _PAGE = 200

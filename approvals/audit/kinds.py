@@ -184,6 +184,7 @@ class AuditKind(StrEnum):
     COPY_TRUSTED = "copy_trusted", DATABASE
     SIGNING_KEY_PREPARED = "signing_key_prepared", DATABASE
     SIGNING_KEY_ROTATED = "signing_key_rotated", DATABASE
+    RECORDS_RESEALED = "records_resealed", DATABASE
 
     @classmethod
     def lookup(cls, stored: str) -> Self | None:

@@ -9,7 +9,7 @@ from django.db.models import F
 from approvals.models import Approval, AuditEntry, Policy, StandIn
 from workflows.validation.values import digest
 
-from .comparison import disagreement
+from .agreement import disagreement
 from .expected_state import AccountNamed
 from .kinds import AuditKind
 

@@ -7,10 +7,12 @@ shows just as editing one does.
 
 from datetime import UTC, datetime
 
+from django.apps import apps as installed
+from django.apps.registry import Apps
 from django.conf import settings
 from django.utils import timezone
 
-from approvals.models import AccountsChain, Approval, AuditEntry, Question
+from approvals.models import AccountsChain, Approval, AuditEntry, Question, Vote
 from approvals.restores import detection
 from workflows.keys import Key, key_from
 from workflows.models import Run, Suspension
@@ -19,6 +21,7 @@ from workflows.store.lock_limits import short_transaction
 from workflows.store.locking import RunChange
 from workflows.validation.values import Json, digest, encode
 
+from . import policy_seal, tally
 from .kinds import AuditKind
 
 
@@ -27,13 +30,17 @@ def entry_hash(key: Key, previous_seal: str, run: Run | None, entry: AuditEntry)
         previous_seal,
         [run.workflow.name, run.run_id] if run else None,
         entry.seq,
-        entry.at.astimezone(UTC).isoformat(timespec="microseconds"),
+        moment(entry.at),
         entry.actor,
         entry.kind,
         str(entry.approval_id or ""),
         entry.detail,
     ]
     return key.sign(encode(covered))
+
+
+def moment(at: datetime | None) -> str | None:
+    return at and at.astimezone(UTC).isoformat(timespec="microseconds")
 
 
 def seal(key: Key, hash: str) -> str:
@@ -56,8 +63,19 @@ def record_account_change(kind: AuditKind, *, actor: str, subject: str, **detail
     """Append to the chain of account and permission changes, in the caller's transaction."""
     with short_transaction():
         chain, _ = AccountsChain.objects.select_for_update().get_or_create(pk=1)
+        # A vote takes an account, so with one this is a chain that was deleted, and no new one.
+        if not chain.audit_length and not Vote.objects.exists():
+            seal_afresh(chain)
         _append(chain, None, timezone.now(), kind, actor, None, {"subject": subject, **detail})
         chain.save()
+
+
+def seal_afresh(chain: AccountsChain, apps: Apps = installed) -> None:
+    """Take the runs and the policies as they are now. The caller has `chain` locked."""
+    key = key_from(settings.SECRET_KEY)
+    tally.begin(apps, key, chain)
+    policy_seal.begin(apps, key, chain)
+    chain.save()
 
 
 def shown(approval: Approval) -> dict[str, str]:
@@ -75,6 +93,7 @@ def shown(approval: Approval) -> dict[str, str]:
 def filing(approval: Approval, gate: Suspension) -> dict[str, Json]:
     """The detail of an entry that files, blocks or unblocks a gate."""
     detail = {**identity(approval), "shown": shown(approval), "blocked": bool(approval.blocked)}
+    detail |= {"deadline": moment(approval.deadline), "advancedBy": gate.advanced_by}
     detail |= {"terms": digest(gate.terms)} if gate.terms else {}
     detail |= {"revisable": True} if approval.revisable else {}
     if approval.is_proposal:
@@ -137,4 +156,6 @@ def _append(
     entry.hash = entry_hash(key, chain.audit_head, run, entry)
     chain.audit_head = seal(key, entry.hash)
     rows.insert(entry)
+    if run and entry.seq == 1:
+        tally.add(key, run)
     detection.note_entry(at)

@@ -34,7 +34,8 @@ from workflows.keys import known_keys
 from workflows.models import Blob, Callback, Event, Run, Suspension, Workflow, WorkspaceFile
 from workflows.validation.values import digest
 
-from . import wait_comparison
+from . import policy_seal, tally, wait_comparison
+from .agreement import UNREADABLE
 from .chains import ACCOUNTS, Chain, Finding, chain_of, run_named
 from .comparison import JournaledDecision, RunRecords
 from .policy_comparison import AuditedAuthority
@@ -44,16 +45,7 @@ _RUNS_A_BATCH = 500
 _ENTRIES_A_BATCH = 10_000
 # Rows fetched at once where each may hold megabytes.
 _LARGE = 20
-# What reading a record raises once someone has written nonsense into it.
-_UNREADABLE = (
-    ValueError,
-    TypeError,
-    LookupError,
-    AttributeError,
-    RecursionError,
-    ObjectDoesNotExist,
-    CountersignError,
-)
+_UNREADABLE = (*UNREADABLE, ObjectDoesNotExist, CountersignError)
 _PARENTS = (
     (Run, "workflow", Workflow),
     (AuditEntry, "run", Run),
@@ -86,11 +78,11 @@ class Verifier:
         self._account_named = cache(lambda name: getattr(find_account(name), "pk", None))
 
     def check_all(self) -> Iterator[Finding]:
-        with _snapshot():
+        with snapshot():
             findings = list(self._check_accounts())
         yield from findings
         for pks in _batches():
-            with _snapshot():
+            with snapshot():
                 findings = self.check_runs(pks)
             self.runs += len(pks)
             yield from findings
@@ -148,9 +140,9 @@ class Verifier:
             self._missing_keys[entry.key_id] += 1
 
     def _check_accounts(self) -> Iterator[Finding]:
-        kept = AccountsChain.objects.filter(pk=1).first() or AccountsChain()
         chain, authority = Chain(self._keys, None), AuditedAuthority(self._account_named)
         try:
+            kept = AccountsChain.objects.filter(pk=1).first() or AccountsChain()
             for entry in AuditEntry.objects.filter(run=None).order_by("seq").iterator():
                 self._count(entry)
                 yield from (Finding(ACCOUNTS, what) for what in chain.add(entry))
@@ -158,10 +150,12 @@ class Verifier:
         except _UNREADABLE:
             yield Finding(ACCOUNTS, f"an entry after {chain.length} can no longer be read.")
             return
+        checks = authority.checks() | {"Passkeys": vouching.findings()}
         if chain.length or kept.audit_length or Account.objects.exists():
             yield from (Finding(ACCOUNTS, what) for what in chain.end(kept))
+            checks |= {"Policies in force": policy_seal.check(kept), "Runs": tally.check(kept)}
         yield from (Finding("Signing keys", what) for what in rotation.findings())
-        for where, check in (authority.checks() | {"Passkeys": vouching.findings()}).items():
+        for where, check in checks.items():
             try:
                 yield from (Finding(where, what) for what in check)
             except _UNREADABLE:
@@ -280,7 +274,7 @@ def _orphans() -> Iterator[Finding]:
 
 
 @contextmanager
-def _snapshot() -> Iterator[None]:
+def snapshot() -> Iterator[None]:
     """Reads inside see one moment, so a change that commits meanwhile is whole or absent."""
     if connection.in_atomic_block:
         yield

@@ -8,7 +8,8 @@ from workflows.models import Callback, Run, Suspension
 from workflows.validation.values import digest
 
 from . import trail
-from .comparison import JournaledDecision, RunRecords, disagreement
+from .agreement import disagreement
+from .comparison import JournaledDecision, RunRecords
 from .expected_state import NO_ANSWER, AccountNamed
 from .expected_waits import AuditedCallback, AuditedQuestion
 from .redaction import SUSPENSION_CONTENT, is_redacted

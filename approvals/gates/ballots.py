@@ -14,7 +14,7 @@ from approvals.passkeys import vouching
 from workflows.store.locking import RunChange
 from workflows.validation.values import Json
 
-from . import eligibility
+from . import eligibility, integrity
 
 
 class Ballot(NamedTuple):
@@ -59,6 +59,8 @@ def standing(approvals: Iterable[Approval]) -> dict[UUID, list[Ballot]]:
 def recount(change: RunChange, approval: Approval) -> list[Ballot]:
     """Those that count on a locked gate. Votes of people who can no longer decide are voided."""
     cast = _cast_on([approval.pk])
+    if cast:
+        integrity.require_as_cast(change, approval, cast)
     ballots = _counting({approval.pk: approval}, cast)[approval.pk]
     counting = votes_of(ballots)
     lapsed = [vote for vote in cast if vote not in counting]

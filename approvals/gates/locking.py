@@ -15,6 +15,7 @@ from workflows.store.locking import Prefetch, RunChange, locked
 from workflows.store.queries import suspension
 from workflows.store.transitions import end_if_due
 
+from . import integrity
 from .reconciliation import reconcile
 
 
@@ -25,17 +26,23 @@ def locked_gate(
     """Lock the run and read the approval afresh. Raises `AlreadyClosed` unless it is open.
 
     A deadline that has passed takes effect here, so it wins whether or not the sweep has run.
-    So does a change of policy.
+    So does a change of policy. Raises `Tampered` if the gate is not as its audit says.
     """
     afresh, its_suspension = queries.approval(approval.pk), suspension(approval.suspension_id)
     # Two who held the policy's lock shared could not both go on to hold it alone.
     policy = in_force.reading(approval.workflow_id, to_change=approval.is_proposal)
     # A change of policy is audited in the accounts' chain, whose lock comes before any run's.
     accounts = locked_accounts() if approval.is_proposal else nullcontext()
-    with accounts, locked(approval.run_id, *policy, afresh, its_suspension, *reads) as change:
+    audit = integrity.reading(approval)
+    with (
+        integrity.reporting(approval.run_id),
+        accounts,
+        locked(approval.run_id, *policy, afresh, its_suspension, audit, *reads) as change,
+    ):
         [current] = afresh.get()
         if current.is_pending:
             wait = its_suspension.get()
+            integrity.require_as_filed(change, current, wait, audit)
             end_if_due(change, wait)
             is_due = rejudging.is_due(change, current, in_force.from_reads(*policy))
             if is_due and wait.state == Suspension.State.OPEN:

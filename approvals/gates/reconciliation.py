@@ -17,6 +17,7 @@ from approvals.outside_engines import middleware
 from approvals.policy import in_force, needs, rule_decisions
 from approvals.policy.in_force import InForce
 from approvals.questions import filing
+from workflows.errors import Tampered
 from workflows.models import Run, Suspension
 from workflows.store import rows
 from workflows.store.locking import Prefetch, RunChange, locked
@@ -27,6 +28,7 @@ from .closing import forget_calls
 from .terms import PRIORITIES, Review, calls_of
 
 Status = Approval.Status
+POLICY_UNCHECKED = "Its workflow's policy cannot be trusted."
 FindAccount = Callable[[str], int | None]
 
 
@@ -63,7 +65,7 @@ def reconcile(change: RunChange, *, only: list[Suspension] | None = None) -> Non
             approval.policy_version = approval.request["baseVersion"]
             _file(change, gate, approval, earlier, None)
         else:
-            _file(change, gate, approval, earlier, in_force.from_reads(*policy))
+            _file(change, gate, approval, earlier, _policy_or_block(policy, approval))
     for wait in to_file:
         if wait.kind == Suspension.Kind.QUESTION:
             filing.file(change, wait, _title(run, wait))
@@ -81,6 +83,14 @@ def reconcile_run(run_pk: int, *, actor: str = "", reason: str = "") -> None:
         if actor:
             trail.record(change, AuditKind.RUN_RECONCILED, actor=actor, reason=reason)
         reconcile(change)
+
+
+def _policy_or_block(reads: list[Prefetch], approval: Approval) -> InForce | None:
+    try:
+        return in_force.from_reads(*reads)
+    except Tampered as error:
+        approval.blocked = approval.blocked or f"{POLICY_UNCHECKED} {error}"
+        return None
 
 
 def _close(change: RunChange, approval: Approval) -> None:

@@ -5,7 +5,6 @@ So neither a bare connector name nor a rule that was added since approval lets a
 
 from django.utils.text import get_text_list
 
-from approvals import queries
 from approvals.gates.terms import Call
 from approvals.models import Approval
 from approvals.policy.in_force import InForce
@@ -24,7 +23,7 @@ def require_met(
 
     `forms` are the arguments as the grant holds them and then, if typed, as the body gets them.
     """
-    request = queries.request_of(approval.pk) if "request" in policy.reads else None
+    request = approval.request if "request" in policy.reads else None  # It may not be loaded.
     people = people_behind(policy, approval.requested_by, run.on_behalf_of)
     facts = Facts([Call(connector, arguments) for arguments in forms], request, *people)
     if why := _why_not(judge(policy.rules, facts), approval):

@@ -7,17 +7,19 @@ from django.db.models import Q, QuerySet
 from approvals import queries
 from approvals.audit import trail
 from approvals.audit.kinds import AuditKind
+from approvals.audit.verified import refusing_nonsense
 from approvals.gates import call_keys
 from approvals.gates.terms import Call
-from approvals.models import Approval, Grant
+from approvals.models import Approval, AuditEntry, Grant
 from approvals.policy import in_force
-from workflows.errors import CallHeld, GrantDenied
+from workflows.errors import CallHeld, GrantDenied, Tampered
 from workflows.models import Run, Suspension
 from workflows.store import rows
 from workflows.store.locking import Prefetch, RunChange
 from workflows.validation.values import Json, digest
 
-from . import policy_check
+from . import integrity, policy_check
+from .integrity import Decision
 from .tokens import authority_of
 
 Arguments = dict[str, Json]
@@ -53,6 +55,7 @@ def spend(
         connector=grant.connector,
         entry=grant.entry,
         arguments=arguments,
+        key=digest(grant.idempotency_key),
         **detail,
     )
     return grant.idempotency_key
@@ -61,7 +64,7 @@ def spend(
 def _judged(
     change: RunChange,
     reads: tuple[Prefetch, ...],
-    approval: Approval,
+    decision: Decision,
     connector: str,
     arguments: Arguments,
     receive: Receive | None,
@@ -69,8 +72,10 @@ def _judged(
     """Raises unless the policy in force lets the call begin. Returns what the audit says of it."""
     if not (policy := in_force.from_reads(*reads)):
         return {}
+    if "request" in policy.reads:
+        decision.require_request()
     forms = [arguments, receive(arguments)] if receive else [arguments]
-    policy_check.require_met(policy, change.run, approval, connector, *forms)
+    policy_check.require_met(policy, change.run, decision.approval, connector, *forms)
     return {"policyVersion": policy.version}
 
 
@@ -104,9 +109,15 @@ class RetryRequest:
         self.reads = in_force.reading(workflow_id)
 
     def spend(self, change: RunChange, key: str) -> str:
-        grant = spent_under(change.run, self.key).get()
+        with refusing_nonsense():
+            found = list(spent_under(change.run, self.key).select_related("approval"))
+        if len(found) != 1:
+            raise Tampered("The grant of this call's first attempt was altered in the database.")
+        [grant] = found
+        decision = Decision(change.run, grant.approval.suspension_id, grant.approval, None)
+        decision.require_grant(grant)
         call = grant.connector, self.arguments, self.receive
-        judged = _judged(change, self.reads, grant.approval, *call)
+        judged = _judged(change, self.reads, decision, *call)
         self.authority = authority_of(grant.approval)
         return spend(change, grant.approval, grant, grant.digest, self.key, actor="", **judged)
 
@@ -132,16 +143,25 @@ class GrantRequest:
     ) -> None:
         self.arguments, self.idempotent, self._equal = arguments, idempotent, equal
         self.name, self.digest, self.bind, self.actor = name, digest(arguments), bind, actor
-        self._approval = queries.approval_of(suspension_id)
+        self._suspension_id = suspension_id
+        self._decision: Decision | None = None
+        with_content = integrity.needs_content(suspension_id)
+        self._approval = queries.approval_of(suspension_id, with_content=with_content)
+        self._audit = queries.latest_audit(suspension_id)
         self._wait = queries.suspension_to_spend_at(suspension_id)
         self._best = queries.usable_grant(suspension_id, name, self.digest, whole=True)
         self._doubts = queries.contradicted_grants(name)
         self._policy = in_force.reading(workflow_id)
-        self.reads = (*self._policy, self._approval, self._wait, self._best, self._doubts)
+        of_the_gate = self._approval, self._audit, self._wait
+        self.reads = (*self._policy, *of_the_gate, self._best, self._doubts)
 
     def in_force(self, change: RunChange) -> tuple[Approval, Suspension]:
         """The approval and its suspension, if it approves just that and the run is still there."""
-        run, approval, wait = change.run, self._approval.get(), self._wait.get()
+        run = change.run
+        with refusing_nonsense():
+            approval = self._approval.get()
+            self._decision = Decision(run, self._suspension_id, approval, self._audit)
+            wait = self._wait.get()
         if approval is None or approval.status != Approval.Status.APPROVED:
             raise self._denial(f"its gate is {approval.status if approval else 'not approved'}")
         approved = (
@@ -162,6 +182,30 @@ class GrantRequest:
         """Returns the call's idempotency key, which for a retry is the first call's."""
         queries.load_unread(*self.reads)
         approval, wait = self.in_force(change)
+        decision = self._decision
+        assert decision
+        with refusing_nonsense():
+            grant = self._choose(approval, wait)
+        if grant is None:
+            decision.require_grants(approval.grants.all())
+            raise self._denial(_why_none(approval, self.name))
+        decision.require_grant(grant)
+        if grant.call_key is None:
+            call = Call(self.name)
+            grant.call_key = call_keys.key_given(approval.workflow_id, call, self.arguments)
+        self._hold_if_it_may_repeat(change.run, grant, key)
+        # After the hold, since an operator must be able to say that a held call was made.
+        judged = _judged(change, self._policy, decision, self.name, self.arguments, self.receive)
+        self.authority = authority_of(approval)
+        return spend(change, approval, grant, self.digest, key, actor=self.actor, **judged)
+
+    def require_replay(self, grant: Grant) -> AuditEntry:
+        """After `in_force`. The entry that has `grant` as spent in just this way, or it raises."""
+        assert self._decision
+        self._decision.require_grant(grant)
+        return self._decision.spend_of(grant)
+
+    def _choose(self, approval: Approval, wait: Suspension) -> Grant | None:
         grant = self._best.get()
         is_for_the_answer = grant and grant.from_whole_answer and not grant.digest
         if grant and is_for_the_answer and not _fits(grant, self.digest, self.bind):
@@ -169,16 +213,7 @@ class GrantRequest:
         is_open = grant and grant.arguments is None and not grant.retryable
         if grant is None or is_open:
             grant = self._adopt_equal(approval) or grant
-        if grant is None:
-            raise self._denial(_why_none(approval, self.name))
-        if grant.call_key is None:
-            call = Call(self.name)
-            grant.call_key = call_keys.key_given(approval.workflow_id, call, self.arguments)
-        self._hold_if_it_may_repeat(change.run, grant, key)
-        # After the hold, since an operator must be able to say that a held call was made.
-        judged = _judged(change, self._policy, approval, self.name, self.arguments, self.receive)
-        self.authority = authority_of(approval)
-        return spend(change, approval, grant, self.digest, key, actor=self.actor, **judged)
+        return grant
 
     def _adopt_equal(self, approval: Approval) -> Grant | None:
         """A grant for the same values in another spelling, which becomes this call's."""

@@ -1,4 +1,4 @@
-from .audit import AccountsChain, AuditEntry
+from .audit import AccountsChain, AuditEntry, Tally
 from .background import Notice, Sweep
 from .credentials import Invitation, Token
 from .gates import Approval, Bar, FurtherCall
@@ -29,6 +29,7 @@ __all__ = [
     "Question",
     "StandIn",
     "Sweep",
+    "Tally",
     "Token",
     "UsedNonce",
     "Vote",

@@ -56,3 +56,22 @@ class AccountsChain(models.Model):
 
     audit_length = models.IntegerField(default=0)
     audit_head = models.CharField(max_length=64, default="")
+
+    # The key with which the runs up to that ID were counted. See `audit.tally`.
+    counted_key_id = models.CharField(max_length=16, default="")
+    counted_to = models.BigIntegerField(default=0)
+    # See `audit.policy_seal`.
+    policies = JSONText(default=dict)
+    policies_seal = models.TextField(default="")
+
+
+class Tally(models.Model):
+    """A part of the keyed sum over every run. See `audit.tally`."""
+
+    MODULUS = 2**62  # Two parts add up without overflowing.
+
+    total = models.BigIntegerField()
+    runs = models.BigIntegerField(default=0, help_text="Only for a finding's wording.")
+
+    class Meta:
+        verbose_name_plural = "tallies"

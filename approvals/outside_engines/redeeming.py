@@ -8,12 +8,10 @@ from approvals.audit import trail
 from approvals.audit.kinds import AuditKind
 from approvals.grants import tokens
 from approvals.grants.spending import Arguments, GrantRequest
-from approvals.models import Account, Approval, Grant
+from approvals.models import Account, Approval
 from approvals.signing import keyring
 from workflows import limits
 from workflows.errors import GrantDenied, InvalidInput
-from workflows.keys import known_keys
-from workflows.models import Run
 from workflows.store.locking import RunChange, locked
 from workflows.validation.values import validate_for_storage, validate_text
 
@@ -64,11 +62,11 @@ def redeem(
                     "suspension that was approved."
                 )
             if earlier := current.grants.filter(idempotency_key=key).first():
+                spent = request.require_replay(earlier)
                 if (earlier.connector, earlier.digest) != (name, request.digest):
                     raise GrantDenied("That idempotency key was used for a different call.")
-                return Redemption(
-                    True, token(change, current, _spent_by(actor, change.run, earlier))
-                )
+                began = spent.at if spent.actor == actor.username else None
+                return Redemption(True, token(change, current, began))
             request.spend(change, key)
             return Redemption(False, token(change, current, change.now))
         except GrantDenied as error:
@@ -82,21 +80,3 @@ def redeem(
             reason=str(denial),
         )
     raise denial
-
-
-def _spent_by(actor: Account, run: Run, grant: Grant) -> datetime | None:
-    """When, if the audit vouches that this account spent the grant on the call that it names."""
-    call = {"entry": grant.entry, "connector": grant.connector, "arguments": grant.digest}
-    spends = {"kind": AuditKind.GRANT_SPENT, "approval": grant.approval_id, "at": grant.spent_at}
-    for entry in run.audit.filter(actor=actor.username, **spends):
-        before = run.audit.filter(seq=entry.seq - 1).first()
-        known = known_keys()
-        if (
-            call.items() <= entry.detail.items()
-            and before
-            and {before.key_id, entry.key_id} <= {*known}
-        ):
-            seal = trail.seal(known[before.key_id], before.hash)
-            if trail.entry_hash(known[entry.key_id], seal, run, entry) == entry.hash:
-                return entry.at
-    return None

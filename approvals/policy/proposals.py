@@ -8,7 +8,7 @@ import secrets
 from django.db.models import QuerySet
 
 from approvals.access import access_of
-from approvals.audit import trail
+from approvals.audit import policy_seal, trail
 from approvals.audit.kinds import AuditKind
 from approvals.errors import AlreadyClosed, Forbidden, PolicyChanged
 from approvals.models import Account, Approval, Policy
@@ -129,6 +129,7 @@ def enact(change: RunChange, approval: Approval, actor: Account) -> Policy:
         approved_by=actor,
         at=change.now,
     )
+    policy_seal.put_in_force(policy)
     trail.record_account_change(
         AuditKind.POLICY_CHANGED,
         actor=actor.username,

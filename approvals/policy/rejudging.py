@@ -14,7 +14,7 @@ from django.utils import timezone
 from approvals import queries
 from approvals.audit import trail
 from approvals.audit.kinds import AuditKind
-from approvals.gates import ballots
+from approvals.gates import ballots, integrity
 from approvals.gates.ballots import Ballot
 from approvals.gates.closing import close
 from approvals.grants.minting import mint
@@ -170,6 +170,8 @@ def _rejudge_each(found: Iterable[tuple[int, UUID]]) -> None:
         for pk in by_run[change.run.pk]:
             [approval] = queries.approval(pk).get()
             gate = suspension(approval.suspension_id).get()
+            if approval.is_pending:
+                integrity.require_as_filed(change, approval, gate)
             end_if_due(change, gate)  # Time is never consent, so a deadline comes first.
             if approval.is_pending and gate.state == Suspension.State.OPEN:
                 rejudge(change, approval, gate)

@@ -5,8 +5,7 @@ from typing import NamedTuple
 from django.conf import settings
 from django.utils import timezone
 
-from approvals.audit.verify import Verifier
-from approvals.audit.verify import _snapshot as snapshot
+from approvals.audit.verify import Verifier, snapshot
 from approvals.errors import NotClosed
 from approvals.models import Approval
 from approvals.signing import keyring, sign

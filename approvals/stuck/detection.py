@@ -13,6 +13,7 @@ from django.db.models.functions import RowNumber
 from django.utils import timezone
 
 from approvals.access import Access
+from approvals.gates.reconciliation import POLICY_UNCHECKED
 from approvals.gates.too_few_reviewers import explain, shortages
 from approvals.grants import contradictions
 from approvals.grants.settling import held_runs
@@ -186,6 +187,8 @@ class StuckRuns:
             )
             if gate.is_blocked_by_policy:
                 cause = "policy"
+            elif gate.blocked.startswith(POLICY_UNCHECKED):
+                cause = "policy_unchecked"
             elif "middleware" in (reports[gate.suspension_id] or {}):
                 cause = "middleware"
             yield Stuck(run, Reason.BLOCKED, gate.blocked, gate.created_at, cause, gate, gates)

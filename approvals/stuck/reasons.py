@@ -188,6 +188,11 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
         "does Reconcile in the admin console.",
         "manage",
     ),
+    (Reason.BLOCKED, "policy_unchecked"): Remedy(
+        _HOST,
+        "Run verify_audit. Supply the key or put the policy back as it was approved, and the gate "
+        "unblocks by itself. If the key is lost for good, run reseal_records.",
+    ),
     (Reason.BLOCKED, "policy"): Remedy(
         "Someone who governs this workflow",
         "If the rule is wrong, propose a correction: the gate unblocks once that is approved. "

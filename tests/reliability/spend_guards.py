@@ -11,13 +11,13 @@ _MIDDLEWARE = "approvals/outside_engines/test_middleware.py::test_"
 AT_THE_SPEND = {
     "policy at a redemption": (
         _SPENDING,
-        "_judged(change, self._policy, approval, self.name, self.arguments, self.receive)",
+        "_judged(change, self._policy, decision, self.name, self.arguments, self.receive)",
         "{}",
         f"{_AT_THE_SPEND}a_redemption_is_refused_and_audited_and_spends_nothing",
     ),
     "policy at a new attempt": (
         _SPENDING,
-        "_judged(change, self.reads, grant.approval, *call)",
+        "_judged(change, self.reads, decision, *call)",
         "{}",
         f"{_AT_THE_SPEND}a_new_attempt_at_a_failed_call_is_judged",
     ),

@@ -19,8 +19,8 @@ OF_TOKENS = {
     ),
     "a replay's token is its redeemer's": (
         "approvals/outside_engines/redeeming.py",
-        "filter(actor=actor.username, **spends)",
-        "filter(**spends)",
+        "spent.actor == actor.username",
+        "True",
         f"{_TOKENS}a_replay_by_another_account_has_none",
     ),
     "a token inside other text": (

@@ -143,11 +143,11 @@ def test_kept_heads_show_a_rollback_and_a_run_deleted_whole(world, tmp_path, for
     Run.objects.filter(pk=deleted.pk).delete()
     rolled_back.audit.filter(seq=2).delete()
     rolled_back.save()
-    assert findings() == []
+    assert [finding.split(":")[0] for finding in findings()] == ["Runs"]
     output = command("verify_audit", "--heads", kept)
     assert "Run napping/0123: the kept head, audit entry 1, is gone" in output
     assert "Run napping/rolled-back: the kept head, audit entry 2, is gone" in output
-    assert output.endswith("Findings: 2.")
+    assert output.endswith("Findings: 3.")
 
 
 @pytest.mark.parametrize("content", [None, b"", b"a,b\n1,2\n", b'{"record":"he', b"\xff\xfe\0"])

@@ -123,10 +123,10 @@ def test_a_whole_chain_gone_is_found(paid):
     AuditEntry.objects.all().delete()
     AccountsChain.objects.all().delete()
     Run.objects.update(audit_length=0, audit_head="")
-    assert findings()[:2] == [
+    assert set(findings()) > {
         "Account changes: the whole audit chain is gone.",
         "Run refund/r-1: the whole audit chain is gone.",
-    ]
+    }
 
 
 def test_an_edited_permission_change_is_found(world, paid):
@@ -206,7 +206,13 @@ def test_a_gate_approved_in_the_database_is_found(world):
     assert "on: status, decider." in findings()[0]
 
 
-def test_a_request_swapped_only_while_it_was_being_reviewed_is_found(world):
+@pytest.fixture
+def unchecked(monkeypatch):
+    """Votes are taken as version 0.1.0 took them, whose records still have to be verified."""
+    monkeypatch.setattr("approvals.gates.integrity.require_as_filed", lambda *_: None)
+
+
+def test_a_request_swapped_only_while_it_was_being_reviewed_is_found(world, unchecked):
     run = world.start(refund, payee="x")
     Approval.objects.update(request={"payee": "harmless"})
     finish(world, run)
@@ -215,7 +221,9 @@ def test_a_request_swapped_only_while_it_was_being_reviewed_is_found(world):
 
 
 @pytest.mark.parametrize("who", ["requester", "reviewer", "second"])
-def test_a_bar_that_was_lifted_for_a_vote_is_found_whether_or_not_it_is_put_back(world, who):
+def test_a_bar_that_was_lifted_for_a_vote_is_found_whether_or_not_it_is_put_back(
+    world, unchecked, who
+):
     run = world.start(lambda: [suspend_for(1, review=Review(quorum=2)), suspend_for(2)])
     for voter in (world.reviewer, world.second):
         world.approve(run, by=voter)
@@ -268,14 +276,15 @@ def test_rows_deleted_past_their_foreign_keys_are_found(world, paid):
     sql("DELETE FROM workflows_run")
     found = findings()
     Run.objects.bulk_create([paid])
-    assert found[0].startswith("Audit entries: the run that they belong to was deleted")
+    assert found[1].startswith("Audit entries: the run that they belong to was deleted")
 
 
 def test_a_chain_survives_a_new_secret_key(world, settings):
     old = settings.SECRET_KEY
     run = world.start(refund, payee="x")
-    settings.SECRET_KEY = "a-second-key,with-a-comma"
+    settings.SECRET_KEY, settings.COUNTERSIGN_RETIRED_KEYS = "a-second-key,with-a-comma", [old]
     finish(world, run)
+    settings.COUNTERSIGN_RETIRED_KEYS = []
     (missing,) = findings()
     assert "Add the earlier SECRET_KEY to COUNTERSIGN_RETIRED_KEYS" in missing
 

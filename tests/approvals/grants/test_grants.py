@@ -5,7 +5,7 @@ from django.db import transaction
 
 from approvals.errors import Forbidden
 from approvals.gates.decisions import decide
-from approvals.models import Approval, Grant
+from approvals.models import Grant
 from approvals.runs import cancel_run, resume_run, settle_run
 from approvals.sdk import GrantDenied, answered, connector
 from tests.support.effects import WorkerDied, dies, failing, pay
@@ -61,7 +61,7 @@ def test_an_operator_s_resume_mints_nothing(world, log):
 def test_an_approval_of_another_suspension_grants_nothing(world, log, other):
     run = world.start(lambda: [allow("pay"), pay(1)])
     decide(world.gate(run), actor=world.reviewer, approve=True)
-    Approval.objects.update(**other)
+    run.suspensions.update(**other)
     assert "another suspension" in world.advance(run).error and log == []
 
 

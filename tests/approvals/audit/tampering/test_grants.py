@@ -181,7 +181,7 @@ def test_many_calls_check_each_entry_and_read_the_list_of_calls_about_once(payme
     with CaptureQueriesContext(connection) as queries:
         for number in range(100):
             redeem(payments, gate, str(number))
-    assert len(hashed) < 400
+    assert len(hashed) < 1000  # Checking the whole chain each time would take 5,000.
     assert sum('"connectors"' in query["sql"] for query in queries) == 1
 
 

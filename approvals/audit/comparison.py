@@ -59,7 +59,7 @@ class RunRecords:
     def add_vote(self, vote: Vote) -> None:
         comment, change = digest(vote.comment), digest(vote.change)
         kept = VoteOrComment(vote.voter_id, vote.at, comment, vote.approves, vote.void, change)
-        kept.stands_for = vote.stands_for_id
+        kept.stands_for, kept.assertion = vote.stands_for_id, vote.assertion
         self.votes[vote.approval_id].append(kept)
         self.has_content |= not is_redacted(vote)
 

@@ -41,6 +41,7 @@ class VoteOrComment:
     void: bool = False
     change: str = NO_ANSWER
     stands_for: int | None = None
+    assertion: Json = None  # A passkey's.
     # The voter's, and that of the person whose place they took.
     under_names: tuple[str, ...] = field(default=(), compare=False)
 
@@ -86,7 +87,7 @@ class AuditedGate:
             approves = kind in APPROVING_VOTES
             change = detail.get("answerChange", NO_ANSWER)
             vote = VoteOrComment(voter, entry.at, detail["comment"], approves, change=change)
-            vote.under_names = (entry.actor,)
+            vote.under_names, vote.assertion = (entry.actor,), detail.get("passkey")
             if principal := detail.get("for"):
                 vote.stands_for = account_named(principal)
                 vote.under_names += (principal,)

@@ -60,8 +60,10 @@ def require_as_cast(change: RunChange, approval: Approval, standing: list[Vote])
     gate = AuditedGate(filed.filing, filed.filed_at, [])
     for entry in entries:
         gate.add(entry, lambda name: accounts.get(fold(name)))
-    audited = [(v.by, v.stands_for, v.approves, v.at) for v in gate.votes if not v.void]
-    kept = [(v.voter_id, v.stands_for_id, v.approves, v.at) for v in standing]
+    audited = [
+        (v.by, v.stands_for, v.approves, v.at, v.assertion) for v in gate.votes if not v.void
+    ]
+    kept = [(v.voter_id, v.stands_for_id, v.approves, v.at, v.assertion) for v in standing]
     refuse_any(agreement.disagreement(f"approval {approval.pk}", {"votes": kept == audited}))
 
 

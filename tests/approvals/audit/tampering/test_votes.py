@@ -42,6 +42,7 @@ EDITS = [
     ("deadline", change(Suspension, due_at=LATER)),
     ("starter", change(Run, on_behalf_of="viewer")),
     ("votes", change(Vote, at=LATER)),
+    ("votes", change(Vote, assertion={"credentialId": "forged"})),
     ("entry 2 was edited", change(AuditEntry, ("kind", "filed"), actor="viewer")),
     ("can no longer be read", sql("UPDATE approvals_auditentry SET detail = '{' WHERE run_id > 0")),
 ]

@@ -25,6 +25,7 @@ from .process_guards import OF_PROCESSES
 from .receipt_guards import OF_RECEIPTS
 from .rule_guards import OF_RULES
 from .spend_guards import AT_THE_SPEND
+from .tamper_guards import AGAINST_EDITS
 from .token_guards import OF_TOKENS
 from .verifier_guards import OF_THE_VERIFIER
 
@@ -34,6 +35,7 @@ EVERY |= OF_TOKENS
 EVERY |= OF_RECEIPTS
 EVERY |= OF_PASSKEYS
 EVERY |= OF_THE_VERIFIER
+EVERY |= AGAINST_EDITS
 
 
 @pytest.mark.parametrize("guard", EVERY)

@@ -40,7 +40,7 @@ def entry_hash(key: Key, previous_seal: str, run: Run | None, entry: AuditEntry)
 
 
 def moment(at: datetime | None) -> str | None:
-    return at and at.astimezone(UTC).isoformat(timespec="microseconds")
+    return at.astimezone(UTC).isoformat(timespec="microseconds") if at else None
 
 
 def seal(key: Key, hash: str) -> str:

@@ -90,12 +90,12 @@ def _checked(workflow_id: int, stamp: str) -> InForce | None:
         policy_seal.require_in_force(workflow, row)
     except UNREADABLE as error:
         raise Tampered(f"The policy of {workflow} was altered and cannot be read.") from error
-    return row and _from_row(row)
+    return _from_row(row) if row else None
 
 
 @lru_cache(maxsize=256)
 def _parsed(policy_id: UUID | None) -> InForce | None:
-    return policy_id and _from_row(Policy.objects.get(pk=policy_id))
+    return _from_row(Policy.objects.get(pk=policy_id)) if policy_id else None
 
 
 def _latest_first(workflow_id: int) -> QuerySet[Policy]:

@@ -22,7 +22,7 @@ from portal.submissions.saved_forms import SavedForm, saved_form, show_again
 from portal.web.invisible_text import HIDDEN
 from portal.web.passkey_prompts import prompt
 from portal.web.timezones import zone_of_form
-from workflows.errors import CountersignError, InvalidAnswer, InvalidInput
+from workflows.errors import CountersignError, InvalidAnswer, InvalidInput, Tampered
 from workflows.validation.values import Json, digest, encode
 
 from . import drafts
@@ -93,7 +93,7 @@ def ask_passkey(request: HttpRequest, access: Access, id: UUID) -> HttpResponse:
 def refusal_status(refusal: CountersignError) -> int:
     if isinstance(refusal, Forbidden):
         return 403
-    return 409 if isinstance(refusal, GateConflict) else 400
+    return 409 if isinstance(refusal, GateConflict | Tampered) else 400
 
 
 def typed(entries: QueryDict, name: str) -> str:

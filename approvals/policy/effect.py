@@ -70,7 +70,7 @@ def effect_of(workflow: Workflow, old: Sequence[Rule], new: Sequence[Rule]) -> E
         if time.monotonic() > deadline:
             break
 
-    effect, with_old, with_new = Effect(len(judged)), _Replay(), _Replay()
+    effect, with_old, with_new = Effect(len(judged)), _Replay(old), _Replay(new)
     for approval, by_old, by_new in reversed(judged):
         before, after = with_old.outcome(approval, by_old), with_new.outcome(approval, by_new)
         effect.before[before.kind] += 1
@@ -99,7 +99,8 @@ def _latest_gates(workflow: Workflow) -> Iterator[Approval]:
 class _Replay:
     """One version's outcomes, for gates in the order of their filing."""
 
-    def __init__(self) -> None:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.covering = _covering(rules)
         self.charged: dict[str, deque[tuple[datetime, Decimal]]] = defaultdict(deque)
 
     def outcome(self, approval: Approval, judgement: Judgement) -> Outcome:
@@ -109,7 +110,7 @@ class _Replay:
             text = f"Blocked, since “{match.rule.name}” cannot be evaluated"
             return Outcome("blocked", text, (match.rule.name,))
         if required := [match.rule for match in judgement.required]:
-            return _requiring(required)
+            return _requiring(required, self.covering)
         is_blocked = approval.blocked and not approval.is_blocked_by_policy
         if (
             not judgement.allowances
@@ -138,18 +139,36 @@ class _Replay:
         return ""
 
 
-def _requiring(rules: list[Rule]) -> Outcome:
-    asks: set[object] = set()
-    wanted = [sentences.people(place) for rule in rules for place in rule.require]
-    for rule in rules:
-        if places := Counter((place.count, place.folded) for place in rule.require):
-            asks.add(frozenset(places.items()))
-    if any(rule.passkey for rule in rules):
-        asks.add("passkey")
-        wanted.append("a passkey")
+def _requiring(rules: list[Rule], covering: dict[str, set[str]]) -> Outcome:
+    """One vote counts toward every rule, so a rule whose people another asks for adds nothing."""
     names = tuple(rule.name for rule in rules)
-    text = f"Needs {get_text_list([*wanted], 'and')}, by {_quoted(names)}"
-    return Outcome("people", text, names, frozenset(asks))
+    adding = [rule for rule in rules if rule.require and covering[rule.name].isdisjoint(names)]
+    asks: set[object] = {frozenset(_people(rule).items()) for rule in adding}
+    parts = [
+        f"{get_text_list([*map(sentences.people, rule.require)], 'and')}, by “{rule.name}”"
+        for rule in adding
+    ]
+    if with_passkey := [rule.name for rule in rules if rule.passkey]:
+        asks.add("passkey")
+        parts.append(f"a passkey, by {_quoted(with_passkey)}")
+    return Outcome("people", f"Needs {'; '.join(parts)}", names, frozenset(asks))
+
+
+def _covering(rules: Sequence[Rule]) -> dict[str, set[str]]:
+    """For each rule, those that ask for all of its people. Of two alike, the first covers."""
+    people = {rule.name: _people(rule) for rule in rules if rule.require}
+    return {
+        name: {
+            other
+            for at, (other, theirs) in enumerate(people.items())
+            if (own <= theirs if at < index else own < theirs)
+        }
+        for index, (name, own) in enumerate(people.items())
+    }
+
+
+def _people(rule: Rule) -> Counter[frozenset[str]]:
+    return sum((Counter({place.folded: place.count}) for place in rule.require), Counter())
 
 
 def _quoted(names: Sequence[str]) -> str:

@@ -109,3 +109,19 @@ def test_differences_pair_rules_by_name_and_then_by_content():
         ("same", "same", "same"),
         ("removed", "embargo", None),
     ]
+
+
+def test_the_people_of_several_rules_are_not_added_up(engine, file):
+    def needing(name, **counts):
+        places = [{"count": count, "groups": [group]} for group, count in counts.items()]
+        return LARGE | {"name": name, "require": places}
+
+    file(amount=5000)
+    old = [needing("low", finance=1), needing("high", finance=2, cfo=1)]
+    for redundant in (needing("chief", CFO=1), needing("twin", cfo=1, finance=2)):
+        assert not change(engine, old, [*old, redundant]).changed
+    [gate] = change(engine, old, [*old, needing("law", legal=1) | {"passkey": True}]).changed
+    assert gate.before.text == "Needs 2 people from finance and 1 person from cfo, by “high”"
+    assert gate.after.text == (
+        f"{gate.before.text}; 1 person from legal, by “law”; a passkey, by “law”"
+    )

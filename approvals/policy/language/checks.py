@@ -61,8 +61,7 @@ def _problem(node: Node, items: tuple[str, ...]) -> str:
     name, path = node.value, node.path
     if node.kind == "name" and name not in (*ROOTS, *TYPES, *items):
         hint = suggestion(name, (*ROOTS, *items, "true", "false", "null")) or (
-            " A condition reads call.connector, call.arguments, request, requestedBy and "
-            "onBehalfOf. Put text in quotes."
+            f" For an argument, write call.arguments.{shown(name)}. Put text in quotes."
         )
         return f"{shown(name)} is not known.{hint}"
     if len(path) == 2 and path[0] == "call" and path[1] not in ("connector", "arguments"):

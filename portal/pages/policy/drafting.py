@@ -8,7 +8,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from approvals.access import Access
-from approvals.errors import InvalidPolicy
+from approvals.errors import InvalidPolicy, PolicyChanged
 from approvals.policy import limits, proposals
 from approvals.policy.rules import parse_rules
 from portal.pages.gates.views import refusal_status
@@ -47,7 +47,11 @@ def draft_page(request: HttpRequest, access: Access, workflow: str) -> HttpRespo
         return render(request, "policy/draft.html", context)
 
     if "discard" in request.POST:
-        drafts.discard(row, actor=access.account)
+        try:
+            drafts.discard(row, actor=access.account, seen=request.POST.get("seen", ""))
+        except PolicyChanged as refusal:
+            messages.error(request, str(refusal))
+            return redirect("policy-draft", row.name)
         messages.success(request, "Your draft is discarded.")
         return redirect("policy", row.name)
     if name := request.POST.get("remove"):
@@ -95,9 +99,14 @@ def copy_page(request: HttpRequest, access: Access, workflow: str) -> HttpRespon
         context["policy"] = policy = get_object_or_404(row.policies, version=version)
         rules, base = policy.rules, None
     if request.method == "POST":
-        drafts.start_from(row, rules, actor=access.account, base=base)
+        try:
+            seen = request.POST.get("seen", "")
+            drafts.start_from(row, rules, actor=access.account, seen=seen, base=base)
+        except PolicyChanged as refusal:
+            messages.error(request, str(refusal))
+            return redirect(request.get_full_path())
         return redirect("policy-draft", row.name)
-    context["has_draft"] = drafts.draft_of(row, access.account).is_changed
+    context["draft"] = drafts.draft_of(row, access.account)
     return render(request, "policy/copy.html", context)
 
 

@@ -84,15 +84,19 @@ def restore_rule(workflow: Workflow, name: str, *, actor: Account, renamed_to: s
             draft.clashes -= {name, renamed_to}
 
 
-def start_from(workflow: Workflow, rules: list[Json], *, actor: Account, base: Json = None) -> None:
+def start_from(
+    workflow: Workflow, rules: list[Json], *, actor: Account, seen: str, base: Json = None
+) -> None:
     """Replace the draft with `rules` or, given their `base`, with the changes that they made."""
     with _editing(workflow, actor) as draft:
+        _require_seen(draft, seen)
         base = draft.in_force if base is None else base
         draft.rules, draft.clashes = _merged(base, rules, draft.in_force)
 
 
-def discard(workflow: Workflow, *, actor: Account) -> None:
+def discard(workflow: Workflow, *, actor: Account, seen: str) -> None:
     with _editing(workflow, actor) as draft:
+        _require_seen(draft, seen)
         draft.rules = draft.in_force
 
 
@@ -108,6 +112,12 @@ def propose(workflow: Workflow, *, actor: Account, seen: str, comment: str) -> A
         return proposals.propose(
             workflow, rules, actor=actor, comment=comment, base_version=draft.version
         )
+
+
+def _require_seen(draft: Draft, seen: str) -> None:
+    """A page that was left open must not throw away what was written since."""
+    if draft.is_changed and draft.state != seen:
+        raise PolicyChanged("Your draft changed while you had this open, so it was kept.")
 
 
 @contextmanager

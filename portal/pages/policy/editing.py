@@ -55,6 +55,7 @@ def rule_page(request: HttpRequest, access: Access, workflow: str) -> HttpRespon
         form = RuleForm.showing(original, choices)
     context = {"workflow": row, "form": form, "name": original and name}
     context["is_refused"] = saved and saved.status == 400
+    context["namesake"] = "name" in form.errors and draft.rule(form.text("name").strip())
     context |= _preview(form, draft, name)
     return render(request, "policy/rule.html", context, status=saved.status if saved else 200)
 

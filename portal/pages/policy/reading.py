@@ -12,6 +12,7 @@ from approvals.policy import budgets, mistakes, proposals
 from approvals.policy.in_force import policy_of
 from portal.models import PolicyDraft
 from portal.pages.lookup import page_view, paginate, workflow_or_404
+from workflows.models import Workflow
 
 from .drafts import draft_of
 from .lookup import rules_of, versions_of
@@ -29,8 +30,13 @@ def policy_list(request: HttpRequest, access: Access) -> HttpResponse:
     proposed = Counter(waiting.values_list("workflow", flat=True))
     drafts = PolicyDraft.objects.filter(access.where("govern"), account=access.account)
     drafted = set(drafts.values_list("workflow", flat=True))
+
+    def has_draft(workflow: Workflow) -> bool:
+        """Not if a colleague has since made the same changes."""
+        return workflow.pk in drafted and draft_of(workflow, access.account).is_changed
+
     rows = [
-        (workflow, versions.get(workflow.pk), proposed[workflow.pk], workflow.pk in drafted)
+        (workflow, versions.get(workflow.pk), proposed[workflow.pk], has_draft(workflow))
         for workflow in access.workflows().order_by("name")
     ]
     return render(request, "policy/list.html", {"rows": rows})

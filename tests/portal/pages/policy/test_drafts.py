@@ -150,3 +150,35 @@ def test_only_a_governor_has_a_draft(office, world):
         assert page.response.status_code == 403
         assert page.client.post(RULE, denial(), follow=True).status_code == 403
     assert not PolicyDraft.objects.exists()
+
+
+def test_a_draft_whose_changes_a_colleague_has_made_is_not_announced(office):
+    office.open(RULE).send(denial("Mine"))
+    assert "You have a draft" in office.open("/policies").text
+    office.enact(*PolicyDraft.objects.get().rules)
+    assert "You have a draft" not in office.open("/policies").text
+
+
+def test_a_stale_page_does_not_replace_a_draft_that_it_did_not_warn_of(office):
+    office.enact(LARGE)
+    office.enact(EMBARGO)
+    stale = office.open(f"{DRAFT}/copy?version=1")
+    office.open(RULE).send(denial("Mine"))
+    assert "This replaces the draft that you have" in stale.send().text
+    assert "Mine" in office.open(DRAFT).text
+    assert "Large Requires Added" in stale.send().text and "Mine" not in stale.text
+
+
+def test_a_stale_page_does_not_discard_what_it_did_not_show(office):
+    stale = office.open(RULE).send(denial("First"))
+    office.open(RULE).send(denial("Second"))
+    text = stale.send(discard="yes").text
+    assert "Your draft changed" in text and "Second Denies Added" in text
+    assert stale.send(discard="yes").path == POLICY and not PolicyDraft.objects.exists()
+
+
+def test_a_rule_that_was_added_and_saved_again_leads_to_the_saved_one(office):
+    """As after Back."""
+    form, again = office.open(RULE), office.open(RULE)
+    form.send(denial("A & B"))
+    assert f'href="{RULE}?name=A%20%26%20B"' in again.send(denial("a & b")).response.text

@@ -34,6 +34,7 @@ from .needs import Progress
 
 # How many gates are judged before a change of policy is answered, and by each sweep.
 AT_ONCE, A_SWEEP = 200, 2_000
+_ALREADY_OPEN = "It was already open when the policy changed, and rules approve only new gates."
 
 
 def is_due(change: RunChange, approval: Approval, policy: InForce | None) -> bool:
@@ -91,7 +92,9 @@ def _judge(change: RunChange, approval: Approval, gate: Suspension, policy: InFo
     notes = approval.needs["notes"] if approval.needs else []
     is_same_policy = approval.policy_version == policy.version
     judgement = rule_decisions.assess(policy, change.run, approval)
-    needs.put(approval, notes=notes if is_same_policy else [])
+    if not is_same_policy:
+        notes = [_ALREADY_OPEN] if judgement.allowances else []
+    needs.put(approval, notes=notes)
     if approval.blocked != was_blocked:
         _note_blocking(change, approval, gate, is_news=not (approval.blocked and was_blocked))
     if judgement.denial and not approval.blocked:

@@ -46,12 +46,15 @@ def waited_for(open_gates: Collection[Progress]) -> dict[Approval, list[Candidat
 
 
 def choices_of(access: Access, progress: Progress, ruled_out: RuledOut) -> list[Candidate]:
-    """As whom this person may vote, the default first. Empty unless that could be for another."""
+    """As whom this person may vote, the default first. Empty unless that could be for another.
+
+    Once they have voted, it is as whom they did.
+    """
     choices = progress.choices(access, ruled_out) if access.stands_for else []
     if all(one is access for one in choices):
         return []
     cast = [vote.people[-1] for vote in progress.votes if vote.voter_id == access.account.pk]
-    choices.sort(key=lambda one: one.account.pk not in cast)
+    choices = [one for one in choices if one.account.pk in cast] or choices
     return [_candidate(access, one, progress) for one in choices]
 
 

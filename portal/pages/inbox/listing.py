@@ -15,6 +15,7 @@ from approvals.models import Approval, Comment, Vote
 from portal.web.search import containing, json_containing, person_called
 from workflows import limits
 from workflows.models import Run
+from workflows.validation.values import encode
 
 from . import counting
 from .waiting import waiting_for
@@ -66,6 +67,13 @@ def in_view(access: Access, view: str, revised: Sequence[UUID] = ()) -> QuerySet
     if view == "rules":
         return access.approvals().filter(~_OPEN, _BY_RULE)
     return access.approvals().filter(_OPEN if view == "open" else ~_OPEN)
+
+
+def closed_by(rule: str) -> Q:
+    """Of several rules that approved a gate, `rule` has the first and `needs` lists the rest."""
+    later = f",{encode(rule)}"
+    is_listed = Q(needs__contains=f"{later},") | Q(needs__contains=f"{later}]")
+    return Q(rule=rule) | (Q(status=Approval.Status.APPROVED) & is_listed)
 
 
 def recent_rules(closed_by_rule: QuerySet[Approval]) -> set[str]:

@@ -108,7 +108,7 @@ class Filters(QueryForm):
         if given.get("status"):
             found &= Q(status=given["status"])
         if given.get("rule"):
-            found &= Q(rule=given["rule"])
+            found &= listing.closed_by(given["rule"])
         if given.get("part") == "asked":
             found &= listing.asked_by(self.access)
         exact_runs = runs_with_id(self.access, given["q"]) if given["q"] else []

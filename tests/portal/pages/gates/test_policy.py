@@ -4,6 +4,7 @@ import hashlib
 import re
 from datetime import timedelta
 from functools import partial
+from urllib.parse import urlencode
 
 import pytest
 from django.db import connection
@@ -302,3 +303,33 @@ def test_the_number_of_queries_does_not_grow_with_gates_or_people(world):
 
     queries(1)  # Later runs repeat its call, and find the policy parsed.
     assert queries(2) == queries(4)
+
+
+def test_a_gate_that_two_rules_approved_is_listed_under_each(world):
+    names = ["first", 'the "2nd"', "notes", "Größe"]
+    rules = [SMALL | {"name": name} for name in names]
+    rules[2]["when"] = "call.arguments.amount == 3"
+    workflow = governed(world, rules=rules)
+    for amount in (3, 7):
+        world.start(workflow, amount=amount)
+    found = [titles(world.viewer, urlencode({"view": "rules", "rule": name})) for name in names]
+    both = ["Refund 7", "Refund 3"]
+    assert found == [both, both, ["Refund 3"], both]
+
+
+def test_an_open_gate_that_a_new_version_would_allow_says_why_it_waits(world):
+    workflow = governed(world, rules=[LARGE])
+    small, other = (world.gate(world.start(workflow, amount=amount)) for amount in (5, 50))
+    set_policy(workflow, [SMALL])
+    assert "Why no rule approved it It was already open" in Tab(world.reviewer, small).text
+    assert "Why no rule" not in Tab(world.reviewer, other).text
+
+
+def test_a_stand_in_who_has_voted_is_offered_no_other_place(world):
+    gate = large_gate(world)
+    stand_in(world.chief, world.clerk)
+    tab = Tab(world.clerk, gate)
+    tab.press("approve")
+    assert "as their stand-in" not in tab.text
+    tab.press("reject")
+    assert {str(vote) for vote in gate.votes.all()} == {"clerk"}

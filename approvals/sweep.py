@@ -14,6 +14,7 @@ from workflows.runtime.sweep import (
     end_due_suspensions,
     for_each_run,
     recover_expired_leases,
+    resume_those_with_keys,
 )
 from workflows.store import lock_limits, postgresql
 
@@ -28,6 +29,7 @@ def sweep(*, recovers_leases: bool = True) -> None:
     holds.check_for_restore()
     if recovers_leases:
         recover_expired_leases()
+    resume_those_with_keys()
     end_due_suspensions()
     for_each_run(Run.objects.filter(unreconciled=True).values_list("pk", flat=True), reconcile)
     unblock_known_names()

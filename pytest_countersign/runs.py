@@ -13,6 +13,7 @@ from workflows.inputs.uploads import paths_in
 from workflows.runtime import registry
 from workflows.store import files
 from workflows.store.branch_files import View
+from workflows.store.sealed_files import Workspace
 from workflows.validation.values import Json
 
 from . import reports
@@ -120,8 +121,9 @@ class Run(_Handle):
     def read(self, path: str) -> str | bytes:
         """A file of its workspace."""
         __tracebackhide__ = True
-        latest = View(self._row.workspace_version, None)
-        if file := files.as_of(self._pk, files.validate_path(path), latest):
+        run = self._row
+        latest = View(run.workspace_version, None)
+        if file := Workspace(run).find(files.validate_path(path), latest):
             return files.read(file)
         raise FileNotFoundError(f"The workspace has no file {path}.")
 

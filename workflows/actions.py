@@ -17,7 +17,7 @@ from . import limits
 from .errors import AlreadyFinal, InvalidInput, RunConflict
 from .models import Event, Run, Suspension, Workflow
 from .runtime import registry
-from .store import children, files, queries, rows
+from .store import children, files, journals, queries, rows
 
 Status = Run.Status
 Type = Event.Type
@@ -120,7 +120,8 @@ def _insert(
             if written:
                 files.commit(run, written, "")
             change.record(Type.RUN_STARTED, started | {"baseUrl": settings.COUNTERSIGN_BASE_URL})
-            change.announce(Type.RUN_STARTED, run.started_by, **detail, onBehalfOf=run.on_behalf_of)
+            detail |= {"onBehalfOf": run.on_behalf_of, "journalFormat": run.journal_format}
+            change.announce(Type.RUN_STARTED, run.started_by, **detail)
     return bool(change)
 
 
@@ -162,7 +163,7 @@ def resume(run_pk: int, *, actor: str, reason: str = "") -> Run:
         run = _unfinished(change)
         if refusal := why_not_resume(run):
             raise RunConflict(refusal)
-        if run.status == Status.STALLED:
+        if run.status == Status.STALLED and run.cause not in Run.IN_DOUBT:
             change.record(Type.RUN_RESUMED, {"by": actor, "reason": reason})
         requeue(change)
         change.announce(Type.RUN_RESUMED, actor, reason=reason)
@@ -173,7 +174,7 @@ def unsettled_call(run: Run) -> Event | None:
     """The `call_started` or `call_held` event that `end_call` would end."""
     if run.is_final and run.cause == Run.Cause.OUTCOME_UNKNOWN:
         return next(iter(open_calls(run)), None)
-    if run.status != Status.STALLED or not (calls := open_calls(run)):
+    if run.status != Status.STALLED or run.cause in Run.IN_DOUBT or not (calls := open_calls(run)):
         return None
     stalled_at = run.events.filter(type=Type.RUN_STALLED).latest("seq").data["at"]
     return next((call for call in calls if call.position == stalled_at), calls[-1])
@@ -184,6 +185,7 @@ def end_call(
 ) -> None:
     """Journal how an operator says that `call` ended. The run never makes it again."""
     run, place = change.run, (call.position, call.step_path)
+    journals.checked(run)  # What is sealed here must not come from an edited event.
     if call.type == Type.CALL_HELD:
         change.record(Type.CALL_STARTED, call.data, *place)
     data = {"name": call.data["name"], "settledBy": actor, "comment": comment}
@@ -201,6 +203,7 @@ def end_call(
 
 def release_call(change: RunChange, call: Event, *, actor: str, comment: str) -> None:
     """Journal that a held call was not made, and have the run come to it again."""
+    journals.checked(change.run)
     data = {"name": call.data["name"], "releasedBy": actor, "comment": comment}
     change.record(Type.CALL_RELEASED, data, call.position, call.step_path)
     requeue(change)
@@ -234,6 +237,7 @@ def retry_child(change: RunChange) -> None:
 
 
 def _reopen(change: RunChange, reopened: list[str], actor: str, reason: str) -> None:
+    journals.checked(change.run)
     change.record(Type.RUN_RETRIED, {"by": actor, "reason": reason, "reopened": reopened})
     requeue(change)
     change.announce(Type.RUN_RETRIED, actor, reason=reason)

@@ -17,7 +17,7 @@ from workflows.validation.values import (
     validate_text,
 )
 
-from . import limits
+from . import limits, seals
 from .errors import AlreadyFinal, InvalidAnswer, InvalidInput, RunConflict
 from .models import Callback, Run, Suspension
 from .signals import WaitEvent
@@ -69,6 +69,9 @@ def send(run_pk: int, name: str, data: Json, *, actor: str, key: str = "") -> tu
         change.announce(WaitEvent.CALLBACK_RECEIVED, actor, **detail)
         if wait:
             _deliver(change, callback, wait, answer)
+        else:
+            callback.seal = seals.make(seals.of_callback(run, callback))
+            callback.save(update_fields=["seal"])
     return callback, True
 
 
@@ -76,6 +79,8 @@ def take_early(change: RunChange, wait: Suspension) -> None:
     """End a wait that has just opened with the first kept callback that fits it, if any does."""
     early = change.run.callbacks.filter(state=State.EARLY, name=wait.title).order_by("pk")
     while callback := early.first():
+        covered = seals.of_callback(change.run, callback)
+        seals.require(callback.seal, covered, f"Callback {callback.pk}")
         try:
             answer = _checked(wait, callback.data)
         except InvalidAnswer as error:
@@ -104,7 +109,8 @@ def _checked(wait: Suspension, data: Json) -> Json:
 
 
 def _deliver(change: RunChange, callback: Callback, wait: Suspension, answer: Json) -> None:
-    end_suspension(change, wait, Suspension.State.ANSWERED, answer=answer, sentBy=callback.sent_by)
+    outcome = {"answer": answer, "sentBy": callback.sent_by, "callback": callback.pk}
+    end_suspension(change, wait, Suspension.State.ANSWERED, **outcome)
     _mark(change, callback, wait, State.TAKEN, WaitEvent.CALLBACK_TAKEN, answer=digest(answer))
 
 
@@ -116,6 +122,6 @@ def _mark(
     event: WaitEvent,
     **detail: Json,
 ) -> None:
-    callback.state, callback.suspension = state.value, wait
-    callback.save(update_fields=["state", "suspension", "problem"])
+    callback.state, callback.suspension, callback.seal = state.value, wait, ""
+    callback.save(update_fields=["state", "suspension", "problem", "seal"])
     change.announce(event, name=callback.name, callback=callback.pk, suspensionId=wait.pk, **detail)

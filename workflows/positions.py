@@ -66,6 +66,11 @@ def reopened(position: str, times: int = 1) -> str:
     return position + "~" * times
 
 
+def first(position: str) -> str:
+    """Before any retry reopened it."""
+    return position.rstrip("~")
+
+
 def branch(call: str, name: str) -> str:
     """How every position begins in one branch of the `parallel` at `call`."""
     return f"{call}/{encode(name)}/"

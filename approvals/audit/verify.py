@@ -38,6 +38,7 @@ from . import policy_seal, tally, wait_comparison
 from .agreement import UNREADABLE
 from .chains import ACCOUNTS, Chain, Finding, chain_of, run_named
 from .comparison import JournaledDecision, RunRecords
+from .journal_check import check_journals
 from .policy_comparison import AuditedAuthority
 from .redaction import REDACTED, SUSPENSION_CONTENT, is_redacted
 
@@ -184,6 +185,7 @@ class Verifier:
         _gather(records)
         for pk, what in itertools.chain(
             _check_blobs(records),
+            check_journals(records, self._missing_keys),
             wait_comparison.check_questions(records, self._account_named),
             wait_comparison.check_callbacks(records),
             wait_comparison.check_deliveries(records),

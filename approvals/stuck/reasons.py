@@ -166,6 +166,16 @@ _REMEDIES: dict[tuple[Reason, str], Remedy] = {
         "If the policy is wrong, have it changed, then resume the run.",
         "manage",
     ),
+    (Reason.STALLED, Run.Cause.TAMPERED): Remedy(
+        _HOST,
+        "Someone has changed the database directly. Run verify_audit, and find out who did. "
+        "Then cancel the run, or put the true record back and resume it.",
+    ),
+    (Reason.STALLED, Run.Cause.KEY_MISSING): Remedy(
+        _HOST,
+        "Add the earlier SECRET_KEY to COUNTERSIGN_RETIRED_KEYS, and restart every process. "
+        "The run then goes on by itself.",
+    ),
     (Reason.STALLED, "outside"): Remedy(_ENGINE, "Fix it there. Its next report ends this."),
     (Reason.UNFILED, ""): Remedy(
         _HOST, "Read the worker's log for the error. Each sweep tries to file the gate again."

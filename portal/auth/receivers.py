@@ -13,7 +13,9 @@ from approvals.audit.chains import has_latest_key
 from approvals.audit.kinds import AuditKind
 from approvals.models import Account
 from portal.models import Destination
+from workflows.models import Run
 
+_ENCRYPTS, _SEALS = "0005_protect_sign_in_secrets", "0013_seals"
 _KINDS = {
     signals.authenticator_added: AuditKind.TWO_FACTOR_ADDED,
     signals.authenticator_removed: AuditKind.TWO_FACTOR_REMOVED,
@@ -30,13 +32,18 @@ def _record(signal: Signal, user: Account, authenticator: Authenticator, **_: ob
 
 @receiver(pre_migrate)
 def require_known_key(sender: AppConfig, plan: list[tuple[Migration, bool]], **_: object) -> None:
-    """Secrets that were encrypted with a key given by mistake would be lost with that key."""
+    """What was encrypted or sealed with a key given by mistake would be lost with that key."""
     due = {migration.name for migration, _ in plan if migration.app_label == sender.label}
-    if "0005_protect_sign_in_secrets" not in due or "0001_initial" in due or has_latest_key():
+    if "0001_initial" in due or not due & {_ENCRYPTS, _SEALS} or has_latest_key():
         return
-    if Authenticator.objects.exists() or Destination.objects.exclude(kind="mail").exists():
+    if _SEALS in due:
+        does = "seals runs' journals" if Run.objects.filter(~Run.outside()).exists() else ""
+    else:
+        has_urls = Destination.objects.exclude(kind="mail").exists()
+        does = "encrypts stored secrets" if has_urls or Authenticator.objects.exists() else ""
+    if does:
         raise CommandError(
-            "This upgrade encrypts stored secrets with SECRET_KEY, which is not the key that "
+            f"This upgrade {does} with SECRET_KEY, which is not the key that "
             "signed the latest audit entry. Nothing was changed. Set the installation's key. If "
             "you have changed it, add the earlier one to COUNTERSIGN_RETIRED_KEYS. If that is "
             "lost for good, run `migrate --new-key`."

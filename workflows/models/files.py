@@ -2,7 +2,7 @@
 
 from django.db import models
 
-from workflows import limits
+from workflows import limits, seals
 
 from .runs import Run
 from .waits import Suspension
@@ -32,6 +32,7 @@ class WorkspaceFile(models.Model):
     digest = models.CharField(max_length=64)
     size = models.IntegerField()
     is_text = models.BooleanField(default=False, help_text="It was written, and is read, as str.")
+    seal = models.CharField(max_length=seals.LENGTH, default="", editable=False)
 
     class Meta:
         indexes = [models.Index(fields=["run", "path", "-version"], name="file_as_of")]

@@ -5,6 +5,7 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
+from workflows import seals
 from workflows.fields import JSONText
 
 from .runs import Run
@@ -49,6 +50,7 @@ class Event(models.Model):
     data = JSONText(default=dict)
     workspace_root = models.CharField(max_length=64)
     at = models.DateTimeField(default=timezone.now)
+    seal = models.CharField(max_length=seals.LENGTH, default="", editable=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "seq"], name="event_seq_once_a_run")]

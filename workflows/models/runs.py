@@ -9,7 +9,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from workflows import limits
+from workflows import limits, seals
 from workflows.fields import JSONText
 from workflows.validation.names import in_path
 
@@ -92,6 +92,8 @@ class Run(models.Model):
         INHERITED = "inherited"
 
     FINAL = frozenset({"completed", "failed", "rejected", "expired", "cancelled"})
+    # The journal is then evidence, so neither the stall nor its end is written to it.
+    IN_DOUBT = frozenset({"tampered", "key_missing"})
     LARGE_FIELDS = ("input", "result")  # Up to a megabyte each, so lists defer them.
 
     workflow = models.ForeignKey(Workflow, models.PROTECT, related_name="runs", db_index=False)
@@ -100,6 +102,7 @@ class Run(models.Model):
     status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
     input = JSONText(default=dict)
     result = JSONText(default=None)
+    result_seal = models.CharField(max_length=seals.LENGTH, default="", editable=False)
     error = models.TextField(default="")
     cause = models.CharField(max_length=24, choices=Cause, default="")
     started_by = models.TextField(default="")
@@ -125,8 +128,9 @@ class Run(models.Model):
     # Suspension IDs and idempotency keys derive from this. It is never shown.
     key = models.CharField(max_length=64, default=new_key, editable=False)
     event_count = models.IntegerField(default=0)
-    # Older runs have format 1 or 2: see docs/architecture.md.
-    journal_format = models.SmallIntegerField(default=3)
+    journal_head = models.CharField(max_length=seals.LENGTH, default="", editable=False)
+    # Older runs have formats 1 to 3: see docs/architecture.md.
+    journal_format = models.SmallIntegerField(default=4)
     workspace_root = models.CharField(max_length=64, default=EMPTY_WORKSPACE)
     workspace_version = models.IntegerField(default=0)
 
@@ -191,6 +195,11 @@ class Run(models.Model):
     def is_outside(self) -> bool:
         """Another engine runs it and reports it. Otherwise it is native."""
         return self.version is None
+
+    @property
+    def is_sealed_from_start(self) -> bool:
+        """Otherwise an upgrade sealed what it had by then."""
+        return self.journal_format >= 4
 
     @staticmethod
     def outside(via: str = "") -> Q:

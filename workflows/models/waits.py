@@ -7,7 +7,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from workflows import limits
+from workflows import limits, seals
 from workflows.fields import JSONText
 
 from .runs import EMPTY_WORKSPACE, Run
@@ -72,6 +72,7 @@ class Suspension(models.Model):
     superseded = models.BooleanField(default=False)
     # On the latest reported suspension of each step: what the next report is compared with.
     reported = JSONText(default=None)
+    seal = models.CharField(max_length=seals.LENGTH, default="", editable=False)
 
     class Meta:
         indexes = [
@@ -123,6 +124,8 @@ class Callback(models.Model):
         Suspension, models.PROTECT, null=True, related_name="callbacks", db_index=False
     )
     problem = models.TextField(default="", help_text="Why it was set aside.")
+    # Only while it is early, since no other is read again.
+    seal = models.CharField(max_length=seals.LENGTH, default="", editable=False)
 
     class Meta:
         constraints = [

@@ -15,11 +15,11 @@ from django.db import InterfaceError, OperationalError
 
 from workflows import limits
 from workflows.connections.engine_pool import pool
-from workflows.replay.journal import JournalRow
+from workflows.replay.chain import StoredEvent
 from workflows.runtime.branch import Branch
 from workflows.runtime.context import RunContext
 from workflows.runtime.interrupts import Aborted, Interrupt
-from workflows.store import checkpoints
+from workflows.store import checkpoints, journals
 
 _LOOK_EVERY_SECONDS = 0.4
 _spare_threads = threading.Semaphore(limits.BRANCH_THREADS)
@@ -115,12 +115,12 @@ class Branches:
                 self._ready.append(name)
                 self.out_of_order = context.ran_a_branch_twice = True
 
-    def _news(self) -> list[JournalRow]:
-        return checkpoints.rows_after(self.context.run.pk, self.context.journal.read_to)
+    def _news(self) -> list[StoredEvent]:
+        return journals.after(self.context.run.pk, self.context.journal.read_to)
 
-    def _catch_up(self, news: list[JournalRow]) -> None:
+    def _catch_up(self, news: list[StoredEvent]) -> None:
         """A branch that runs again must find all that it has written."""
-        checkpoints.catch_up(self.context.run.pk, self.context.journal, news)
+        checkpoints.catch_up(self.context.run, self.context.journal, news)
         vars(self.context).pop("admitted", None)
 
     def _start_helper(self) -> bool:

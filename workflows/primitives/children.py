@@ -101,16 +101,16 @@ def _checked_start(branch: Branch, name: str, input: Any) -> Data:
 
 
 def _run_id(branch: Branch, position: str) -> str:
-    """The same after a restore, and not one that a caller could have taken."""
+    run = branch.context.run
     label = slugify(branch.names[-1])[:40] if branch.names else ""
-    parts = branch.context.run.run_id[:140], label, branch.context.derive("child", position)[:12]
+    parts = run.run_id[:140], label, children.run_id_suffix(run, position)
     return ".".join(filter(None, parts))
 
 
 def _start(change: RunChange, suspension: Suspension, published: Data, run_id: str) -> Run:
     started = {"input": published["request"], **published["start"]}
     view = branch_files.view_of(suspension)
-    copied = children.files_in(published["request"], change.run.pk, view)
+    copied = children.files_in(published["request"], change.run, view)
     workflow = registry.get_workflow(suspension.title)
     return actions.start_child(change.run, suspension, workflow, run_id, started, copied)
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, NoReturn
 
 from django.conf import settings
 
-from workflows import limits, signals
-from workflows.errors import InvalidInput, SecretDetected, Unretainable
+from workflows import limits, seals, signals
+from workflows.errors import InvalidInput, SecretDetected, Tampered, Unretainable
 from workflows.inputs import typed
 from workflows.models import Event, Run, Suspension
 from workflows.runtime.branch import Branch, Denials, LastGate, OpenWait
@@ -87,9 +87,14 @@ def wait(branch: Branch, position: str, request: Request) -> Ended:
     # A checkpoint is saved only once every wait has been admitted.
     may_be_refused = is_open and context.lease and not context.journal.forks
     if may_be_refused and published["suspensionId"] not in context.admitted:
+        if context.run.is_sealed_from_start and not published.get("screened"):
+            # It opened as it was published. Opening it again would move its deadline.
+            context.distrust(Tampered(f"The wait {published['suspensionId']} was removed."))
         _admit(branch, position, published, request)
     if is_open or (outcome := entries[1].data())["outcome"] == State.WITHDRAWN:
         branch.suspend_at(OpenWait(position, published["suspensionId"], request.kind))
+    if outcome["suspensionId"] != published["suspensionId"]:
+        context.distrust(seals.altered(f"The position of the wait {outcome['suspensionId']}"))
     if "rule" not in outcome:
         branch.denials = Denials()
     # Files came with the answer, perhaps after this pass read the run.
@@ -140,6 +145,8 @@ def _publish(branch: Branch, position: str, content: Data) -> Data:
         "workspaceBranch": branch.prefix,
         "workspaceRoot": content.get("workspaceRoot") or context.root_for(branch.prefix),
     }
+    if settings.COUNTERSIGN_SUSPENSION_MIDDLEWARE:
+        published["screened"] = True  # So it may be refused, and never open.
     journal.suspensions_on[path] += 1
     journal.open_suspensions += 1
     branch.defer_event(Type.SUSPENSION_REQUEST, published, position)
@@ -197,6 +204,7 @@ def _open(
         requested_by=published["advancedBy"][-1],
         advanced_by=published["advancedBy"],
     )
+    suspension.seal = seals.make(seals.of_wait(suspension))
     if suspension.kind not in Suspension.UNATTENDED:
         if follows:
             queries.supersede(follows.suspension_id)

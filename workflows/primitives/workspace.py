@@ -4,6 +4,7 @@ import os
 
 from workflows.charsets import decode
 from workflows.csv_files import Table
+from workflows.errors import Tampered
 from workflows.inputs.uploads import File
 from workflows.runtime.bodies import event_loop
 from workflows.runtime.current import current_step
@@ -30,12 +31,15 @@ def read(path: str | os.PathLike[str] | File) -> str | bytes:
     context = step_context.branch.context
 
     def load() -> str | bytes:
-        with context.connections.for_engine():
-            file = files.as_of(context.run.pk, name, step_context.view)
-            if file is None:
-                holder = "workspace" if step_context.view.only is None else "gate of this call"
-                raise FileNotFoundError(f"The {holder} has no file {name}.")
-            return files.read(file)
+        try:
+            with context.connections.for_engine():
+                if file := step_context.workspace.find(name, step_context.view):
+                    return files.read(file)
+        except Tampered as found:
+            step_context.misread = found
+            raise
+        holder = "workspace" if step_context.view.only is None else "gate of this call"
+        raise FileNotFoundError(f"The {holder} has no file {name}.")
 
     content: str | bytes = event_loop.off_the_loop(load)
     return content

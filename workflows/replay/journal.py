@@ -1,14 +1,16 @@
 """A run's journal as replay reads it."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from typing import NamedTuple
 
 from workflows import limits, positions
 from workflows.models import Event, Suspension
 from workflows.validation.values import Json, decode, encode
 
+from .chain import Chain, StoredEvent
+
 Type = Event.Type
-JournalRow = tuple[int, str, str, str, str]  # seq, type, position, step_path, data
 
 # A call that was held has not begun, so replay meets it as new. The rest change no outcome.
 _NOT_REPLAYED = {
@@ -32,7 +34,8 @@ class Entry(NamedTuple):
 class Journal:
     """A snapshot. A suspension that ends after it was read sets the run's `needs_replay`."""
 
-    def __init__(self, rows: list[JournalRow]) -> None:
+    def __init__(self, rows: list[StoredEvent], chain: Chain) -> None:
+        self.chain = chain  # It has checked the rows, as far as `read_to`.
         self.started: dict[str, Json] = {}  # The data of `run_started`.
         # Each patch that the pass has asked about, with whether it applies.
         self.patches: set[tuple[str, bool]] = set()
@@ -47,6 +50,8 @@ class Journal:
         self.woken: dict[str, dict[str, int]] = {}
         # The names, by fork, of the woken branches whose rows it has read.
         self.picked: dict[str, set[str]] = {}
+        # By each of `forks`, how many events each branch has, whether or not they were read.
+        self.tallies: dict[str, dict[str, int]] = {}
         self.replace(rows)
 
         # The last event that it had read when the pass began, and that it has read by now.
@@ -60,8 +65,9 @@ class Journal:
     def input(self) -> Json:
         return self.started.get("withDefaults", self.started.get("input"))
 
-    def replace(self, rows: list[JournalRow]) -> None:
+    def replace(self, rows: list[StoredEvent]) -> None:
         """Have replay find these rows, and no others."""
+        self._positions: list[str] = []
         self._at: dict[str, list[Entry]] = defaultdict(list)
         # The positions of the calls that were held as repeats, and that nobody has released.
         self.held_repeats: set[str] = set()
@@ -70,12 +76,16 @@ class Journal:
         self.suspensions_on = Counter(row[3] for row in rows if row[1] == _REQUESTED)
         self._index(rows)
 
-    def extend(self, rows: list[JournalRow]) -> None:
+    def extend(self, rows: list[StoredEvent], woken_after: int = 0) -> None:
         """Add the rows that follow `read_to`. The executor has counted those that it wrote."""
         self._index(rows)
         for row in rows:
-            seq, type, position, _, text = row
-            if type == _ENDED and decode(text)["outcome"] != Suspension.State.WITHDRAWN:
+            seq, type, position, _, text = row[:5]
+            for fork, name in positions.forks(position) if self.tallies else ():
+                if (tally := self.tallies.get(fork)) is not None and seq > self.read_to:
+                    tally[name] = tally.get(name, 0) + 1
+            is_news = type == _ENDED and seq > woken_after
+            if is_news and decode(text)["outcome"] != Suspension.State.WITHDRAWN:
                 for fork, name in positions.forks(position):
                     self.woken.setdefault(fork, {})[name] = seq
                 if seq > self.read_to:
@@ -84,8 +94,9 @@ class Journal:
         if rows:
             self.length = self.read_to = rows[-1][0]
 
-    def _index(self, rows: list[JournalRow]) -> None:
-        for seq, type, position, _, text in rows:
+    def _index(self, rows: list[StoredEvent]) -> None:
+        self._positions += [row[2] for row in rows]
+        for seq, type, position, _, text, _, _, _ in rows:
             if position and type not in _NOT_REPLAYED:
                 self._at[position].append(Entry(seq, type, text))
             elif type == Type.CALL_HELD:
@@ -100,6 +111,15 @@ class Journal:
                 self.resumed_at = max(self.resumed_at, seq)
             elif type == Type.RUN_RETRIED:
                 self.reopened.update(decode(text)["reopened"])
+
+    def tallies_at(self, forks: Collection[str]) -> dict[str, dict[str, int]]:
+        """A fork that has no tally yet was read whole."""
+        counted = {fork: Counter[str]() for fork in forks if fork not in self.tallies}
+        for position in self._positions if counted else ():
+            for fork, name in positions.forks(position):
+                if fork in counted:
+                    counted[fork][name] += 1
+        return {fork: counted[fork] if fork in counted else self.tallies[fork] for fork in forks}
 
     def count(self, position: str, step_path: list[str], data: dict[str, Json]) -> None:
         """Add an event that this pass writes to `size`."""
@@ -131,5 +151,5 @@ class Journal:
         return position
 
 
-def _size(row: JournalRow) -> int:
+def _size(row: StoredEvent) -> int:
     return len((row[2] + row[3] + row[4]).encode())

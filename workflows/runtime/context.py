@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -12,9 +13,11 @@ from django.db import OperationalError
 
 from workflows.connections.engine_pool import pool
 from workflows.connections.separation import Connections
+from workflows.errors import Tampered
 from workflows.models import Run, Suspension
+from workflows.replay.chain import Chain
 from workflows.replay.journal import Journal
-from workflows.store import files
+from workflows.store import files, journals
 from workflows.store.branch_files import View
 from workflows.store.lease_fence import Fence
 from workflows.store.locking import Busy, LeaseLost, Prefetch, RunChange, give_up_unread
@@ -36,6 +39,12 @@ class RunContext:
         self.last_seen = run  # The row as this pass last read or wrote it.
         self.lease = lease
         self.journal = journal
+        # How far the journal is known to be true: what the pass read, and has written after that.
+        self._checked = replace(journal.chain)
+        # The gates whose files it has checked, and the digests of those files.
+        self.intact_gates: set[str] = set()
+        self.intact_files: set[str] = set()
+        self.callbacks_taken: dict[int, str] = {}  # Each with its wait's position.
         self.connections = Connections()
         self.interrupted_by: Interrupt | None = None
         # Runs the workflow function from its start, as the root branch that it is given.
@@ -63,6 +72,9 @@ class RunContext:
         self.interrupted_by = max(interrupt, self.interrupted_by or interrupt, key=gravity)
         raise self.interrupted_by
 
+    def distrust(self, found: Tampered) -> NoReturn:
+        self.interrupt(Stall(found.code, str(found)))
+
     def require_no_transaction(self) -> None:
         """No rollback undoes a durable call, and the transaction's locks could block the engine."""
         if self.connections.in_transaction():
@@ -83,8 +95,11 @@ class RunContext:
                 pass
 
     @contextmanager
-    def commit(self, *reads: Prefetch) -> Iterator[RunChange]:
-        """A fenced transaction that begins with the deferred writes. `reads` see those."""
+    def commit(self, *reads: Prefetch, starts_a_call: bool = False) -> Iterator[RunChange]:
+        """A fenced transaction that begins with the deferred writes. `reads` see those.
+
+        Before a call, what others have written since the pass began is checked too.
+        """
         assert self.lease
         self.require_no_transaction()
         reads, change = self.deferred_reads if self._deferred else reads, None
@@ -92,6 +107,9 @@ class RunContext:
             while change is None:
                 try:
                     with self.connections.for_engine(), self.lease.fenced(*reads) as change:
+                        if starts_a_call:
+                            journals.require_intact_since(self._checked, change.run)
+                        before = Chain.of(change.run)
                         for write in self._deferred:
                             write(change)
                         yield change
@@ -103,7 +121,13 @@ class RunContext:
                     time.sleep(0.25)
         self._deferred.clear()
         self.deferred_reads = ()
-        self.last_seen, self.journal.length = change.run, change.run.event_count
+        self.note_written(before, change.run)
+
+    def note_written(self, before: Chain, run: Run) -> None:
+        """This pass has committed the events from `before` to where `run` now is."""
+        self.last_seen, self.journal.length = run, run.event_count
+        if (before.head, before.root) == (self._checked.head, self._checked.root):
+            self._checked = Chain.of(run)
 
     def conclude(self, write: Callable[[RunChange], None]) -> Run:
         """The pass's last `commit`. `write` may be called twice, and only the last call counts."""
@@ -149,6 +173,8 @@ class RunContext:
                 yield
         except Interrupt:
             raise
+        except Tampered as found:
+            self.distrust(found)
         except BaseException as error:
             self.interrupted_by = Aborted()
             raise self.interrupted_by from (None if isinstance(error, LeaseLost) else error)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from workflows.errors import NotInWorkflow
+from workflows.errors import NotInWorkflow, Tampered
 from workflows.inputs.annotations import Annotation
 from workflows.store.branch_files import View
+from workflows.store.sealed_files import Workspace
 
 from . import scopes
 from .bodies.under_way import Body
@@ -41,6 +42,11 @@ class StepContext:
     rolled_back: bool = False
     returns: Annotation | None = None
     attempt: Attempt | None = None
+    # A file that it read failed its check, so whatever it made of that does not count.
+    misread: Tampered | None = None
+
+    def __post_init__(self) -> None:
+        self.workspace = Workspace(self.branch.context.run)
 
 
 def current_branch(call: str) -> Branch:

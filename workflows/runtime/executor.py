@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+from workflows import seals
 from workflows.connections.separation import Connections
 from workflows.errors import (
     ChildFailed,
@@ -13,6 +14,7 @@ from workflows.errors import (
     InvalidInput,
     Rejected,
     StepFailed,
+    Tampered,
     Unretainable,
 )
 from workflows.inputs import set_ordering
@@ -60,6 +62,10 @@ def execute(run_pk: int, token: str = "") -> Run | None:
                     return run
                 with connections.for_engine():
                     journal = checkpoints.journal_from(run, queries.journal(run_pk).get())
+        except (Tampered, interrupts.Stall) as found:  # As the pass's last writes were made.
+            with connections.for_engine():
+                cause = found.code if isinstance(found, Tampered) else found.cause
+                return lease.stall(cause, str(found))
         except interrupts.Aborted as abort:
             # If the run is still ours, its lease now expires and the sweep recovers it.
             if abort.__cause__:
@@ -77,7 +83,10 @@ def divergence(run: Run, patches: set[tuple[str, bool]] | None = None) -> str | 
 
     Each patch that it meets is added to `patches`, with whether it applies.
     """
-    journal = Journal(checkpoints.rows_after(run.pk, 0))
+    try:
+        journal = checkpoints.read_whole(run)
+    except Tampered as found:
+        return str(found)
     if patches is not None:
         journal.patches = patches
     return _divergence(run, journal, _order_of_sets(run, journal))
@@ -162,6 +171,7 @@ def _one_pass(context: RunContext) -> Run:
             _record_error(change, error, root.retry_from, detail)
         else:
             run.result = result
+            run.result_seal = seals.make(seals.of_result(run))
             end_run(change, Status.COMPLETED, [], **detail)
 
     return context.conclude(record)

@@ -16,12 +16,15 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from workflows import limits
+from workflows.errors import Tampered
 from workflows.models import Event, Run
+from workflows.replay.chain import Chain
 from workflows.replay.journal import Journal
-from workflows.store import checkpoints, queries
+from workflows.store import checkpoints, queries, rows
 from workflows.store.lease_fence import Fence
 from workflows.store.locking import Busy, LeaseLost, Prefetch, RunChange, locked
 from workflows.store.transitions import flag_unknown_outcomes, stall
+from workflows.validation.values import error_text
 
 from . import registry
 
@@ -42,12 +45,27 @@ class Lease:
                 run.due_at = change.now + _duration()
             yield change
 
-    def append(self, event: Event, *, even_if_cancelled: bool) -> int:
-        """`fenced`, for a transaction of just one event. Returns the journal's new length."""
-        seq = queries.append_fenced(Fence(self.run_pk, self.token, even_if_cancelled), event)
-        if seq is None:
-            raise LeaseLost
-        return seq
+    def append(
+        self, run: Run, type: str, position: str, step_path: str, data: str, *, is_call: bool
+    ) -> bool:
+        """`fenced`, for a transaction of just one event, if the journal still ends as in `run`.
+
+        That row is then brought up to date. Otherwise nothing is written, and this returns False.
+        """
+        before, moved = Chain.of(run), rows.copy(run, without=())
+        event = Chain.of(run).append(moved, type, position, step_path, data, timezone.now())
+        fence = Fence(self.run_pk, self.token, even_if_cancelled=is_call)
+        if is_stored := queries.append_fenced(fence, event, before, moved.journal_head):
+            run.event_count, run.journal_head, run.crashes = event[0], moved.journal_head, 0
+        return is_stored
+
+    def stall(self, cause: str, reason: str) -> Run | None:
+        """With nothing of the pass written. None if the lease is gone, or has to expire."""
+        with suppress(LeaseLost, Busy):
+            with self.fenced() as change:
+                stall(change, cause, error_text(reason))
+            return change.run
+        return None
 
 
 def new_token() -> str:
@@ -55,7 +73,10 @@ def new_token() -> str:
 
 
 def claim(run_pk: int, token: str = "") -> tuple[Run, Lease, Journal] | None:
-    """Take the run if it has work to do, nobody holds it, and its version's code is here."""
+    """Take the run if it has work to do, nobody holds it, and its version's code is here.
+
+    A run whose journal fails its check is stalled instead.
+    """
     versions = [
         f"{name}/{version}" for name, known in registry.definitions.items() for version in known
     ]
@@ -63,8 +84,13 @@ def claim(run_pk: int, token: str = "") -> tuple[Run, Lease, Journal] | None:
         return None
     now, token = timezone.now(), token or new_token()
     run, events = queries.claim(run_pk, token, now, now + _duration(), versions)
-    if run and events:
-        return run, Lease(run_pk, token), checkpoints.journal_from(run, events)
+    if run and run.lease_token == token:
+        lease = Lease(run_pk, token)
+        try:
+            return run, lease, checkpoints.journal_from(run, events)
+        except Tampered as found:
+            lease.stall(found.code, str(found))
+            return None
     if run and _has_expired(run, now) and registry.find(run.workflow.name, run.version):
         with locked(run_pk) as change:
             recover_if_expired(change)

@@ -38,7 +38,7 @@ def named(files: Iterable[WorkspaceFile], only: Sequence[str] | None) -> Iterabl
 def latest(files: Iterable[WorkspaceFile], branch: str | None) -> dict[str, list[WorkspaceFile]]:
     """What each path holds: one file, or one for each joined branch if they disagree."""
     by_path = defaultdict(list)
-    for file in _visible(files, branch):
+    for file in visible(files, branch):
         by_path[file.path].append(file)
     found = {}
     for path, writes in by_path.items():
@@ -53,7 +53,7 @@ def roots(
 ) -> dict[int, str]:
     """By version, a digest of every write that the branch sees, and of which branch made it."""
     found, root = {0: EMPTY_WORKSPACE}, EMPTY_WORKSPACE
-    for version, group in groupby(_visible(named(files, only), branch), lambda file: file.version):
+    for version, group in groupby(visible(named(files, only), branch), lambda file: file.version):
         written = list(group)
         by_path = {file.path: file.digest for file in written}
         writers = [] if branch is None else sorted({file.branch for file in written})
@@ -67,7 +67,7 @@ def root_at(by_version: dict[int, str], version: int) -> str:
     return by_version[max(written for written in by_version if written <= max(version, 0))]
 
 
-def _visible(files: Iterable[WorkspaceFile], branch: str | None) -> list[WorkspaceFile]:
+def visible(files: Iterable[WorkspaceFile], branch: str | None) -> list[WorkspaceFile]:
     for fork, own in levels(branch or ""):
         files = [f for f in files if not f.branch.startswith(fork) or f.branch.startswith(own)]
     return sorted(files, key=lambda file: file.version)

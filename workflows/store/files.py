@@ -6,9 +6,9 @@ import re
 from collections.abc import Container, Iterable, Mapping
 from pathlib import PurePosixPath, PureWindowsPath
 
-from django.db.models import Max, QuerySet
+from django.db.models import QuerySet
 
-from workflows import limits, positions
+from workflows import limits, positions, seals
 from workflows.errors import FileConflict, Unretainable
 from workflows.fields import begins
 from workflows.inputs.uploads import File, is_stored
@@ -18,7 +18,7 @@ from workflows.validation.values import digest, validate_bytes, validate_text
 
 from . import branch_files
 from .branch_files import View
-from .file_patterns import is_glob, matcher
+from .file_patterns import is_glob
 
 # SQLite takes a limited number of parameters.
 _MOST_PATHS_IN_A_QUERY = 500
@@ -80,13 +80,10 @@ def root_of(written: Mapping[str, str | bytes]) -> str:
     return digest([EMPTY_WORKSPACE, digests]) if written else EMPTY_WORKSPACE
 
 
-def as_of(run_pk: int, path: str, view: View) -> WorkspaceFile | None:
-    if view.only is not None and not matcher(view.only)(path):
-        return None
-    of_path = _writes(run_pk, view).filter(path=path)
-    latest_of_each_branch = of_path.values("branch").annotate(last=Max("version")).values("last")
-    writes = of_path.filter(version__in=latest_of_each_branch)
-    found = branch_files.latest(writes, view.branch).get(path, [])
+def standing(path: str, writes: list[WorkspaceFile], view: View) -> WorkspaceFile | None:
+    """Which of a path's writes, given in order, a branch reads."""
+    latest_of_each_branch = {file.branch: file for file in writes}.values()
+    found = branch_files.latest(latest_of_each_branch, view.branch).get(path, [])
     if len(found) > 1:
         *some, last = (" > ".join(positions.branch_names(file.branch)) for file in found[:5])
         raise FileConflict(
@@ -97,13 +94,13 @@ def as_of(run_pk: int, path: str, view: View) -> WorkspaceFile | None:
 
 
 def root_in(run_pk: int, view: View) -> str:
-    roots = branch_files.roots(_writes(run_pk, view), view.branch, view.only)
+    roots = branch_files.roots(writes_in(run_pk, view), view.branch, view.only)
     return branch_files.root_at(roots, view.version)
 
 
 def why_unmatched(run_pk: int, view: View) -> str:
     """Empty if each path that a gate names has a file. A glob may have none, if another has."""
-    paths = {file.path for file in branch_files.named(_writes(run_pk, view), view.only)}
+    paths = {file.path for file in branch_files.named(writes_in(run_pk, view), view.only)}
     for pattern in view.only or ():
         if pattern not in paths and not (is_glob(pattern) and paths):
             return (
@@ -123,7 +120,9 @@ def shown_at(gate: Suspension) -> list[WorkspaceFile]:
 
 
 def shown_in(run_pk: int, view: View) -> list[WorkspaceFile]:
-    by_path = branch_files.latest(branch_files.named(_writes(run_pk, view), view.only), view.branch)
+    by_path = branch_files.latest(
+        branch_files.named(writes_in(run_pk, view), view.only), view.branch
+    )
     shown = {path: sides[0] for path, sides in by_path.items() if len(sides) == 1}
     for path in sorted(by_path.keys() - shown.keys()):
         for file in by_path[path]:
@@ -132,7 +131,7 @@ def shown_in(run_pk: int, view: View) -> list[WorkspaceFile]:
     return [shown[path] for path in sorted(shown)]
 
 
-def _writes(run_pk: int, view: View) -> QuerySet[WorkspaceFile]:
+def writes_in(run_pk: int, view: View) -> QuerySet[WorkspaceFile]:
     """Without those of the branches beside it, of which there may be thousands."""
     writes = WorkspaceFile.objects.filter(run_id=run_pk, version__lte=view.version)
     for fork, own in positions.levels(view.branch or ""):
@@ -153,7 +152,13 @@ def _with_branch(file: WorkspaceFile, taken: Container[str]) -> str:
 
 
 def content(file: WorkspaceFile) -> bytes:
-    return bytes(Blob.objects.get(run_id=file.run_id, digest=file.digest).content)
+    """Raises `Tampered` unless the bytes are those that were written."""
+    blobs = Blob.objects.filter(run_id=file.run_id, digest=file.digest)
+    for stored in blobs.values_list("content", flat=True):
+        data = stored.encode() if isinstance(stored, str) else bytes(stored)  # As SQLite allows.
+        if hashlib.sha256(data).hexdigest() == file.digest:
+            return data
+    raise seals.altered(f"The content of the file {file.path}")
 
 
 def read(file: WorkspaceFile) -> str | bytes:
@@ -176,5 +181,7 @@ def _store(run: Run, written: Mapping[str, str | bytes], **where: object) -> dic
         stored.append(
             WorkspaceFile(run=run, path=path, digest=sha, size=len(raw), is_text=is_text, **where)
         )
+    for file in stored:
+        file.seal = seals.make(seals.of_file(run, file))
     WorkspaceFile.objects.bulk_create(stored)
     return {file.path: file.digest for file in stored}

@@ -13,7 +13,8 @@ from workflows.db import transactions
 from workflows.db.pipeline import Outdated
 from workflows.db.presumptions import Steady
 from workflows.models import Event, Run, Suspension
-from workflows.validation.values import Json
+from workflows.replay.chain import Chain
+from workflows.validation.values import Json, encode
 
 from . import queries, rows
 from .lease_fence import Fence
@@ -40,6 +41,7 @@ class RunChange:
         self.run, self._reads = run, reads
         self.now = timezone.now()  # Read after the lock is won, so that deadlines are exact.
         self._saved = dict(run.__dict__)
+        self._root = run.workspace_root  # As of the latest event.
         self._gates_changed = self._became_due = False
         # The gates that it has opened, if nothing else about the run's gates needs attention.
         self.only_opened: list[Suspension] | None = None if run.unreconciled else []
@@ -57,19 +59,10 @@ class RunChange:
     ) -> None:
         """Append to the journal. Whatever users supplied in `data` must have crossed `values`."""
         run = self.run
-        run.event_count += 1
-        event = rows.new(
-            Event,
-            run_id=run.pk,
-            seq=run.event_count,
-            type=type.value,
-            position=position,
-            step_path=step_path,
-            data=data,
-            workspace_root=run.workspace_root,
-            at=self.now,
-        )
-        rows.insert(event)
+        chain = Chain(run.event_count, self._root, run.journal_head)
+        event = chain.append(run, type.value, position, encode(step_path), encode(data), self.now)
+        self._root = run.workspace_root
+        queries.append(run.pk, event)
 
     def announce(
         self, event: Event.Type | signals.WaitEvent, actor: str = "", **detail: Json

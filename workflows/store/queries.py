@@ -17,12 +17,12 @@ from workflows.db.transactions import (
     Read,
     commit_then_load,
     execute,
+    load,
     query,
     transaction,
 )
-from workflows.models import Event, Run, Suspension, Workflow
-from workflows.replay.journal import JournalRow
-from workflows.validation.values import encode
+from workflows.models import Run, Suspension, Workflow
+from workflows.replay.chain import Chain, StoredEvent
 
 from .lease_fence import FENCED, Fence, where_run
 from .lock_limits import EXECUTOR_WAIT_SECONDS, Busy, limits, raising_busy, wait_limit
@@ -31,7 +31,7 @@ from .rows import copy, values_of
 
 _WORKFLOW_NAME = "(SELECT name FROM workflows_workflow WHERE id = workflow_id)"
 _LARGE = (*Run.LARGE_FIELDS, "starters")  # Loaded only if they are read.
-_TO_END = all_but(Suspension, "kind", "state", "due_at", "position", "step_path", "terms")
+_TO_END = all_but(Suspension, "kind", "state", "due_at", "position", "step_path", "terms", "seal")
 
 
 def _run_columns() -> str:
@@ -100,7 +100,7 @@ def _run(rows: list[Any]) -> Run | None:
 
 def claim(
     pk: int, token: str, now: datetime, until: datetime, versions: list[str]
-) -> tuple[Run | None, list[JournalRow]]:
+) -> tuple[Run | None, list[StoredEvent]]:
     """Lease a pending run if it is on one of `versions`, each written as "name/version".
 
     Returns the run as it then is, and its journal, which is empty unless the lease was won. If
@@ -120,46 +120,54 @@ def claim(
         _run,
     )
     events = journal(Fence(pk, token, even_if_cancelled=True))
+    run = _unlocked_run(pk)
     try:
         with raising_busy():
-            commit_then_load(leased, events)
+            if IS_POSTGRESQL:
+                commit_then_load(leased, events)
+            else:
+                load(leased, run, events)  # A journal may be ahead of its run's row, never behind.
     except Busy:
         return None, []
-    return leased.get() or _unlocked_run(pk).get(), events.get()
+    return leased.get() or run.get(), events.get()
 
 
-_COUNT_EVENT = (
-    "UPDATE workflows_run SET event_count = event_count + 1, crashes = 0 "
-    f"WHERE {FENCED} {{}} RETURNING id, event_count, workspace_root"
+_EVENT = "seq, type, position, step_path, data, workspace_root, at, seal"
+_APPEND = f"INSERT INTO workflows_event (run_id, {_EVENT}) SELECT {{}}{', %s' * 8}"
+_APPEND_TO_LOCKED = _APPEND.format("%s")
+_MOVE_HEAD = (
+    "UPDATE workflows_run SET event_count = %s, journal_head = %s, crashes = 0 "
+    f"WHERE {FENCED} AND event_count = %s AND journal_head = %s AND workspace_root = %s "
+    "{} RETURNING id"
 )
-_APPEND = (
-    "INSERT INTO workflows_event (run_id, seq, workspace_root, type, position, step_path, "
-    "data, at) SELECT {}, %s, %s, %s, %s, %s {} RETURNING seq"
-)
-_APPEND_FENCED = f"WITH run AS ({_COUNT_EVENT}) {_APPEND.format('*', 'FROM run')}"
+_APPEND_FENCED = f"WITH run AS ({_MOVE_HEAD}) {_APPEND.format('id')} FROM run RETURNING seq"
 
 
-def append_fenced(fence: Fence, event: Event) -> int | None:
-    """Append one event as a lease's holder, which is progress. Its `seq`, or None if fenced off.
+def append(run_pk: int, event: StoredEvent) -> None:
+    execute(_APPEND_TO_LOCKED, [run_pk, *event])
+
+
+def append_fenced(fence: Fence, event: StoredEvent, before: Chain, head: str) -> bool:
+    """Append one event as a lease's holder, which is progress. False if it is fenced off, or the
+    journal no longer ends at `before`.
 
     This is most of what a long run writes. On PostgreSQL it is a single statement.
     """
-    content = [event.type, event.position, encode(event.step_path), encode(event.data), event.at]
+    moving = [event[0], head, *fence, before.length, before.head, before.root]
     with raising_busy():
         if IS_POSTGRESQL:
-            found = query(_APPEND_FENCED.format(_executor_limits()), [*fence, *content])
-        else:
-            with transaction():
-                found = query(_COUNT_EVENT.format(""), fence)
-                found = found and query(_APPEND.format("%s, %s, %s", ""), [*found[0], *content])
-    return found[0][0] if found else None
+            return bool(query(_APPEND_FENCED.format(_executor_limits()), [*moving, *event]))
+        with transaction():
+            if moved := bool(query(_MOVE_HEAD.format(""), moving)):
+                append(fence.run_pk, event)
+        return moved
 
 
-def journal(which: int | Fence) -> Read[list[JournalRow]]:
+def journal(which: int | Fence) -> Read[list[StoredEvent]]:
     """From the run's checkpoint on. Without one, that is all of it."""
     where, keys = where_run(which)
     return Read(
-        "SELECT seq, type, position, step_path, data FROM workflows_event "
+        f"SELECT {_EVENT} FROM workflows_event "
         f"WHERE run_id = (SELECT id FROM workflows_run WHERE {where}) "
         "AND seq >= (SELECT checkpoint_seq FROM workflows_run WHERE id = %s) ORDER BY seq",
         [*keys, keys[0]],

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 
-from workflows import positions
+from django.db.models import Max
+
+from workflows import positions, seals
+from workflows.errors import Tampered
 from workflows.models import Event, Run, Suspension
 from workflows.signals import WaitEvent
-from workflows.validation.values import Json
+from workflows.validation.values import Json, error_text
 
 from . import files, rows
 from .locking import RunChange, locked
@@ -72,8 +75,17 @@ def end_with_answer(
     return workspace
 
 
+def require_sealed(wait: Suspension) -> None:
+    seals.require(wait.seal, seals.of_wait(wait), f"The deadline or the kind of the wait {wait.pk}")
+
+
 def end_if_due(change: RunChange, suspension: Suspension) -> None:
-    """Fire a timer, or time a wait out, if its moment has come. A child has no deadline."""
+    """Fire a timer, or time a wait out, if its moment has come. A child has no deadline.
+
+    Every answer comes through here first, so this raises `Tampered` if a deadline was moved.
+    """
+    if suspension.state == State.OPEN and not change.run.is_outside:
+        require_sealed(suspension)
     is_due = suspension.due_at and suspension.due_at <= change.now
     if is_due and suspension.state == State.OPEN and suspension.kind != Kind.CHILD:
         end_suspension(
@@ -127,6 +139,8 @@ def end_run(
 
 def cancel_run(change: RunChange, *, actor: str, reason: str) -> None:
     run = change.run
+    if run.cause in Run.IN_DOUBT:  # An event that was added must not stand in the way.
+        run.event_count = max(run.event_count, run.events.aggregate(at=Max("seq"))["at"] or 0)
     token, until, had_worker = run.lease_token, run.due_at, run.has_worker
     end_run(change, Run.Status.CANCELLED, open_suspensions(run), actor=actor, reason=reason)
     run.lease_token = token  # See `lease_fence`.
@@ -162,5 +176,13 @@ def note_child_ended(change: RunChange, wait: Suspension, child: Run, **received
 def stall(change: RunChange, cause: str, reason: str, position: str = "") -> None:
     """Park the run for an operator. It keeps its gates and their answers."""
     change.set_status(Run.Status.STALLED, reason, cause)
+    if cause in Run.IN_DOUBT:
+        return change.announce(Type.RUN_STALLED, cause=str(cause), reason=reason)
     change.record(Event.Type.RUN_STALLED, {"cause": str(cause), "reason": reason, "at": position})
     change.announce(Type.RUN_STALLED, cause=str(cause))
+
+
+def stall_if_parked(change: RunChange, found: Tampered) -> None:
+    """For a wait that is due and cannot be ended. It stays due, so any other run is met again."""
+    if change.run.status == Run.Status.SUSPENDED and not change.run.is_outside:
+        stall(change, found.code, error_text(found))

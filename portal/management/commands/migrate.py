@@ -16,7 +16,7 @@ class Command(migrate.Command):
         parser.add_argument(
             "--new-key",
             action="store_true",
-            help="the earlier SECRET_KEY is lost: encrypt readable secrets with this one",
+            help="the earlier SECRET_KEY is lost: encrypt secrets and seal runs with this one",
         )
 
     def execute(self, *args: Any, **options: Any) -> str | None:

@@ -185,7 +185,7 @@ def test_partial_passes_write_what_full_passes_do(world, monkeypatch, seed):
                 decide(gates[key], actor=fresh, approve=rng.random() < 0.85)
             world.advance(run)
             if run.checkpoint:
-                whole = Journal(checkpoints.rows_after(run.pk, 0))
+                whole = checkpoints.read_whole(run)
                 assert run.checkpoint["openSuspensions"] == whole.open_suspensions
                 assert run.checkpoint["size"] == pytest.approx(whole.size, rel=0.25)
         said = [(e.type, e.position, e.data.get("request")) for e in world.events(run)]

@@ -11,7 +11,7 @@ from workflows.errors import (
     Tampered,
     Unretainable,
 )
-from workflows.models import Event, Run
+from workflows.models import EMPTY_WORKSPACE, Event, Run
 from workflows.primitives import attempts
 from workflows.replay.fingerprints import Fingerprint
 from workflows.runtime import results, scopes
@@ -19,6 +19,7 @@ from workflows.runtime.bodies import invocation, outcomes
 from workflows.runtime.branch import Branch
 from workflows.runtime.current import StepContext, current_branch
 from workflows.runtime.interrupts import Stall
+from workflows.store.sealed_files import Workspace
 from workflows.validation.values import Json
 
 from .bodies import CallBody, stall_unknown
@@ -99,7 +100,8 @@ def _start(body: CallBody, fingerprint: Fingerprint, failed: dict[str, Json]) ->
         except (GrantDenied, Unretainable) as denial:
             start["reason"] = str(denial)
 
-    with context.commit(*(request.reads if request else ())) as change:
+    _require_shown_files(branch)
+    with context.commit(*(request.reads if request else ()), starts_a_call=True) as change:
         if request:
             try:
                 key = context.derive("idempotency", position)
@@ -127,6 +129,16 @@ def _start(body: CallBody, fingerprint: Fingerprint, failed: dict[str, Json]) ->
     return start
 
 
+def _require_shown_files(branch: Branch) -> None:
+    """A file that failed its check only once the call read it would leave the outcome unknown."""
+    context, gate = branch.context, branch.last_gate
+    has_files = context.run.workspace_root != EMPTY_WORKSPACE
+    if gate and has_files and gate.suspension_id not in context.intact_gates:
+        with context.abort_on_error():
+            Workspace(context.run).require_shown(gate.shown, context.intact_files)
+        context.intact_gates.add(gate.suspension_id)
+
+
 def _request(
     call: GuardedCall, branch: Branch, start: dict[str, Json], failed: dict[str, Json]
 ) -> GrantRequest:
@@ -152,5 +164,7 @@ def _start_again(body: CallBody, start: dict[str, Json]) -> None:
         why = f"the worker stopped, or stopped waiting, while it was calling {call.name}."
         stall_unknown(branch, body.position, why)
     invocation.stop_if_shutting_down(branch)
-    with branch.context.commit() as change:  # No call starts after a cancel has returned.
+    _require_shown_files(branch)
+    # No call starts after a cancel has returned.
+    with branch.context.commit(starts_a_call=True) as change:
         body.begin(change, Type.CALL_REPEATED, {"name": call.name})

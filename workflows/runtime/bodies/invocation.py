@@ -52,8 +52,12 @@ def invoke(
     try:
         with context.abort_on_error(uses_database=False), context.while_waiting():
             if timeout is None:
-                return _run(step_context, name, function)
-            return _run_within(timeout, step_context, name, function, on_late)
+                outcome = _run(step_context, name, function)
+            else:
+                outcome = _run_within(timeout, step_context, name, function, on_late)
+        if step_context.misread:
+            context.distrust(step_context.misread)
+        return outcome
     finally:
         context.bodies.discard(body)
         if not step_context.timed_out:

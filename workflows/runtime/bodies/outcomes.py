@@ -9,12 +9,13 @@ from typing import TypeVar
 from django import db
 
 from workflows.models import Event, Run
+from workflows.replay.chain import Chain
 from workflows.runtime.branch import Branch
 from workflows.runtime.context import RunContext
 from workflows.runtime.current import StepContext
-from workflows.store import files, rows
+from workflows.store import files
 from workflows.store.locking import Busy, RunChange
-from workflows.validation.values import Json
+from workflows.validation.values import Json, encode
 
 logger = logging.getLogger(__name__)
 
@@ -68,25 +69,26 @@ def record_outcome(
     """Commit the outcome as the lease's holder. False if a rival body's was recorded first."""
     branch, context = step_context.branch, step_context.branch.context
     is_plain = not (step_context.written or step_context.denied or also or has_rival)
+    is_call = step_context.is_call
 
     def write(may_be_committed: bool) -> bool:
         assert context.lease
         if is_plain and not may_be_committed:
-            event = rows.new(
-                Event, type=type.value, position=position, step_path=branch.step_path, data=data
-            )
-            length = context.lease.append(event, even_if_cancelled=step_context.is_call)
-            context.journal.length = context.last_seen.event_count = length
-            context.last_seen.crashes = 0
-            return True
-        with context.lease.fenced(even_if_cancelled=step_context.is_call) as change:
+            run, content = context.last_seen, (encode(branch.step_path), encode(data))
+            before = Chain.of(run)
+            if context.lease.append(run, type.value, position, *content, is_call=is_call):
+                context.note_written(before, run)
+                return True
+        with context.lease.fenced(even_if_cancelled=is_call) as change:
+            before = Chain.of(change.run)
             first = outcome_at(change.run, position) if may_be_committed or has_rival else None
             if not first:
                 write_outcome(change, step_context, position, type, data)
                 if also:
                     also(change)
-        context.run, context.journal.length = change.run, change.run.event_count
-        context.last_seen = change.run
+        context.note_written(before, change.run)
+        context.run.workspace_version = change.run.workspace_version
+        context.run.workspace_root = change.run.workspace_root
         return not first or first.data.get("body") == data.get("body")
 
     with context.abort_on_error(uses_database=False):

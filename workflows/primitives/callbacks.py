@@ -41,8 +41,8 @@ def wait_for_callback(name: str, schema: Any = None, *, timeout: Duration | None
         lambda change, suspension, _: callbacks.take_early(change, suspension),
     )
     ended = wait(branch, branch.next_position(), callback)
-    if taken := ended.outcome.get("callback"):
-        if branch.context.callbacks_taken.setdefault(taken, ended.position) != ended.position:
-            branch.context.distrust(seals.altered(f"Callback {taken}, which was taken already,"))
+    taken, known = ended.outcome.get("callback"), branch.context.callbacks_taken
+    if taken and known.setdefault(taken, ended.position) != ended.position:
+        branch.context.distrust(seals.altered(f"Callback {taken}, which was taken already,"))
     answers.raise_if_expired(branch, ended, f"The callback {name} did not come")
     return answers.read(branch, ended, schema, callbacks.DATA)

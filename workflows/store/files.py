@@ -151,14 +151,18 @@ def _with_branch(file: WorkspaceFile, taken: Container[str]) -> str:
     return str(path)
 
 
+def intact_contents(run_pk: int, digests: Iterable[str]) -> dict[str, bytes]:
+    """By digest, in one query. Bytes that are not those that were written are left out."""
+    blobs = Blob.objects.filter(run_id=run_pk, digest__in=digests).values_list("digest", "content")
+    found = ((sha, bytes(_bytes(stored))) for sha, stored in blobs)  # SQLite's may be text.
+    return {sha: data for sha, data in found if hashlib.sha256(data).hexdigest() == sha}
+
+
 def content(file: WorkspaceFile) -> bytes:
     """Raises `Tampered` unless the bytes are those that were written."""
-    blobs = Blob.objects.filter(run_id=file.run_id, digest=file.digest)
-    for stored in blobs.values_list("content", flat=True):
-        data = stored.encode() if isinstance(stored, str) else bytes(stored)  # As SQLite allows.
-        if hashlib.sha256(data).hexdigest() == file.digest:
-            return data
-    raise seals.altered(f"The content of the file {file.path}")
+    if (data := intact_contents(file.run_id, [file.digest]).get(file.digest)) is None:
+        raise seals.altered(f"The content of the file {file.path}")
+    return data
 
 
 def read(file: WorkspaceFile) -> str | bytes:

@@ -19,6 +19,7 @@ from portal.pages.lookup import approval_or_404, page_view, paginate
 from portal.web.invisible_text import reveal
 from workflows import limits
 from workflows.charsets import decode
+from workflows.errors import Tampered
 from workflows.inputs.uploads import name_of
 from workflows.models import EMPTY_WORKSPACE, Blob, Suspension, WorkspaceFile
 from workflows.store import files
@@ -105,8 +106,7 @@ def _contents(listed: list[WorkspaceFile]) -> dict[str, bytes]:
     by_size = sorted(listed, key=lambda file: file.size)
     totals = zip(by_size, accumulate(file.size for file in by_size), strict=True)
     digests = [file.digest for file, total in totals if total <= _PAGE_BYTES]
-    blobs = Blob.objects.filter(run=listed[0].run_id, digest__in=digests)
-    return {digest: bytes(content) for digest, content in blobs.values_list("digest", "content")}
+    return files.intact_contents(listed[0].run_id, digests)
 
 
 @page_view
@@ -128,7 +128,10 @@ def download(request: HttpRequest, access: Access, id: UUID, path: str) -> HttpR
 def serve(request: HttpRequest, file: WorkspaceFile) -> HttpResponseBase:
     """The exact bytes as an attachment. `?read` gives plain text with nothing hidden, and `?show`
     gives an image or a PDF to draw."""
-    content = files.content(file)
+    try:
+        content = files.content(file)
+    except Tampered as found:
+        return as_plain_text(reveal(str(found)), status=409)
     if "read" in request.GET:
         text = text_of(file, content)
         return as_plain_text(
@@ -147,5 +150,7 @@ def serve(request: HttpRequest, file: WorkspaceFile) -> HttpResponseBase:
 _SANDBOX_HEADERS = {"Content-Security-Policy": "sandbox", "X-Content-Type-Options": "nosniff"}
 
 
-def as_plain_text(text: str) -> HttpResponse:
-    return HttpResponse(text, content_type="text/plain; charset=utf-8", headers=_SANDBOX_HEADERS)
+def as_plain_text(text: str, status: int = 200) -> HttpResponse:
+    return HttpResponse(
+        text, content_type="text/plain; charset=utf-8", status=status, headers=_SANDBOX_HEADERS
+    )

@@ -10,7 +10,8 @@ from approvals.models import Approval
 from portal.pages.differences import Comparison
 from portal.schemaform import MISSING
 from workflows.inputs.uploads import name_of
-from workflows.models import Blob, WorkspaceFile
+from workflows.models import WorkspaceFile
+from workflows.store.files import intact_contents
 from workflows.validation.values import Json
 
 from .files import LISTED, files_of
@@ -124,9 +125,8 @@ def _compare_lines(comparison: Comparison, changes: list[FileChange], run_pk: in
     for change, sides in sorted(replaced, key=lambda pair: sum(file.size for file in pair[1])):
         if (room := room - sum(file.size for file in sides)) >= 0:
             chosen.append((change, sides))
-    blobs = Blob.objects.filter(run=run_pk, digest__in=[f.digest for _, two in chosen for f in two])
-    contents = dict(blobs.values_list("digest", "content"))
+    contents = intact_contents(run_pk, [file.digest for _, sides in chosen for file in sides])
     for change, sides in chosen:
-        old, new = (text_of(file, bytes(contents[file.digest])) for file in sides)
+        old, new = (f.digest in contents and text_of(f, contents[f.digest]) for f in sides)
         if old and new and comparison.room > 0:
             change.lines = comparison.lines(old.content, new.content)

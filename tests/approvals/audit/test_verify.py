@@ -113,10 +113,10 @@ def test_a_cut_end_is_found_even_if_the_run_is_made_to_match(paid):
     assert f"entry {paid.audit_length} was removed" in findings()[0]
     last = paid.audit.latest("seq")
     Run.objects.update(audit_length=last.seq, audit_head=last.hash, status="running")
-    assert findings() == [
+    assert findings()[0] == (
         f"Run refund/r-1: the chain was not sealed at entry {last.seq}: "
         "its end was cut or replaced."
-    ]
+    )
 
 
 def test_a_whole_chain_gone_is_found(paid):

@@ -121,7 +121,7 @@ def test_a_file_that_a_child_returned_is_bound_in_its_parent(world):
     settle(world, run)
     assert (run.status, findings()) == ("completed", [])
     assert run.files.all().delete()[0]
-    assert "files that were uploaded" in findings()[0]
+    assert "files that were uploaded" in findings()[-1]
 
 
 def test_waits_that_expire_are_withdrawn_or_are_retried_verify(world, clock):

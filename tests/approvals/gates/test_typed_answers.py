@@ -9,11 +9,11 @@ from approvals.runs import resume_run
 from approvals.sdk import answered, connector
 from tests.docs.pages import blocks
 from tests.support.bills import Bill, Payment, Receipt, bill
+from tests.support.runs import older
 from tests.support.runs.audited import findings
 from tests.support.web.pages import Tab
 from workflows.errors import InvalidAnswer
 from workflows.inputs.typed import to_json
-from workflows.models import Run
 from workflows.runtime.executor import divergence
 from workflows.sdk import suspend_for
 
@@ -120,5 +120,5 @@ def test_a_run_from_before_types_ends_with_its_plain_result(world):
         return suspend_for({})
 
     run = world.start(flow)
-    Run.objects.update(journal_format=2)
+    older.upgrade(2)
     assert world.approve(run, answer={"any": "thing"}).result == {"any": "thing"}

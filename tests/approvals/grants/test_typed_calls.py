@@ -12,10 +12,9 @@ from approvals.models import Grant
 from approvals.runs import settle_run
 from approvals.sdk import GrantDenied, answered, connector
 from tests.support.bills import Bill, Currency, Line, Receipt, Terms, bill
-from tests.support.runs import scenes
+from tests.support.runs import older, scenes
 from tests.support.runs.audited import findings
 from workflows.errors import InvalidInput
-from workflows.models import Run
 from workflows.sdk import suspend_for
 
 
@@ -171,7 +170,7 @@ def test_an_unfit_argument_reaches_no_reviewer_and_spends_no_grant(world, pay, l
 
 def test_a_run_from_before_types_passes_plain_json_as_it_is(world, pay, log):
     run = world.start(lambda: [suspend_for({}, connectors=[pay]), pay("A-1", 10.5).notes])
-    Run.objects.update(journal_format=2)
+    older.upgrade(2)
     assert (world.approve(run).status, log) == ("completed", ["10.5"])
 
 
@@ -200,7 +199,7 @@ def test_a_settled_result_comes_back_typed(world, log, journal_format):
         suspend_for({})
 
     run = world.start(flow)
-    Run.objects.update(journal_format=journal_format)
+    older.upgrade(journal_format)
     decide(world.gate(run), actor=world.reviewer, approve=True)
     scenes.die_in_the_call(world, run)
 

@@ -14,7 +14,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field, SecretStr, create_model
 
 from tests.support.effects import note
-from workflows.models import Run
+from tests.support.runs import older
 from workflows.runtime.executor import divergence
 from workflows.sdk import parallel, step, suspend_for
 
@@ -126,7 +126,7 @@ def test_a_run_of_the_first_release_reads_its_defaults_as_it_did(world):
         return suspend_for({"since": since}) or since
 
     run = world.start(lambda: suspend_for({"since": "2027-01-02"}))
-    Run.objects.update(journal_format=1)
+    older.upgrade(1)
     world.define(flow, "lambda")
     assert world.approve(run).result == "2027-01-02"
 
@@ -152,7 +152,7 @@ def test_a_run_of_the_first_release_reads_a_set_in_the_order_of_its_journal(worl
         return list(tags)
 
     run = world.start(world.define(as_it_ran, "flow"), tags=members)
-    Run.objects.update(journal_format=1)
+    older.upgrade(1)
     world.define(flow)
     assert world.approve(run).result == elsewhere
 
@@ -163,7 +163,7 @@ def test_a_run_of_the_first_release_keeps_python_s_order_of_numbers(world):
 
     numbers = [n * 37 for n in range(12)]
     run = world.start(flow, numbers=numbers)
-    Run.objects.update(journal_format=1)
+    older.upgrade(1)
     assert world.approve(run).result == list(set(numbers)) != numbers
 
 
@@ -225,6 +225,7 @@ def test_a_model_may_gain_optional_fields_while_runs_wait(world, make, first_rel
         for event in run.events.filter(type="step_completed"):
             event.data.pop("fields", None)
             run.events.filter(pk=event.pk).update(data=event.data)
+        older.upgrade()
     world.define(billing(make, note=(str | None, None), rush=(bool, False)))
     assert world.approve(run).status == "completed"
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 
 from approvals.sdk import Review, connector
+from tests.support.runs import older
 from workflows.models import Event
 from workflows.sdk import (
     Expired,
@@ -55,8 +56,9 @@ def test_a_connector_can_name_its_approvers(world, is_format_1):
         (ended,) = world.events(run, "suspension_ended")
         del ended.data["approvalId"]
         Event.objects.filter(pk=ended.pk).update(data=ended.data)
+        older.upgrade()
     expected = {"deciders": ["reviewer", "second"], "comment": "Fine.", "approval_id": str(gate.pk)}
-    assert world.advance(run).result == expected
+    assert world.advance(run).result == expected | {"rule": None}
 
 
 def test_each_branch_has_its_own_and_an_expiry_is_no_decision(world, clock):

@@ -6,6 +6,7 @@ from django.db import connection
 from approvals.gates.decisions import decide
 from approvals.runs import resume_run
 from tests.support.effects import note
+from tests.support.runs import older
 from tests.support.world import SECRET, YES_OR_NO
 from workflows import limits
 from workflows.errors import InvalidAnswer, SecretDetected
@@ -260,6 +261,7 @@ def test_a_wait_is_admitted_only_for_the_request_retained_at_its_position(world)
         cursor.execute(
             "UPDATE workflows_event SET data = REPLACE(data, '\"refund\":10', '\"refund\":9')"
         )
+    older.upgrade()  # Otherwise the edit itself would stop it.
     run = world.approve(run)
     assert (run.status, run.cause) == ("stalled", "diverged")
 

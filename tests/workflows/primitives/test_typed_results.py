@@ -10,7 +10,7 @@ from pydantic import Field
 
 from approvals.runs import resume_run
 from tests.support.bills import Bill, Currency, Receipt, bill
-from workflows.models import Run
+from tests.support.runs import older
 from workflows.runtime.executor import divergence
 from workflows.sdk import StepFailed, Unretainable, step, suspend_for
 
@@ -115,7 +115,7 @@ def test_a_run_from_before_types_keeps_its_plain_json(world, log):
         suspend_for({})
 
     run = world.start(flow)
-    Run.objects.update(journal_format=2)
+    older.upgrade(2)
     assert world.approve(world.approve(run), by=world.second).status == "completed"
     assert repr(log) == repr([["EUR", "soon"], Decimal("1.0")] * 2)
 

@@ -47,6 +47,7 @@ def test_a_decision_runs_and_reads_only_its_own_branch(world, log, monkeypatch):
     monkeypatch.setattr(Journal, "_index", lambda it, rows: [read.extend(rows), index(it, rows)])
     world.approve(run, "7")
     assert ("paid", 7, "EUR") in log
+    read.clear()  # Each event is read once, by the pass after the one that wrote it.
     world.approve(run, "7.check", by=world.second)
     assert entered == [7, 7] and len(world.gates(run)) == 39
     assert {row[2].partition('"/')[0] for row in read} == {"", "0", '0/"7'}

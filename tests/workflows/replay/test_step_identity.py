@@ -13,6 +13,7 @@ from django.utils.functional import SimpleLazyObject
 from pydantic import BaseModel
 
 from approvals.runs import retry_run
+from tests.support.runs import older
 from workflows.errors import InvalidInput
 from workflows.runtime.executor import divergence
 from workflows.sdk import step, suspend_for
@@ -81,6 +82,7 @@ def forget_identities(run):
     for event in run.events.filter(type="step_completed"):
         data = {key: event.data[key] for key in ("name", "argumentsDigest", "result")}
         run.events.filter(pk=event.pk).update(data=data)
+    older.upgrade()
 
 
 NAMESAKES = {

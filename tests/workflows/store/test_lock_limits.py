@@ -6,16 +6,15 @@ from contextlib import nullcontext, suppress
 
 import pytest
 from django.db import Error, OperationalError, connection
-from django.utils import timezone
 
 from approvals.runs import start_run
 from tests.support.locks import held
 from tests.support.processes import wait_for
 from tests.support.racing import elsewhere
 from workflows.db import transactions
-from workflows.models import Event, Run
+from workflows.models import Run
 from workflows.runtime import leases
-from workflows.store import lock_limits, queries, rows
+from workflows.store import lock_limits, queries
 from workflows.store.locking import Busy
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -24,7 +23,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 def test_an_executor_gives_up_on_a_locked_run_and_can_try_again(world, monkeypatch):
     monkeypatch.setattr(queries, "EXECUTOR_WAIT_SECONDS", 0.02)
     run, _ = start_run(world.define(lambda: None), {}, actor=world.requester)
-    event = rows.new(Event, type="clock_read", step_path=[], data={}, at=timezone.now())
+    event = (run, "clock_read", "0", "[]", "{}")
     # On SQLite every run waits for the one lock, so an executor has no limit of its own.
     with lock_limits.waiting_at_most(0.02) if connection.vendor == "sqlite" else nullcontext():
         with held(run):
@@ -34,8 +33,8 @@ def test_an_executor_gives_up_on_a_locked_run_and_can_try_again(world, monkeypat
             with pytest.raises(Busy), lease.fenced():
                 pass
             with pytest.raises(Busy):
-                lease.append(event, even_if_cancelled=False)
-    assert lease.append(event, even_if_cancelled=False) == 2
+                lease.append(*event, is_call=False)
+    assert lease.append(*event, is_call=False) and run.event_count == 2
 
 
 def after_a_caught_error():

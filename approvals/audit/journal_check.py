@@ -26,6 +26,7 @@ class _Wait(NamedTuple):
     """What the journal says of one."""
 
     content: str  # A digest.
+    position: str
     has_row: bool  # Middleware may have refused the others.
     state: str = Suspension.State.OPEN
 
@@ -90,17 +91,27 @@ def _has_journal(one: RunRecords) -> bool:
 def _check_journal(one: RunRecords, events: Iterable[StoredEvent]) -> dict[str, _Wait]:
     run, start, waits, endings = one.run, one.audited.start, dict[str, _Wait](), []
 
+    taken: set[int] = set()
+
+    def note_end(position: str, data: Json) -> None:
+        id, callback = data["suspensionId"], data.get("callback")
+        if not (wait := waits.get(id)) or wait.position != position:
+            raise seals.altered(f"The position of the wait {id}")
+        if callback in taken:
+            raise seals.altered(f"Callback {callback}, which was taken already,")
+        taken.update([callback] if callback else ())
+        if wait.state == Suspension.State.OPEN:
+            waits[id] = wait._replace(has_row=True, state=data["outcome"])
+
     def noting() -> Iterator[StoredEvent]:
         for event in events:
             yield event  # By the time that this goes on, the event has been checked.
             if event[1] == Type.SUSPENSION_REQUEST:
                 data = decode(event[4])
                 has_row = run.is_sealed_from_start and not data.get("screened")
-                waits[data["suspensionId"]] = _Wait(_published(data), has_row)
+                waits[data["suspensionId"]] = _Wait(_published(data), event[2], has_row)
             elif event[1] == Type.SUSPENSION_ENDED:
-                data = decode(event[4])
-                if (wait := waits.get(data["suspensionId"])) and wait.state == "open":
-                    waits[data["suspensionId"]] = _Wait(wait.content, True, data["outcome"])
+                note_end(event[2], decode(event[4]))
             elif event[1] in (Type.RUN_ENDED, Type.RUN_RETRIED):
                 endings.append(event)
 

@@ -18,6 +18,7 @@ from .editor_guards import OF_THE_EDITOR
 from .gate_guards import AT_THE_GATE
 from .govern_guards import OF_GOVERNING
 from .guards import GUARDS, IN_A_WORKER, ON_POSTGRESQL
+from .journal_guards import OF_THE_JOURNAL
 from .page_guards import OF_PAGES
 from .passkey_guards import OF_PASSKEYS
 from .people_guards import OF_PEOPLE
@@ -36,6 +37,7 @@ EVERY |= OF_RECEIPTS
 EVERY |= OF_PASSKEYS
 EVERY |= OF_THE_VERIFIER
 EVERY |= AGAINST_EDITS
+EVERY |= OF_THE_JOURNAL
 
 
 @pytest.mark.parametrize("guard", EVERY)

@@ -83,6 +83,7 @@ def forget_identities(run):
         data = {key: event.data[key] for key in ("name", "argumentsDigest", "result")}
         run.events.filter(pk=event.pk).update(data=data)
     older.upgrade()
+    run.refresh_from_db()
 
 
 NAMESAKES = {

@@ -179,7 +179,8 @@ def test_an_end_that_is_journaled_at_another_waits_position_stops_the_run(world,
     short.position = long.position
     with locked(run.pk) as change:
         end_suspension(change, short, Suspension.State.FIRED)
-    assert (world.advance(run).cause, log) == ("tampered", [])
+    assert_stopped(world.advance(run), log, "The position of the wait")
+    assert not log
 
 
 def test_a_run_waits_for_a_missing_key_and_goes_on_once_it_is_supplied(world, log, settings, clock):

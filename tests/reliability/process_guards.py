@@ -92,7 +92,7 @@ OF_PROCESSES = {
         "approvals/grants/test_typed_calls.py::test_the_body_gets_no_part_of_a_model_that_the_reviewer_did_not_see",
     ),
     "a connector reads named files": (
-        "workflows/store/files.py",
+        "workflows/store/sealed_files.py",
         "if view.only is not None and not matcher(view.only)(path):",
         "if False:",
         "workflows/store/test_named_files.py::test_reviewers_and_connectors_get_the_same_files",

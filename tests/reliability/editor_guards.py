@@ -15,6 +15,12 @@ OF_THE_EDITOR = {
         "if False:",
         f"{_DRAFTS}::test_only_what_was_read_is_proposed",
     ),
+    "a stale page keeps a newer draft": (
+        "portal/pages/policy/drafts.py",
+        "if draft.is_changed and draft.state != seen:",
+        "if False:",
+        f"{_DRAFTS}::test_a_stale_page_does_not_discard_what_it_did_not_show",
+    ),
     "a draft follows the policy": (
         "portal/pages/policy/drafts.py",
         "if base == theirs:",

@@ -10,7 +10,12 @@ OF_THE_RECORD = {
     "verified rules": (_AUTHORITY, 'digest(policy.rules) == detail["rules"]', "True", _EDITS),
     "verified stand-in": (_AUTHORITY, "(row.starts_at, row.ends_at) == dates", "True", _EDITS),
     "verified charges": (_COMPARISON, "kept == gate.charges and ", "", _EDITS),
-    "verified approvers": (_COMPARISON, ": _approvers_agree(approval, gate)", ": True", _EDITS),
+    "verified approvers": (
+        "approvals/audit/agreement.py",
+        ": _approvers_agree(approval, gate)",
+        ": True",
+        _EDITS,
+    ),
     "proposals outlive retention": (
         "approvals/audit/retention.py",
         "filter(is_proposal=True)",

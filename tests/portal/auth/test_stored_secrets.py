@@ -136,8 +136,9 @@ def test_with_the_wrong_key_deliveries_say_so_and_wait(transactional_db, world, 
         workflow = world.define(ask)
         secret = destinations.add_webhook(workflow, receiver.url, actor="test").secret
         channel = destinations.add_channel(workflow, f"json://127.0.0.1:{receiver.port}", actor="")
+        world.start(ask)
         settings.SECRET_KEY = "a-wrong-key"
-        world.start(ask), fan_out(), senders.start(), senders.wait(90)
+        fan_out(), senders.start(), senders.wait(90)
         waiting = Delivery.objects.filter(status="pending", error__contains="RETIRED_KEYS")
         assert waiting.count() == 2
         manage("remove_channel", "ask", str(channel.pk))

@@ -7,7 +7,6 @@ import pytest
 from pydantic import BaseModel, Field
 
 from approvals.errors import AnswerDiffers
-from approvals.models import Approval
 from approvals.sdk import Review, answered
 from portal.schemaform import SchemaForm
 from portal.web.links import run_path
@@ -205,10 +204,11 @@ def test_the_page_shows_it_as_fixed_and_an_amendment_keeps_it(world, log):
     assert log == [("paid", 4, "CHF")]
 
 
-def test_a_standing_answer_from_before_the_rule_can_be_put_right(world, log):
+def test_a_standing_answer_from_before_the_rule_can_be_put_right(world, log, monkeypatch):
     run = world.start(paying, quorum=2)
-    world.approve(run, answer={"amount": 3})
-    Approval.objects.update(answer={"amount": 3, "currency": "GBP"})
+    with monkeypatch.context() as earlier:  # Version 0.1.0 took such an answer as it came.
+        earlier.setattr("approvals.gates.answers.approving", lambda _, answer, gate: answer)
+        world.approve(run, answer={"amount": 3, "currency": "GBP"})
     with pytest.raises(AnswerDiffers):
         world.approve(run, by=world.second, answer={"amount": 3})
     Tab(world.second, world.gate(run)).press("amend")

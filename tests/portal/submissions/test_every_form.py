@@ -189,8 +189,9 @@ def route_of(address, action=None):
 
 def test_the_walk_leaves_out_no_route_or_button(scene):
     """`who_sees_what` lists every route and method, as its own tests prove."""
+    pressed = re.compile(r"\[name=action\]\[value=(\w+)")
     walked = {
-        route_of(form.to or form.page, (re.findall(r"value=(\w+)", form.button) or [None])[0])
+        route_of(form.to or form.page, next(iter(pressed.findall(form.button)), None))
         for group in GROUPS
         for form in group(scene)
     }

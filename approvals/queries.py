@@ -208,6 +208,10 @@ def load_unread(*reads: Read[Any]) -> None:
         load(*unread)
 
 
+def encrypted_keyring() -> Read[list[tuple[str]]]:
+    return Read("SELECT encrypted FROM approvals_keyring WHERE id = 1", [], list)
+
+
 def contradicted_grants(connector: str) -> Read[list[tuple[int, str, int | None]]]:
     """The ID, digest and call key of each. They are few, since each is on Stuck."""
     statement = (

@@ -8,6 +8,7 @@ from approvals.gates.assignment import escalate_overdue
 from approvals.gates.reconciliation import POLICY_UNCHECKED, reconcile
 from approvals.policy import in_force
 from approvals.policy.rejudging import rejudge_due
+from approvals.signing import keyring
 from workflows.errors import Tampered
 from workflows.models import Run
 from workflows.runtime.sweep import (
@@ -29,7 +30,7 @@ def sweep(*, recovers_leases: bool = True) -> None:
     holds.check_for_restore()
     if recovers_leases:
         recover_expired_leases()
-    resume_those_with_keys()
+    resume_those_with_keys(*[keyring.NAME] if keyring.is_readable() else [])
     end_due_suspensions()
     for_each_run(Run.objects.filter(unreconciled=True).values_list("pk", flat=True), reconcile)
     unblock_known_names()

@@ -12,6 +12,7 @@ from approvals.gates import call_keys
 from approvals.gates.terms import Call
 from approvals.models import Approval, AuditEntry, Grant
 from approvals.policy import in_force
+from approvals.signing import keyring
 from workflows.errors import CallHeld, GrantDenied, Tampered
 from workflows.models import Run, Suspension
 from workflows.store import rows
@@ -106,7 +107,8 @@ class RetryRequest:
 
     def __init__(self, workflow_id: int, key: str, arguments: Arguments) -> None:
         self.key, self.arguments = key, arguments
-        self.reads = in_force.reading(workflow_id)
+        self._policy, self._keys = in_force.reading(workflow_id), queries.encrypted_keyring()
+        self.reads = (*self._policy, self._keys)
 
     def spend(self, change: RunChange, key: str) -> str:
         with refusing_nonsense():
@@ -117,7 +119,8 @@ class RetryRequest:
         decision = Decision(change.run, grant.approval.suspension_id, grant.approval, None)
         decision.require_grant(grant)
         call = grant.connector, self.arguments, self.receive
-        judged = _judged(change, self.reads, decision, *call)
+        judged = _judged(change, self._policy, decision, *call)
+        keyring.require_readable(self._keys)
         self.authority = authority_of(grant.approval)
         return spend(change, grant.approval, grant, grant.digest, self.key, actor="", **judged)
 
@@ -151,9 +154,9 @@ class GrantRequest:
         self._wait = queries.suspension_to_spend_at(suspension_id)
         self._best = queries.usable_grant(suspension_id, name, self.digest, whole=True)
         self._doubts = queries.contradicted_grants(name)
-        self._policy = in_force.reading(workflow_id)
+        self._policy, self._keys = in_force.reading(workflow_id), queries.encrypted_keyring()
         of_the_gate = self._approval, self._audit, self._wait
-        self.reads = (*self._policy, *of_the_gate, self._best, self._doubts)
+        self.reads = (*self._policy, *of_the_gate, self._best, self._doubts, self._keys)
 
     def in_force(self, change: RunChange) -> tuple[Approval, Suspension]:
         """The approval and its suspension, if it approves just that and the run is still there."""
@@ -196,6 +199,7 @@ class GrantRequest:
         self._hold_if_it_may_repeat(change.run, grant, key)
         # After the hold, since an operator must be able to say that a held call was made.
         judged = _judged(change, self._policy, decision, self.name, self.arguments, self.receive)
+        keyring.require_readable(self._keys)
         self.authority = authority_of(approval)
         return spend(change, approval, grant, self.digest, key, actor=self.actor, **judged)
 

@@ -16,14 +16,23 @@ from jwt import PyJWK
 from jwt.algorithms import ECAlgorithm
 from jwt.utils import base64url_encode
 
-from approvals import encryption
+from approvals import encryption, queries
 from approvals.models import Keyring
+from workflows.db.transactions import Read
+from workflows.errors import KeyMissing, Tampered
 
 ALGORITHM = "ES256"
+NAME = "The signing key"
 # Other encrypted values hold what users typed. None of those can pass for a keyring.
 _LABEL = b"\0countersign keyring\0"
 
 Jwk = dict[str, str]
+
+
+class Unreadable(Tampered):
+    """A native run stalls, as it does for any key that is missing."""
+
+    code = KeyMissing.code
 
 
 @dataclass(frozen=True)
@@ -77,13 +86,30 @@ def load() -> Keys:
     return decrypt(row.encrypted)
 
 
+def require_readable(stored: Read[list[tuple[str]]]) -> None:
+    """Before a grant is spent, since a call that then failed to get its token would be lost."""
+    try:
+        for (encrypted,) in stored.get():
+            decrypt(str(encrypted))  # SQLite's columns take anything.
+    except encryption.CannotDecrypt as error:
+        raise Unreadable(f"{error} If it is lost, run rotate_signing_key --lost.") from None
+
+
+def is_readable() -> bool:
+    try:
+        require_readable(queries.encrypted_keyring())
+    except Unreadable:
+        return False
+    return True
+
+
 def decrypt(encrypted: str) -> Keys:
     try:
         plain = encryption.decrypt(encrypted)
     except encryption.CannotDecrypt:
         plain = b""
     if not plain.startswith(_LABEL):
-        raise encryption.CannotDecrypt("The signing key")
+        raise encryption.CannotDecrypt(NAME)
     return _parse(plain.removeprefix(_LABEL))
 
 

@@ -11,6 +11,12 @@ OF_TOKENS = {
         "if False:",
         f"{_TOKENS}a_redemption_has_one_and_so_has_its_replay_until_it_expires",
     ),
+    "no native spend while no token can be signed": (
+        "approvals/signing/keyring.py",
+        "for (encrypted,) in stored.get():",
+        "for encrypted in ():",
+        f"{_TOKENS}a_native_call_waits_unspent_until_the_key_can_be_read",
+    ),
     "claims from the journal": (
         "approvals/grants/tokens.py",
         'start.get("authority") or ',

@@ -43,10 +43,13 @@ def _apply(run_pk: int, action: Callable[[RunChange], object]) -> None:
             stall_if_parked(change, found)
 
 
-def resume_those_with_keys() -> None:
-    """A run that stalled for want of a key goes on once this process has that key."""
+def resume_those_with_keys(*others: str) -> None:
+    """A run that stalled for want of a key goes on once this process has that key.
+
+    `others` are further keys that it has, as such a run's error names them.
+    """
     lacking = Run.objects.filter(cause=Run.Cause.KEY_MISSING).exclude(cause="")  # For the index.
-    named = Q(*(("error__contains", key_id) for key_id in known_keys()), _connector=Q.OR)
+    named = Q(*(("error__contains", name) for name in (*known_keys(), *others)), _connector=Q.OR)
 
     def resume(change: RunChange) -> None:
         if change.run.cause == Run.Cause.KEY_MISSING:

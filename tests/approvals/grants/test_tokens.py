@@ -16,6 +16,7 @@ from approvals.gates.decisions import decide
 from approvals.models import AuditEntry, Grant, Keyring
 from approvals.runs import cancel_run
 from approvals.sdk import Review, connector, grant_token
+from approvals.signing import keyring
 from tests.support.effects import WorkerDied
 from tests.support.policies import set_policy
 from tests.support.runs.outside_engine import engine, suspended  # noqa: F401
@@ -277,3 +278,32 @@ def test_no_grant_is_spent_while_the_key_cannot_be_read(world, approved):
     reply = Caller(world.bot).post(f"/approvals/{approved.pk}/redeem", body)
     assert (reply.status_code, reply.json()["code"]) == (409, "cannot_decrypt")
     assert not Grant.objects.exclude(spent_at=None).exists()
+
+
+@pytest.mark.parametrize("earlier_attempts", [0, 1])
+def test_a_native_call_waits_unspent_until_the_key_can_be_read(world, clock, log, earlier_attempts):
+    @connector("send", idempotent=bool(earlier_attempts), retries=earlier_attempts)
+    def send():
+        log.append(grant_token())
+        if len(log) == earlier_attempts:
+            raise ValueError
+
+    run, genuine = world.start(gated(send)), keyring.load().encrypt()
+    if earlier_attempts:
+        world.approve(run)
+    Keyring.objects.update(encrypted="altered")
+    if not earlier_attempts:
+        world.approve(run)
+    for _ in range(2):
+        clock.shift(100)
+        world.sweep()
+    run.refresh_from_db()
+    assert (run.status, run.cause) == ("stalled", "key_missing")
+    assert "rotate_signing_key --lost" in run.error
+    assert run.events.filter(type="call_started").count() == earlier_attempts
+    assert not run.events.filter(type="run_resumed").exists()
+
+    Keyring.objects.update(encrypted=genuine)
+    world.sweep()
+    run.refresh_from_db()
+    assert (run.status, len(log)) == ("completed", earlier_attempts + 1)

@@ -22,6 +22,12 @@ OF_THE_VERIFIER = {
         'if (found := str(header.get("typ"))) != expected_type:',
         f"{_RECEIPTS}nothing_else_that_the_server_signs_passes_for_a_receipt",
     ),
+    "verifier: listed calls": _without(
+        "receipts",
+        "    _check_calls(receipt)",
+        f"{_RECEIPTS}a_call_must_be_one_that_was_listed",
+        "    pass",
+    ),
     "verifier: digests": _without(
         "receipts",
         "if not is_absent and digest(value) != stated:",

@@ -140,6 +140,7 @@ def test_an_exports_votes_are_checked_too(world, run, device, verify, held, form
     world.approve(world.start(scenes.gate("Unsigned")))
     exported, gate = export(format), str(run.approvals.get().pk).encode()
     assert "reviewer made 1 other approval" in verify(exported, held("reviewer", device)).summary
+    assert "beside those digests" in verify(exported).summary.split("does not prove")[1]
     assert "not one that you gave" in verify(exported, held("reviewer", Device())).refusal
     moved = export_signed_again(exported, lambda body: body.replace(gate, gate[::-1]))
     assert "made for another gate" in verify(moved).refusal

@@ -15,10 +15,10 @@ from joserfc import jws as other_jws
 from joserfc.jwk import ECKey, KeySet
 
 from approvals.audit.retention import purge_run
-from approvals.sdk import Review
+from approvals.sdk import Review, answered, connector
 from approvals.signing import jwks, sign
 from tests.support.policies import set_policy
-from tests.support.runs import scenes
+from tests.support.runs import audited, scenes
 from workflows.sdk import suspend_for
 from workflows.validation.values import digest
 
@@ -148,6 +148,45 @@ def test_content_must_have_its_digest(verify, receipt):
             lie = signed_again(receipt, **{name: "other", "purgedAt": purged})
             assert f"its {name} is not the one with its digest" in verify(lie).refusal
     assert "its request" in verify(signed_again(receipt, request=None)).refusal
+
+
+def test_a_call_must_be_one_that_was_listed(world, verify, receipt):
+    (call,), other = receipt.payload["calls"], {"order": "A-1", "amount": 9_000}
+    for calls in [
+        [call | {"arguments": other}],
+        [call | {"arguments": other, "argumentsDigest": digest(other)}],
+        [call | {"connector": "wire"}],
+        [call | {"entry": 1}],
+        [call, call],
+    ]:
+        assert "contradicts itself" in verify(signed_again(receipt, calls=calls)).refusal
+    purged = {"purgedAt": receipt.payload["closedAt"], "connectors": None}
+    assert "contradicts itself" in verify(signed_again(receipt, **purged)).refusal
+
+
+def test_it_tells_approved_arguments_from_those_chosen_afterwards(world, verify):
+    receipt = receipt_of(audited.finish(world, world.start(audited.refund, payee="x")))
+    pay, tell, _ = (line for line in verify(receipt.jws).summary.split("\n") if "call to" in line)
+    assert ["any arguments" in line for line in (pay, tell)] == [False, True]
+    answered, *rest = receipt.payload["calls"]
+    other = answered["arguments"] | {"amount": 9_000}
+    calls = [answered | {"arguments": other, "argumentsDigest": digest(other)}, *rest]
+    assert "contradicts itself" in verify(signed_again(receipt, calls=calls)).refusal
+
+
+def test_the_whole_answer_may_gain_defaults_but_not_change(world, verify):
+    @connector("pay")
+    def pay(amount: int, currency: str = "EUR"):
+        pass
+
+    def flow():
+        pay(**suspend_for("?", connectors=[pay.call(answered())]))
+
+    receipt = receipt_of(world.approve(world.start(flow), answer={"amount": 1}))
+    assert "The call to pay with" in verify(receipt.jws).summary
+    other = {"amount": 2, "currency": "EUR"}
+    call = receipt.payload["calls"][0] | {"arguments": other, "argumentsDigest": digest(other)}
+    assert "contradicts itself" in verify(signed_again(receipt, calls=[call])).refusal
 
 
 def test_an_oversized_file_is_refused(verify, receipt, tmp_path, keys):

@@ -71,6 +71,11 @@ def verify(file: BinaryIO, keys: signatures.Keys, passkeys: Passkeys, progress: 
     report.statements += _scope(export)
     report.proved.append("No record has been added, removed, changed or moved since.")
     passkeys.conclude(report, "the gate's ID and the digests in that entry's detail")
+    if passkeys.were_used:
+        report.not_proved.append(
+            "That a passkey signed the title, request or answer beside those digests. For that, "
+            "check the gate's receipt."
+        )
     report.not_proved.append(
         "That the entries' own hashes are right, or that nothing was deleted before the export. "
         "That takes the secret key: run verify_audit on the server."

@@ -36,6 +36,10 @@ class Passkeys:
     def are_held(self) -> bool:
         return bool(self._held)
 
+    @property
+    def were_used(self) -> bool:
+        return self._signed.total() > 0
+
     def note_unsigned(self, voter: str) -> None:
         if (name := _folded(voter)) in self._held:
             self._unsigned[name] += 1

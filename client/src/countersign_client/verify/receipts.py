@@ -31,6 +31,7 @@ def verify(file: BinaryIO, keys: signatures.Keys, passkeys: Passkeys) -> Report:
     signed = signatures.check(_jws_in(text), keys, signatures.RECEIPT)
     receipt = signed.payload
     _check_digests(receipt)
+    _check_calls(receipt)
     report = signed.report("receipt")
     report.statements += _gate(receipt)
     report.statements += [
@@ -47,7 +48,10 @@ def verify(file: BinaryIO, keys: signatures.Keys, passkeys: Passkeys) -> Report:
     if receipt["files"] and any(vote.get("passkey") for vote in receipt["votes"]):
         report.not_proved.append("Which files were shown, beyond the server's word.")
     if receipt["calls"]:
-        report.not_proved.append("What became of the calls after this was signed.")
+        report.not_proved.append(
+            "That the calls were made or ended as stated, beyond the server's word, or what "
+            "became of them after this was signed."
+        )
     return report
 
 
@@ -77,6 +81,38 @@ def _check_digests(receipt: Json) -> None:
         is_absent = value is None and (receipt["purgedAt"] or stated is None)
         if not is_absent and digest(value) != stated:
             raise NotVerified(f"It contradicts itself: its {name} is not the one with its digest.")
+
+
+def _check_calls(receipt: Json) -> None:
+    """A passkey covers the listed calls and the answer, so no other call may be shown as theirs."""
+    listed = receipt["connectors"]
+    for entry, call in enumerate(receipt["calls"]):
+        arguments = call["arguments"]
+        if listed is None:  # It was purged.
+            agrees = arguments is None
+        elif agrees := call["entry"] == entry < len(listed):
+            agrees = _allows(listed[entry], receipt["answer"], call["connector"], arguments)
+        if not agrees or (arguments and call["argumentsDigest"] not in (None, digest(arguments))):
+            raise NotVerified(
+                f"It contradicts itself: its call to {short(call['connector'])} is not one that "
+                "the gate listed."
+            )
+
+
+def _allows(terms: Json, answer: Json, connector: str, arguments: Json) -> bool:
+    """Null arguments are those of which the server has only the digest."""
+    if isinstance(terms, str):
+        return terms == connector
+    if terms["connector"] != connector or arguments is None:
+        return bool(terms["connector"] == connector)
+    if (answered := terms.get("answered", {})) is True:
+        # The connector may add its defaults, and need not take the decision's `approved`.
+        allowed = arguments | answer
+        if answer.get("approved") is True and "approved" not in arguments:
+            del allowed["approved"]
+    else:
+        allowed = terms["arguments"] | {name: answer[field] for name, field in answered.items()}
+    return digest(allowed) == digest(arguments)
 
 
 def _proof(vote: Json, receipt: Json, passkeys: Passkeys) -> str:
@@ -125,7 +161,9 @@ def _outcome(receipt: Json) -> Iterator[str]:
         arguments = "" if call["arguments"] is None else f" with {_value(call['arguments'])}"
         outcome = _OUTCOMES.get(call["outcome"], f"is {call['outcome']}")
         time = f" (begun {when(call['at'])})" if call["at"] else ""
-        yield f"The call to {call['connector']}{arguments} {outcome}{time}."
+        is_open = receipt["connectors"] and isinstance(receipt["connectors"][call["entry"]], str)
+        latitude = " The gate allowed any arguments." if is_open else ""
+        yield f"The call to {call['connector']}{arguments} {outcome}{time}.{latitude}"
     yield from _more(receipt["calls"], "more call")
 
 

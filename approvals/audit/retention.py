@@ -5,6 +5,7 @@ from datetime import datetime
 
 from django.db.models import Q, QuerySet
 
+from approvals.grants.call_states import not_done
 from approvals.grants.contradictions import contradicted
 from approvals.models import Approval, Comment, Grant, Question, Vote
 from workflows.errors import RunConflict
@@ -49,6 +50,7 @@ def purge_run(run_pk: int, *, before: datetime, actor: str, forget: Callable[[Ru
             raise RunConflict(f"{findings[0]} Its content was kept.")
         if missing := next(verifier.check_keys(), None):
             raise RunConflict(f"{chain_of(run)} keeps its content. {missing}")
+        calls = not_done(run)
         Run.objects.filter(pk=run_pk).update(**REDACTED[Run])
         for model in (Event, Suspension, Approval, Question, Callback):
             model.objects.filter(run=run).update(**REDACTED[model])
@@ -60,5 +62,5 @@ def purge_run(run_pk: int, *, before: datetime, actor: str, forget: Callable[[Ru
         run.purged_at = change.now
         run.lease_token = ""  # A call that outlived a cancel now journals its end with no content.
         grants = grants_digest(Grant.objects.filter(approval__run=run))
-        trail.record(change, AuditKind.RUN_PURGED, actor=actor, grants=grants)
+        trail.record(change, AuditKind.RUN_PURGED, actor=actor, grants=grants, notDone=calls)
     return True

@@ -9,8 +9,9 @@ from typing import Any
 from django.db.models import Case, When
 
 from approvals.audit.kinds import AuditKind
-from approvals.models import AuditEntry, Grant
+from approvals.models import Approval, AuditEntry, Grant
 from workflows.models import Event, Run
+from workflows.validation.values import Json
 
 Type = Event.Type
 _ENDINGS = (Type.CALL_COMPLETED, Type.CALL_FAILED)
@@ -43,6 +44,21 @@ def states_of(grants: Collection[Grant]) -> dict[Grant, CallState]:
         else:
             made.append(grant)
     return states | (_from_journals(made) if made else {})
+
+
+def not_done(run: Run) -> list[list[Json]]:
+    """The calls that it began and that are not done: each one's approval, entry and state.
+
+    A purge audits this, since nothing vouches for a journal once its content is gone.
+    """
+    begun = Grant.objects.filter(approval__run=run).exclude(spent_at=None).order_by("pk")
+    unread = (f"approval__{name}" for name in Approval.LARGE_FIELDS_WITH_RUN)
+    states = states_of(list(begun.select_related("approval__run").defer("arguments", *unread)))
+    return [
+        [str(grant.approval_id), grant.entry, state.value]
+        for grant, state in states.items()
+        if state not in (CallState.DONE, CallState.REDEEMED)
+    ]
 
 
 def _from_journals(grants: list[Grant]) -> dict[Grant, CallState]:

@@ -7,8 +7,8 @@ from uuid import UUID
 from approvals.access import find_account
 from approvals.audit.content import Content, files_shown
 from approvals.audit.kinds import APPROVING_VOTES, VOTES, AuditKind
-from approvals.grants.call_states import states_of
-from approvals.models import Approval, AuditEntry, Policy
+from approvals.grants.call_states import CallState, states_of
+from approvals.models import Approval, AuditEntry, Grant, Policy
 from approvals.times import rfc3339
 from workflows.errors import Tampered
 from workflows.models import Run
@@ -153,6 +153,7 @@ class ClosedGate:
     def _calls(self) -> list[Fields]:
         grants = list(self.approval.grants.order_by("entry"))
         states = states_of(grants)
+        audited = self._outcomes_at_purge(grants)
         uses = {entry.detail["entry"]: entry for entry in self._of_kind(AuditKind.GRANT_SPENT)}
         content = Content([*uses.values()])
         calls = []
@@ -163,12 +164,24 @@ class ClosedGate:
                 "connector": grant.connector,
                 "arguments": content.of(use).get("arguments") if use else grant.arguments,
                 "argumentsDigest": grant.digest or None,
-                "outcome": states[grant].value,
+                "outcome": audited.get(grant.entry, states[grant].value),
                 "at": rfc3339(use.at) if use else None,
                 "by": use.actor if use and self.run.is_outside else None,
             }
             calls.append(call)
         return calls
+
+    def _outcomes_at_purge(self, grants: list[Grant]) -> dict[int, str]:
+        """By entry. Nothing vouches for a purged journal. Earlier versions audited none."""
+        if not self.run.purged_at or self.run.is_outside:
+            return {}
+        not_done = self.run.audit.get(kind=AuditKind.RUN_PURGED).detail.get("notDone")
+        if not_done is None:
+            return {}
+        outcomes = {grant.entry: CallState.DONE.value for grant in grants if grant.spent_at}
+        outcomes |= {entry: state for pk, entry, state in not_done if pk == str(self.approval.pk)}
+        corrections = (entry.detail for entry in self._of_kind(AuditKind.CALL_CONTRADICTED))
+        return outcomes | {detail["entry"]: detail["outcome"] for detail in corrections}
 
     def _of_kind(self, *kinds: AuditKind) -> list[AuditEntry]:
         return [entry for entry in self.entries if entry.kind in kinds]

@@ -32,6 +32,12 @@ OF_RECEIPTS = {
         "True",
         _POLICY,
     ),
+    "receipt of a purged journal": (
+        "approvals/receipts/contents.py",
+        "self._outcomes_at_purge(grants)",
+        "{}",
+        f"{_RECEIPTS}a_calls_outcome_is_as_it_stands",
+    ),
     "export of an edited entry": (_LINKS, '"" if is_genuine else _NOT_GENUINE', '""', _EDITED),
     "export of a cut chain": (_LINKS, '_CUT if is_cut else ""', '""', _EDITED),
     "export of altered files": (

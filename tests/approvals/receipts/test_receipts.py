@@ -12,7 +12,7 @@ from approvals.gates.decisions import decide, request_changes
 from approvals.models import Approval, AuditEntry, Grant, Policy, Vote
 from approvals.runs import cancel_run
 from approvals.sdk import Review, connector
-from tests.support.payments import HUGE, LARGE, SMALL, Payments
+from tests.support.payments import EDITABLE, HUGE, LARGE, SMALL, Payments, requiring
 from tests.support.runs.audited import PRIVATE, finish, paid, refund  # noqa: F401
 from tests.support.runs.outside_engine import suspended
 from tests.support.signed import opened, receipt_of
@@ -20,7 +20,7 @@ from tests.support.stand_ins import named
 from tests.support.web.api import Caller
 from tests.support.web.pages import ask
 from workflows.errors import KeyMissing, Tampered
-from workflows.models import WorkspaceFile
+from workflows.models import Event, WorkspaceFile
 from workflows.sdk import suspend_for
 from workflows.validation.values import digest
 
@@ -28,6 +28,11 @@ from workflows.validation.values import digest
 @pytest.fixture
 def payments(world):
     return Payments(world)
+
+
+def purge(run):
+    later = timezone.now() + timedelta(days=1)
+    assert purge_run(run.pk, before=later, actor="test", forget=lambda run: None)
 
 
 def calls(gate):
@@ -61,7 +66,7 @@ def test_it_holds_what_was_shown_each_vote_the_answer_and_each_call(paid):  # no
 
 
 def test_the_api_gives_it_in_the_approvals_own_field_names(world):
-    gate = ask(world, {"amount": 10.5})
+    gate = ask(world, {"amount": 10.5}, timeout=3600)
     viewer = Caller(world.viewer)
     early = viewer.get(f"/approvals/{gate.pk}/receipt")
     assert (early.status_code, early.json()["code"]) == (409, "not_closed")
@@ -128,6 +133,9 @@ def test_a_calls_outcome_is_as_it_stands(world):
     assert calls(gate) == [("fragile", {}, "not_made")]
     world.advance(run)
     assert calls(gate) == [("fragile", {}, "failed")]
+    purge(run)
+    Event.objects.filter(type="call_failed").update(type="call_completed")
+    assert calls(gate) == [("fragile", None, "failed")]
 
 
 def test_a_redeemed_call_names_who_redeemed_it(world, payments):
@@ -153,6 +161,15 @@ def test_it_has_the_rules_that_applied_and_whose_places_were_filled(world, payme
     ]
 
 
+def test_the_rules_are_those_that_judged_the_answer(payments):
+    payments.rules(LARGE)
+    gate = payments.gate(**EDITABLE)
+    payments.rules(LARGE, any_amount := requiring("any", "true", finance=1))
+    payments.vote(gate, "finance", answer={"amount": 5})
+    said = receipt_of(gate)
+    assert (said["policyVersion"], said["policy"]["rules"]) == (2, [any_amount])
+
+
 @pytest.mark.parametrize(("amount", "rule"), [(5, SMALL), (5_000, HUGE)])
 def test_a_rules_decision_has_no_decider(payments, amount, rule):
     policy = payments.rules(HUGE, SMALL)
@@ -176,8 +193,8 @@ def test_people_have_the_names_that_they_had_then(world):
 
 def test_after_a_purge_it_has_digests_in_place_of_content(paid):  # noqa: F811
     before = receipt_of(gate := paid.approvals.get())
-    later = timezone.now() + timedelta(days=1)
-    assert purge_run(paid.pk, before=later, actor="test", forget=lambda run: None)
+    purge(paid)
+    Event.objects.filter(type="call_completed").update(type="call_failed")
     after = receipt_of(gate)
     assert PRIVATE not in json.dumps(after)
     assert after["purgedAt"]
@@ -195,6 +212,7 @@ EDITS = {
     "grant": lambda: Grant.objects.filter(connector="pay").update(arguments={"amount": 1}),
     "file": lambda: WorkspaceFile.objects.update(path="other.txt"),
     "entry": lambda: AuditEntry.objects.filter(kind="approved").update(actor="reviewer"),
+    "outcome": lambda: Event.objects.filter(type="call_completed").update(type="call_failed"),
 }
 
 

@@ -89,13 +89,13 @@ class ClosedGate:
     def _content(self) -> Fields:
         approval = self.approval
         found = None if self.run.purged_at else files_shown(approval)
+        listed = [{"path": f.path, "size": f.size, "sha256": f.digest} for f in found or ()]
         content = {
             "title": approval.title,
             "request": approval.request,
             "responseSchema": approval.response_schema,
             "connectors": approval.connectors,
-            "files": found
-            and [{"path": f.path, "size": f.size, "sha256": f.digest} for f in found],
+            "files": None if found is None else listed,
             "answer": approval.answer,
             "comment": approval.comment,
         }

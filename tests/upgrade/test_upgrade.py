@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import ExitStack, closing
 
 import pytest
+from countersign_client.verify.cli import main as verify
 
 from tests.support import needs
 from tests.support.processes import scratch_database, wait_for
@@ -88,6 +89,16 @@ for gate in Approval.objects.filter(status="pending"):
     assert keys == (exact_keys(gate.workflow_id, calls_of(gate.connectors)) or [None])
 """
     site.manage("shell", "-c", script)
+
+
+def test_each_closed_gate_has_a_receipt_and_an_export_verifies(site):
+    (keys := site.folder / "jwks.json").write_text(site.manage("public_keys").stdout)
+    gates = [gate for gate in site.seen("/approvals")["results"] if gate["status"] != "pending"]
+    assert gates
+    files = [json.dumps(site.seen(f"/approvals/{gate['id']}/receipt")) for gate in gates]
+    for text in (*files, site.manage("export_audit", "--format=jsonl").stdout):
+        (file := site.folder / "evidence").write_text(text)
+        assert verify([str(file), "--keys", str(keys)]) == 0
 
 
 def test_the_newer_permissions_can_be_given(site):

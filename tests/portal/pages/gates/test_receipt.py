@@ -10,9 +10,10 @@ from approvals.audit.retention import purge_run
 from approvals.gates.decisions import decide
 from approvals.models import Approval
 from tests.portal.pages.test_browser import PHONE, visit  # noqa: F401
+from tests.support.passkeys import KEY_RULE, Device
 from tests.support.payments import HUGE, LARGE, SMALL, Payments
 from tests.support.runs.audited import PRIVATE, finish, refund
-from tests.support.signed import opened
+from tests.support.signed import opened, receipt_of
 from tests.support.stand_ins import named
 from tests.support.web.pages import as_, ask, words
 
@@ -73,6 +74,15 @@ def test_rules_are_sentences(world):
     denied = printed(world, payments.gate(5_000))
     assert "Rejected by the rule “huge”" in denied.replace("“ ", "“").replace(" ”", "”")
     assert "What approval would have allowed" in denied
+
+
+def test_a_vote_that_a_passkey_signed_says_so(world):
+    payments = Payments(world)
+    payments.rules(KEY_RULE)
+    Device().enrol(world.reviewer).approve(gate := payments.gate())
+    assert "confirming with a passkey." in printed(world, gate)
+    (vote,) = receipt_of(gate)["votes"]
+    assert vote["passkey"] == gate.votes.get().assertion
 
 
 def test_neither_page_nor_file_shows_what_was_tampered_with(world):

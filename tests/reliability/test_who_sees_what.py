@@ -18,7 +18,7 @@ from approvals.accounts.deactivation import deactivate_account
 from approvals.accounts.profile import set_superuser
 from approvals.accounts.tokens import issue_token
 from approvals.models import Approval, AuditEntry, Grant
-from approvals.signing import keyring
+from approvals.signing import jwks, keyring
 from portal.monitoring.probes import PROBES
 from tests.support.runs.marked_runs import CAST, PLANTED, join, markers_in, plant
 from tests.support.sampling import cases
@@ -173,6 +173,7 @@ def test_nothing_shows_an_outsider_that_the_marked_runs_exist(world, name):
     """Lists, counts, searches, exports and refusals read the same with those runs and without."""
     caller = caller_for(world, name)
     deactivate_account(world.third, actor="test")  # As `plant` does. A colleague is no secret.
+    jwks()  # A key that is made on first use would differ.
 
     def replies(rows):
         for row in rows:

@@ -212,6 +212,7 @@ EDITS = {
     "grant": lambda: Grant.objects.filter(connector="pay").update(arguments={"amount": 1}),
     "file": lambda: WorkspaceFile.objects.update(path="other.txt"),
     "entry": lambda: AuditEntry.objects.filter(kind="approved").update(actor="reviewer"),
+    "outcome": lambda: Event.objects.filter(type="call_completed").update(type="call_failed"),
 }
 
 

@@ -41,8 +41,8 @@ def test_the_document_is_valid_and_has_no_warnings():
 def test_the_names_that_generated_clients_use_stay():
     operations = """
     acknowledgeRun addComment answerQuestion cancelRun claim decide decideBatch delegate dismissRun
-    getApproval getFile getMe getPolicy getQuestion getQuestionFile getRun listActions listApprovals
-    listAudit listBudgets listCallbacks listChildren listComments listEvents listFiles
+    getApproval getFile getMe getPolicy getQuestion getQuestionFile getReceipt getRun listActions
+    listApprovals listAudit listBudgets listCallbacks listChildren listComments listEvents listFiles
     listPolicyVersions listQuestions listRepeats listRuns listWaits proposePolicy redeem release
     releaseRun reportRun resumeRun retryRun sendCallback settleRun startRun
     """
@@ -51,9 +51,9 @@ def test_the_names_that_generated_clients_use_stay():
     AuditEntryPage Batch BatchItem BudgetUsage BudgetUsagePage Call Callback CallbackPage Comment
     CommentPage Decision Delegation Empty Event EventPage Fault File FilePage Me Needs NewCallback
     NewComment NewPolicy Outcome Outcomes Place Policy PolicyVersion PolicyVersionPage Problem
-    Proposal Question QuestionPage Reason Redeemed Redemption Release Repeat RepeatPage Report
-    Reported Review RuleNeed RunName Settlement Start Summary SummaryPage UnderWay UnsettledCall
-    Vote Wait WaitPage
+    Proposal Question QuestionPage Reason Receipt Redeemed Redemption Release Repeat RepeatPage
+    Report Reported Review RuleNeed RunName Settlement Start Summary SummaryPage UnderWay
+    UnsettledCall Vote Wait WaitPage
     """
     response = Client().get("/api/v1/openapi.json")
     document = ok(response)

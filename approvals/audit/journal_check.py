@@ -20,6 +20,16 @@ Type = Event.Type
 
 # Rows fetched at once where each may hold megabytes.
 _LARGE = 20
+# The parts of a `suspension_request` that its wait's row holds, and what it holds for none.
+_PUBLISHED: dict[str, Json] = {
+    "title": "",
+    "request": None,
+    "responseSchema": {},
+    "connectors": [],
+    "review": {},
+    "terms": {},
+    "advancedBy": [],
+}
 
 
 class _Wait(NamedTuple):
@@ -135,6 +145,4 @@ def _check_wait(wait: Suspension, journaled: _Wait | None) -> None:
 
 
 def _published(data: Json) -> str:
-    absent = {"title": "", "request": None, "responseSchema": {}, "connectors": [], "review": {}}
-    parts = absent | {"terms": {}, "advancedBy": []}
-    return digest([data.get(part, default) for part, default in parts.items()])
+    return digest([data.get(part, absent) for part, absent in _PUBLISHED.items()])

@@ -3,8 +3,10 @@
 It shares a transaction with the new columns, so it cannot be made to run again by editing rows.
 """
 
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 from django.db import migrations, models
 
@@ -17,22 +19,23 @@ ROWS_A_WRITE = 2_000
 LARGE = 20
 
 
-def seal_runs(apps, editor):
-    def rows(model):
+def seal_runs(apps: Any, editor: Any) -> None:
+    def rows(model: str) -> Any:
         return apps.get_model("workflows", model).objects.using(editor.connection.alias)
 
-    def store(table, column, sealed):
+    def store(table: str, column: str, sealed: Iterable[tuple[str, object]]) -> None:
         statement = f"UPDATE workflows_{table} SET {column} = %s WHERE id = %s"
         sealed = list(sealed)  # SQLite would not read a table reliably while it is written.
         with editor.connection.cursor() as cursor:
             for start in range(0, len(sealed), ROWS_A_WRITE):
                 cursor.executemany(statement, sealed[start : start + ROWS_A_WRITE])
 
-    def store_each(table, column, found, covered):
+    def store_each(table: str, column: str, found: Any, covered: Callable[[Any], str]) -> None:
         store(table, column, ((seals.make(covered(row)), row.pk) for row in found.iterator(LARGE)))
 
-    def chained(runs):
-        events = journals.stored(rows("Event").filter(run__in=runs).order_by("run", "seq"), "run", "pk")
+    def chained(runs: dict[int, Any]) -> Iterator[tuple[str, int]]:
+        in_order = rows("Event").filter(run__in=runs).order_by("run", "seq")
+        events: Any = journals.stored(in_order, "run", "pk")
         for pk, own in groupby(events.iterator(LARGE), itemgetter(8)):
             run, chain = runs[pk], Chain()
             for _, type, position, step_path, data, run.workspace_root, at, _, _, id in own:

@@ -154,7 +154,7 @@ def _with_branch(file: WorkspaceFile, taken: Container[str]) -> str:
 def intact_contents(run_pk: int, digests: Iterable[str]) -> dict[str, bytes]:
     """By digest, in one query. Bytes that are not those that were written are left out."""
     blobs = Blob.objects.filter(run_id=run_pk, digest__in=digests).values_list("digest", "content")
-    found = ((sha, bytes(_bytes(stored))) for sha, stored in blobs)  # SQLite's may be text.
+    found = ((sha, bytes(data)) for sha, data in blobs if isinstance(data, bytes | memoryview))
     return {sha: data for sha, data in found if hashlib.sha256(data).hexdigest() == sha}
 
 

@@ -18,8 +18,8 @@ _ENDED, _RETRIED = Type.RUN_ENDED.value, Type.RUN_RETRIED.value
 
 def stored(events: QuerySet[Event], *more: str) -> QuerySet[Event, StoredEvent]:
     as_text = (Cast(column, TextField()) for column in ("step_path", "data"))
-    columns = ("seq", "type", "position", *as_text, "workspace_root", "at", "seal", *more)
-    return events.values_list(*columns)
+    rest = ("workspace_root", "at", "seal", *more)
+    return events.values_list("seq", "type", "position", *as_text, *rest)
 
 
 def after(run_pk: int, seq: int) -> list[StoredEvent]:

@@ -10,6 +10,7 @@ from approvals.gates.decisions import decide
 from approvals.runs import cancel_run, retry_run
 from portal.web.links import run_path
 from tests.support.effects import pay
+from tests.support.runs import older
 from tests.support.web.pages import words
 from workflows.models import Run
 from workflows.sdk import Rejected, StepFailed, parallel, step, suspend_for
@@ -103,7 +104,10 @@ def test_a_retried_branch_is_not_finished_until_it_ends_again(world, read):
 def test_a_journal_of_the_first_release_claims_no_end_before_its_join(world, read):
     run = world.start(mixed)
     run.events.filter(type="branch_ended").delete()
-    Run.objects.update(journal_format=1)
+    for seq, event in enumerate(world.events(run), 1):
+        run.events.filter(pk=event.pk).update(seq=seq)
+    Run.objects.update(event_count=run.events.count())
+    older.upgrade(1)
     for expected in ("eu End not recorded", "us End not recorded", "uk Waiting"):
         assert expected in read(run)
     text = read(world.approve(run))

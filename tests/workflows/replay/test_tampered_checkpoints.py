@@ -29,7 +29,8 @@ def run(world, log, monkeypatch):
 
 
 def test_a_partial_pass_checks_what_it_reads(world, log, run):
-    run.events.filter(position='0/"b"/1').update(data={"name": "look_up", "result": 9})
+    step = run.events.filter(position='0/"b"/1')
+    step.update(data=step.get().data | {"result": 9_999})
     assert_stopped(world.approve(run, "b"), log, "of the journal was changed")
 
 

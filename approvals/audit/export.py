@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from approvals.access import Access
@@ -37,6 +37,7 @@ class Scope:
     ) -> None:
         just_after_now = timezone.now() + timedelta(microseconds=1)
         self.start, self.end = start, min(end or just_after_now, just_after_now)
+        self.period = Q(at__lt=self.end) & (Q(at__gte=start) if start else Q())
         self.viewer = access.account.username if access and access.where("view") else None
         self.workflows: dict[int, str] | None = None
         if workflows or self.viewer:
@@ -46,8 +47,7 @@ class Scope:
         self.is_whole = not start and self.end == just_after_now and self.workflows is None
 
     def in_period(self) -> QuerySet[AuditEntry]:
-        before = AuditEntry.objects.filter(at__lt=self.end)
-        return before.filter(at__gte=self.start) if self.start else before
+        return AuditEntry.objects.filter(self.period)
 
     def count(self) -> int:
         if self.workflows is None:
@@ -75,7 +75,7 @@ def records(scope: Scope | None = None) -> Iterator[Record]:
     entries = scope.in_period()
     for batch in _batches(scope, entries, _PAGE):
         with snapshot():
-            page = links.checked(batch)
+            page = links.checked_within(batch, scope.period)
             content = Content([entry for entry in page if not entry.problem])
             found = [_entry(entry, content) for entry in page]
         yield from found

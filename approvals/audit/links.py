@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Case, Exists, OuterRef, QuerySet, Subquery, TextField, Value, When
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Subquery, TextField, Value, When
 from django.db.models.functions import Concat
 
 from approvals.models import AccountsChain, AuditEntry
@@ -13,6 +13,7 @@ from . import trail
 
 _NO_KEY = "The server lacks the key to check it."
 _NOT_GENUINE = "It was edited or forged, or the entry before it was."
+_BESIDE = "The entry before or after it is dated outside this period, and failed its check."
 _CUT = "Entries after it were removed."
 
 
@@ -31,6 +32,21 @@ def checked(entries: QuerySet[AuditEntry]) -> list[Any]:
             seal = trail.seal(earlier, hash) if earlier else ""
             is_genuine = trail.entry_hash(key, seal, entry.run, entry) == entry.hash
             entry.problem = "" if is_genuine else _NOT_GENUINE
+    return found
+
+
+def checked_within(entries: QuerySet[AuditEntry], period: Q) -> list[Any]:
+    """As `checked`, with the neighbours outside `period`, whose time may be what was edited."""
+
+    def outside(step: int) -> Case:
+        return _by_chain(*(Subquery(one.exclude(period).values("pk")) for one in _neighbour(step)))
+
+    found = checked(entries.annotate(before=outside(-1), after=outside(1)))
+    beside = {pk for entry in found for pk in (entry.before, entry.after) if pk is not None}
+    faulty = {one.pk for one in checked(AuditEntry.objects.filter(pk__in=beside)) if one.problem}
+    for entry in found:
+        if not entry.problem and faulty & {entry.before, entry.after}:
+            entry.problem = _BESIDE
     return found
 
 

@@ -8,6 +8,12 @@ _POLICY = f"{_RECEIPTS}an_altered_or_swapped_policy_is_never_signed"
 _EDITED = f"{_EXPORTS}an_edited_or_removed_entry_is_not_vouched_for"
 
 OF_RECEIPTS = {
+    "export with an entry moved out": (
+        _LINKS,
+        "faulty & {entry.before, entry.after}",
+        "False",
+        f"{_EXPORTS}an_entry_cannot_be_hidden_by_moving_it_out_of_the_period",
+    ),
     "receipt of an altered run": (
         _ISSUING,
         "_require_intact(approval.run_id)",

@@ -110,6 +110,19 @@ def test_an_edited_or_removed_entry_is_not_vouched_for(paid, chain):
     assert problems()[-1] == ("head", chain, last - 1)
 
 
+@pytest.mark.parametrize("chain", ["r-1", None])
+def test_an_entry_cannot_be_hidden_by_moving_it_out_of_the_period(paid, chain):
+    entries = AuditEntry.objects.filter(run__run_id=chain)
+    last = entries.count()
+    for seq, beside in [(1, {2}), (2, {1, 3}), (last, {last - 1})]:
+        at = (moved := entries.filter(seq=seq)).get().at
+        moved.update(at=at + timedelta(days=400))
+        assert set(problems()) == {("entry", chain, one) for one in beside}
+        moved.update(at=at - timedelta(days=400))
+        assert export("--from", "yesterday")[1]["problems"] == len(beside)
+        moved.update(at=at)
+
+
 def test_a_chain_that_goes_on_past_either_date_has_no_problem(world, clock):
     run = world.start(refund, payee="x")
     clock.shift(timedelta(days=1))

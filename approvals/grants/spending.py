@@ -120,7 +120,7 @@ class RetryRequest:
         decision.require_grant(grant)
         call = grant.connector, self.arguments, self.receive
         judged = _judged(change, self._policy, decision, *call)
-        keyring.require_readable(self._keys)
+        keyring.require_readable(self._keys.get())
         self.authority = authority_of(grant.approval)
         return spend(change, grant.approval, grant, grant.digest, self.key, actor="", **judged)
 
@@ -199,7 +199,7 @@ class GrantRequest:
         self._hold_if_it_may_repeat(change.run, grant, key)
         # After the hold, since an operator must be able to say that a held call was made.
         judged = _judged(change, self._policy, decision, self.name, self.arguments, self.receive)
-        keyring.require_readable(self._keys)
+        keyring.require_readable(self._keys.get())
         self.authority = authority_of(approval)
         return spend(change, approval, grant, self.digest, key, actor=self.actor, **judged)
 

@@ -6,6 +6,7 @@ cannot add a key of their own, or bring a leaked one back beside the current one
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from typing import Self
@@ -16,9 +17,8 @@ from jwt import PyJWK
 from jwt.algorithms import ECAlgorithm
 from jwt.utils import base64url_encode
 
-from approvals import encryption, queries
+from approvals import encryption
 from approvals.models import Keyring
-from workflows.db.transactions import Read
 from workflows.errors import KeyMissing, Tampered
 
 ALGORITHM = "ES256"
@@ -86,10 +86,10 @@ def load() -> Keys:
     return decrypt(row.encrypted)
 
 
-def require_readable(stored: Read[list[tuple[str]]]) -> None:
+def require_readable(rows: Iterable[tuple[str]]) -> None:
     """Before a grant is spent, since a call that then failed to get its token would be lost."""
     try:
-        for (encrypted,) in stored.get():
+        for (encrypted,) in rows:
             decrypt(str(encrypted))  # SQLite's columns take anything.
     except encryption.CannotDecrypt as error:
         raise Unreadable(f"{error} If it is lost, run rotate_signing_key --lost.") from None
@@ -97,7 +97,7 @@ def require_readable(stored: Read[list[tuple[str]]]) -> None:
 
 def is_readable() -> bool:
     try:
-        require_readable(queries.encrypted_keyring())
+        require_readable(Keyring.objects.filter(pk=1).values_list("encrypted"))
     except Unreadable:
         return False
     return True

@@ -13,7 +13,7 @@ OF_TOKENS = {
     ),
     "no native spend while no token can be signed": (
         "approvals/signing/keyring.py",
-        "for (encrypted,) in stored.get():",
+        "for (encrypted,) in rows:",
         "for encrypted in ():",
         f"{_TOKENS}a_native_call_waits_unspent_until_the_key_can_be_read",
     ),

@@ -17,7 +17,7 @@ AT_THE_SPEND = {
     ),
     "policy at a new attempt": (
         _SPENDING,
-        "_judged(change, self.reads, decision, *call)",
+        "_judged(change, self._policy, decision, *call)",
         "{}",
         f"{_AT_THE_SPEND}a_new_attempt_at_a_failed_call_is_judged",
     ),

@@ -28,8 +28,10 @@ from workflows.runtime.executor import execute
 from workflows.runtime.registry import get_workflow
 
 WORKER_NAME = "bench-worker"  # What PostgreSQL calls the workers' connections.
-# Every engine's approver reads the request outside the timing.
-_CONTENT = all_but(Approval, "run", "suspension", "requester")
+# Every engine's approver reads the request outside the timing. `decide` reads the rest.
+_CONTENT = all_but(
+    Approval, "workflow", "run", "suspension", "requester", "review", "needs", "is_proposal"
+)
 
 
 def account_with(name: str, permission: str) -> Account:

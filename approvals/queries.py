@@ -17,7 +17,6 @@ from .models import Account, Approval, AuditEntry, Grant, Tally
 
 # Each number of rows makes another prepared statement.
 _BARS_A_STATEMENT = 16
-LATEST_ENTRIES = 16
 # With a workflow's ID, the key of an advisory lock.
 _POLICY_LOCK = 0x706F6C69
 
@@ -28,6 +27,7 @@ _CONTENT = (*Approval.LARGE_FIELDS, "title", "review", "workspace_root")
 _TO_SPEND, _TO_CHECK = all_but(Approval, *_DECIDED), all_but(Approval, *_DECIDED, *_CONTENT)
 _TO_SPEND_AT = all_but(Suspension, *_IDENTITY, "superseded", "reported")
 
+# As a join, each look-up by ID would read and hash its whole table.
 _ACCESS = """
 SELECT id, 'active', CASE WHEN is_service THEN 'automation' ELSE 'person' END,
        CASE WHEN is_superuser THEN 1 ELSE 0 END
@@ -35,18 +35,16 @@ SELECT id, 'active', CASE WHEN is_service THEN 'automation' ELSE 'person' END,
 UNION ALL
 SELECT account_id, 'name', folded, 0 FROM approvals_name WHERE account_id IN ({ids})
 UNION ALL
-SELECT m.account_id, 'group', g.name, 0
-  FROM approvals_account_groups m JOIN auth_group g ON g.id = m.group_id
- WHERE m.account_id IN ({ids})
+SELECT m.account_id, 'group', (SELECT name FROM auth_group WHERE id = m.group_id), 0
+  FROM approvals_account_groups m WHERE m.account_id IN ({ids})
 UNION ALL
-SELECT u.user_id, 'permission', p.codename, u.content_object_id
-  FROM approvals_workflowuserpermission u JOIN auth_permission p ON p.id = u.permission_id
- WHERE u.user_id IN ({ids})
+SELECT u.user_id, 'permission', (SELECT codename FROM auth_permission WHERE id = u.permission_id),
+       u.content_object_id
+  FROM approvals_workflowuserpermission u WHERE u.user_id IN ({ids})
 UNION ALL
-SELECT m.account_id, 'permission', p.codename, g.content_object_id
-  FROM approvals_account_groups m
-  JOIN approvals_workflowgrouppermission g ON g.group_id = m.group_id
-  JOIN auth_permission p ON p.id = g.permission_id
+SELECT m.account_id, 'permission',
+       (SELECT codename FROM auth_permission WHERE id = g.permission_id), g.content_object_id
+  FROM approvals_account_groups m JOIN approvals_workflowgrouppermission g USING (group_id)
  WHERE m.account_id IN ({ids})
 UNION ALL
 SELECT s.stand_in_id, 'stands for', CAST(s.ends_at AS TEXT), s.person_id
@@ -111,12 +109,6 @@ def policy_stamp(workflow_id: int) -> Read[str]:
     that is edited, and under a policy with any account, since rules read their names.
     """
     return Steady(_POLICY_STAMP, [workflow_id])
-
-
-def latest_audit(suspension_id: str) -> Read[list[AuditEntry]]:
-    """Of the suspension's run, newest first."""
-    where = "run_id = (SELECT run_id FROM workflows_suspension WHERE id = %s) ORDER BY seq DESC"
-    return reading(AuditEntry, f"{where} LIMIT {LATEST_ENTRIES}", [suspension_id])
 
 
 def audit_after(run_pk: int, seq: int) -> Read[list[AuditEntry]]:

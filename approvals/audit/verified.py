@@ -1,7 +1,7 @@
 """What a locked run's audit says, once every link of its chain has been checked.
 
-The latest entries travel with the lock, and for most runs they are the whole chain. A process
-remembers how far it has checked a longer one, so a run of many gates stays linear.
+The entries travel with the lock. A process remembers how far it has checked a long chain, and reads
+only the rest, so a run of many gates stays linear.
 """
 
 import threading
@@ -22,6 +22,7 @@ from .expected_state import AuditedRun
 from .kinds import VOTES, AuditKind
 
 _MOST_REMEMBERED = 50_000  # Entries, of all runs together.
+_SHORT = 16  # Entries. Such a chain is checked whole each time.
 _OF_VOTES = frozenset((*VOTES, AuditKind.VOTE_VOIDED))
 
 
@@ -29,7 +30,7 @@ class VerifiedRun:
     """Looking accounts up takes queries, so `audited` names none. `votes` has those entries."""
 
     def __init__(self, run: Run) -> None:
-        self.audited = AuditedRun()
+        self.run_key, self.audited = run.key, AuditedRun()
         self.votes: dict[UUID, list[AuditEntry]] = defaultdict(list)
         self._keys = known_keys()
         self._chain = Chain(self._keys, run)
@@ -39,7 +40,7 @@ class VerifiedRun:
         return self._chain.length
 
     def catch_up(self, run: Run, latest: list[AuditEntry]) -> None:
-        entries = [entry for entry in reversed(latest) if entry.seq > self.length]
+        entries = [entry for entry in latest if entry.seq > self.length]
         if [entry.seq for entry in entries] != [*range(self.length + 1, run.audit_length + 1)]:
             entries = queries.audit_after(run.pk, self.length).get()
         for entry in entries:
@@ -52,23 +53,29 @@ class VerifiedRun:
         refuse_any(self._chain.end(run))
 
 
-_remembered: dict[tuple[int, str], VerifiedRun] = {}  # The last used is last.
+_remembered: dict[int, VerifiedRun] = {}  # By run. The last used is last.
 _lock = threading.Lock()
 
 
+def reading_unchecked(run_pk: int) -> queries.Read[list[AuditEntry]]:
+    """The entries that this process has yet to check, to travel with the run's lock."""
+    known = _remembered.get(run_pk)
+    return queries.audit_after(run_pk, known.length if known else 0)
+
+
 def verified(run: Run, latest: queries.Read[list[AuditEntry]] | None = None) -> VerifiedRun:
-    """Raises `Tampered`. `latest` is a `queries.latest_audit` that came with the run's lock."""
-    which, entries = (run.pk, run.key), latest.get() if latest else []
+    """Raises `Tampered`. `latest` is a `reading_unchecked` that came with the run's lock."""
+    entries = latest.get() if latest else []
     with _lock:
-        known = _remembered.pop(which, None)
-    if known:
+        known = _remembered.pop(run.pk, None)
+    if known and known.run_key == run.key:
         # What it remembers may have been rolled back, or lost in a restore.
         with suppress(Tampered):
             known.catch_up(run, entries)
-            return _remember(which, known)
+            return _remember(run.pk, known)
     fresh = VerifiedRun(run)
     fresh.catch_up(run, entries)
-    return _remember(which, fresh) if fresh.length > queries.LATEST_ENTRIES else fresh
+    return _remember(run.pk, fresh) if fresh.length > _SHORT else fresh
 
 
 def refuse_any(problems: Iterator[str]) -> None:
@@ -86,12 +93,12 @@ def refusing_nonsense() -> Iterator[None]:
         ) from error
 
 
-def _remember(which: tuple[int, str], known: VerifiedRun) -> VerifiedRun:
+def _remember(run_pk: int, known: VerifiedRun) -> VerifiedRun:
     with _lock:
         excess = known.length + sum(one.length for one in _remembered.values()) - _MOST_REMEMBERED
         while excess > 0 and _remembered:
             excess -= _remembered.pop(next(iter(_remembered))).length
-        _remembered[which] = known
+        _remembered[run_pk] = known
     return known
 
 

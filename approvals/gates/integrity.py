@@ -7,10 +7,9 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from approvals import queries
 from approvals.audit import agreement
 from approvals.audit.expected_state import AuditedGate
-from approvals.audit.verified import refuse_any, refusing_nonsense, verified
+from approvals.audit.verified import reading_unchecked, refuse_any, refusing_nonsense, verified
 from approvals.models import Approval, Name, Vote
 from approvals.names import fold
 from workflows.errors import KeyMissing, Tampered
@@ -25,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 def reading(approval: Approval) -> Prefetch:
     """What `require_as_filed` needs, to travel with the run's lock."""
-    return queries.latest_audit(approval.suspension_id)
+    return reading_unchecked(approval.run_id)
 
 
 def require_as_filed(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from workflows.models import Run
 from workflows.store.locking import RunChange
 from workflows.validation.values import Json
 
@@ -20,11 +21,12 @@ class NativeGuard:
         return self.arguments.write()
 
     def request_grant(
-        self, workflow_id: int, suspension_id: str, name: str, arguments: dict[str, Json]
+        self, run: Run, suspension_id: str, name: str, arguments: dict[str, Json]
     ) -> GrantRequest:
         bind, equal = self.signature.from_answer, self.arguments.equal
         options = self.idempotent, equal if self.arguments.typed else None
-        request = GrantRequest(workflow_id, suspension_id, name, arguments, bind, "", *options)
+        gate = run.workflow_id, run.pk, suspension_id
+        request = GrantRequest(*gate, name, arguments, bind, "", *options)
         request.receive = self.arguments.received if self.arguments.typed else None
         return request
 

@@ -7,7 +7,7 @@ from django.db.models import Q, QuerySet
 from approvals import queries
 from approvals.audit import trail
 from approvals.audit.kinds import AuditKind
-from approvals.audit.verified import refusing_nonsense
+from approvals.audit.verified import reading_unchecked, refusing_nonsense
 from approvals.gates import call_keys
 from approvals.gates.terms import Call
 from approvals.models import Approval, AuditEntry, Grant
@@ -136,6 +136,7 @@ class GrantRequest:
     def __init__(
         self,
         workflow_id: int,
+        run_pk: int,
         suspension_id: str,
         name: str,
         arguments: Arguments,
@@ -150,7 +151,7 @@ class GrantRequest:
         self._decision: Decision | None = None
         with_content = integrity.needs_content(suspension_id)
         self._approval = queries.approval_of(suspension_id, with_content=with_content)
-        self._audit = queries.latest_audit(suspension_id)
+        self._audit = reading_unchecked(run_pk)
         self._wait = queries.suspension_to_spend_at(suspension_id)
         self._best = queries.usable_grant(suspension_id, name, self.digest, whole=True)
         self._doubts = queries.contradicted_grants(name)

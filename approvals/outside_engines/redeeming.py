@@ -40,7 +40,7 @@ def redeem(
     kept = validate_for_storage({} if arguments is None else arguments, "The arguments")
     if not key or not isinstance(kept, dict):
         raise InvalidInput("A redemption needs an idempotency key, and an object as its arguments.")
-    gate = approval.workflow_id, approval.suspension_id
+    gate = approval.workflow_id, approval.run_id, approval.suspension_id
     request = GrantRequest(*gate, name, kept, lambda answer: answer, actor.username)
     keys = keyring.load()  # First, so that no grant is spent on a token that cannot be signed.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from approvals.names import fold_all
 
@@ -42,6 +42,11 @@ class Filling:
 
 def fill(places: Sequence[Place], voters: Sequence[Set[str]]) -> Filling:
     """Seat as many voters as can be seated. Each voter is the set of their folded groups."""
+    return _filling(tuple(places), tuple(map(frozenset, voters)))
+
+
+@lru_cache(maxsize=256)  # Gate after gate has the same places, and voters from the same groups.
+def _filling(places: tuple[Place, ...], voters: tuple[frozenset[str], ...]) -> Filling:
     fits = [[p for p, place in enumerate(places) if place.takes(groups)] for groups in voters]
     seated: list[list[int]] = [[] for _ in places]
 

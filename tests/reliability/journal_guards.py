@@ -1,6 +1,7 @@
 """The checks that stop a native run whose records were edited. The format is that of guards.py."""
 
 _CHAIN = "workflows/replay/chain.py"
+_CHECKED_BEFORE = "workflows/replay/checked_before.py"
 _CHECKPOINTS = "workflows/store/checkpoints.py"
 _CHILDREN = "workflows/store/children.py"
 _WAITS = "workflows/primitives/suspensions.py"
@@ -19,6 +20,18 @@ OF_THE_JOURNAL = {
         _EDIT,
     ),
     "the journal's head": (_CHAIN, "has_met_head |= self.is_at(run)", "has_met_head = True", _EDIT),
+    "events that were checked before": (
+        _CHECKED_BEFORE,
+        " and before.events == events[:length]",
+        "",
+        f"{_JOURNAL}an_edit_shows_in_a_journal_that_was_checked_before",
+    ),
+    "a run's own columns, if checked before": (
+        _CHECKED_BEFORE,
+        "require_sealed(run, events[0])",
+        "pass",
+        f"{_JOURNAL}an_edit_shows_in_a_journal_that_was_checked_before",
+    ),
     "the run's own columns": ("workflows/seals.py", "if seq == 1:", "if False:", _EDIT),
     "the root before an event": (
         _CHAIN,

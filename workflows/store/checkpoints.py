@@ -15,6 +15,7 @@ from workflows import positions, seals
 from workflows.errors import Tampered
 from workflows.fields import begins
 from workflows.models import Event, Run, Suspension
+from workflows.replay import checked_before
 from workflows.replay.chain import Chain, StoredEvent, require_sealed
 from workflows.replay.journal import Journal
 from workflows.validation.values import decode, encode
@@ -65,8 +66,7 @@ def journal_from(run: Run, rows: list[StoredEvent]) -> Journal:
 
 
 def _whole(run: Run, rows: list[StoredEvent]) -> Journal:
-    chain = Chain()
-    chain.follow(run, rows)
+    chain = checked_before.chain_of(run, rows)
     journals.require_status(run, rows)
     sealed_files.forget(run)
     return Journal(rows, chain)

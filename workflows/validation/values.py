@@ -95,7 +95,9 @@ def error_text(error: BaseException | str) -> str:
 
 def canonical(value: Json) -> str:
     """Equal for equal JSON values: key order and 10 versus 10.0 do not count, but true is not 1."""
-    return _encode_sorted(_whole_numbers(value))
+    text = _encode_sorted(value)
+    may_have_whole_float = ".0" in text or "e+" in text
+    return _encode_sorted(_whole_numbers(value)) if may_have_whole_float else text
 
 
 def digest(value: Json) -> str:

@@ -91,6 +91,36 @@ def test_an_edit_stops_the_run_before_its_call(world, log, what):
     assert cancel_run(run, actor=world.operator).status == "cancelled"
 
 
+def long_refund():
+    """Long enough that the process keeps the events that it has checked."""
+    for _ in range(20):
+        look_up()
+    suspend_for("Go on?")
+    return refund()
+
+
+def checked_once(world):
+    run = world.approve(world.start(long_refund))
+    decide(world.gate(run), actor=world.second, approve=True)
+    run.refresh_from_db()
+    return run
+
+
+@pytest.mark.parametrize(
+    "what", ["a step's result", "a time", "a removed event", "a cut end", "the starter"]
+)
+def test_an_edit_shows_in_a_journal_that_was_checked_before(world, log, what):
+    run, (change, said) = checked_once(world), EDITS[what]
+    change(run)
+    assert_stopped(world.advance(run), log, said)
+
+
+def test_a_journal_that_was_checked_before_still_needs_its_key(world, log, settings):
+    run = checked_once(world)
+    settings.SECRET_KEY = "a-new-key"
+    assert (world.advance(run).cause, payments(log)) == ("key_missing", [])
+
+
 def test_another_runs_true_event_does_not_fit(world, log):
     run, other = approved(world), approved(world)
     theirs = events(other, "step_completed").values("data", "at", "seal").get()

@@ -156,6 +156,7 @@ def test_text_for_a_column_is_kept_up_to_its_limit():
 
 def test_a_digest_tells_values_apart_but_not_their_spelling():
     assert digest({"a": 10, "b": [2**70]}) == digest({"b": (2**70,), "a": 10.0})
+    assert digest([1e16, -0.0]) == digest([10**16, 0]) and digest(1e16) == digest(10**16)
     different = [True, 1, "1", [1], 0, False, None, 2**64, 2**64 + 1, {"a": 1}, 1.5]
     assert len(set(map(digest, different))) == len(different)
 

@@ -143,16 +143,16 @@ def _request(
     call: GuardedCall, branch: Branch, start: dict[str, Json], failed: dict[str, Json]
 ) -> GrantRequest:
     """`failed` is how the attempt before this one began, if there was one."""
-    name, workflow = call.name, branch.context.run.workflow_id
+    name, run = call.name, branch.context.run
     start["arguments"] = call.guard.write_arguments()
     if not branch.last_gate:
         raise GrantDenied(f"{name} has no grant: no gate was approved on this branch.")
     start["suspensionId"] = branch.last_gate.suspension_id
     if not failed.get("idempotencyKey"):
-        return call.guard.request_grant(workflow, start["suspensionId"], name, start["arguments"])
+        return call.guard.request_grant(run, start["suspensionId"], name, start["arguments"])
     if not call.idempotent:
         raise GrantDenied(f"{name} is no longer idempotent, so it cannot be called again.")
-    return call.guard.request_retry(workflow, failed["idempotencyKey"], failed["arguments"])
+    return call.guard.request_retry(run.workflow_id, failed["idempotencyKey"], failed["arguments"])
 
 
 def _start_again(body: CallBody, start: dict[str, Json]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from workflows.inputs.annotations import Annotation
+from workflows.models import Run
 from workflows.store.locking import Prefetch, RunChange
 from workflows.validation.values import Json
 
@@ -32,7 +33,7 @@ class Guard(Protocol):
         """The call's arguments as they are stored. Raises `Unretainable`."""
 
     def request_grant(
-        self, workflow_id: int, suspension_id: str, name: str, arguments: dict[str, Json]
+        self, run: Run, suspension_id: str, name: str, arguments: dict[str, Json]
     ) -> GrantRequest: ...
 
     def request_retry(self, workflow_id: int, key: str, arguments: dict[str, Json]) -> GrantRequest:

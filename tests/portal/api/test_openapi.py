@@ -86,7 +86,7 @@ def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
         suspend_for([1], connectors=["a"], timeout=3600, review=Review(quorum=2, sla=60))
 
     world.start(demo.agent_tool_call, ticket="t")
-    world.approve(world.start(urgent))
+    closed = world.approve(world.start(urgent)).approvals.get()
     start_batch(world)
     scan = {"name": "scan.txt", "base64": "c2Nhbg=="}
     sent_back = world.start(invoice, on_behalf_of="second", bill=BILL | {"scan": scan})
@@ -131,6 +131,8 @@ def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
         names = {parameter.name: real[parameter.name] for parameter in operation.path_parameters}
         if operation.path.endswith("/summary"):
             names["workflow"] = outside.name
+        if operation.path.endswith("/receipt"):
+            names["id"] = str(closed.pk)
         if "/questions/" in operation.path:
             own = {"id": str(question.pk), "path": question.initial["scan"]["path"]}
             names = {name: own[name] for name in names}
@@ -156,7 +158,7 @@ def test_the_docs_page_makes_a_call_within_the_content_security_policy(api, live
     page.get_by_role("button", name="Authorize").first.click()
     page.locator(".modal-ux input").fill(token)
     page.get_by_role("button", name="Apply credentials").click()
-    page.get_by_role("button", name="Close").last.click()
+    page.get_by_role("button", name="Close", exact=True).last.click()
     page.get_by_text("List runs, newest first").click()
     page.get_by_role("button", name="Try it out").click()
     page.get_by_role("button", name="Execute").click()

@@ -25,7 +25,7 @@ from workflows.errors import CountersignError
 
 from . import passkeys
 from .forms import TokenForm
-from .freshness import must_visit_provider, require_fresh
+from .freshness import must_visit_provider, while_fresh
 from .stand_ins import StandInForm, describe, listed_for
 
 
@@ -89,9 +89,9 @@ def name_stand_in(request: HttpRequest) -> HttpResponse:
     form.offer_colleagues_of(access_of(me))
     if form.is_valid():
         try:
-            require_fresh(request)
             proof = request.POST.get("passkey", "")
-            row = stand_ins.name_stand_in(me, actor=me, passkey=proof, **form.cleaned_data)
+            with while_fresh(request):
+                row = stand_ins.name_stand_in(me, actor=me, passkey=proof, **form.cleaned_data)
         except CountersignError as error:
             form.add_error(None, str(error))
         else:

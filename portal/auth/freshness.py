@@ -4,6 +4,8 @@ That is one of their passkeys, which the action checks, or else a fresh sign-in.
 """
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import cast
 
 from allauth.account.adapter import get_adapter
@@ -11,6 +13,7 @@ from allauth.account.authentication import get_authentication_records
 from allauth.core.exceptions import ReauthenticationRequired
 from django.http import HttpRequest
 
+from approvals.accounts.changes import locked_accounts
 from approvals.errors import Forbidden
 from approvals.models import Account
 from approvals.passkeys.proofs import has_passkey
@@ -39,3 +42,11 @@ def require_fresh(request: HttpRequest) -> None:
     )
     if is_stale and not has_passkey(me):
         raise ReauthenticationRequired
+
+
+@contextmanager
+def while_fresh(request: HttpRequest) -> Iterator[None]:
+    """For the action itself. Their last passkey must not go between this check and its own."""
+    with locked_accounts():
+        require_fresh(request)
+        yield

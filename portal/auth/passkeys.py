@@ -17,7 +17,7 @@ from portal.web.passkey_prompts import prompt
 from workflows import limits
 from workflows.errors import CountersignError
 
-from .freshness import must_visit_provider, require_fresh
+from .freshness import must_visit_provider, require_fresh, while_fresh
 from .sso.views import provider_name
 
 _STATEMENTS = {
@@ -46,7 +46,9 @@ def add(request: HttpRequest) -> HttpResponse:
         if form.is_valid():
             made, proof = request.POST.get("passkey_made", ""), request.POST.get("passkey", "")
             try:
-                passkey = enrolment.add_passkey(me, form.cleaned_data["name"], made, proof=proof)
+                with while_fresh(request):
+                    name = form.cleaned_data["name"]
+                    passkey = enrolment.add_passkey(me, name, made, proof=proof)
             except CountersignError as error:
                 form.add_error(None, str(error))
             else:

@@ -1,6 +1,7 @@
 """An operation's form, and the view that confirms and performs it."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, ClassVar, NamedTuple
 
 from django import forms
@@ -15,7 +16,7 @@ from approvals.errors import GateConflict
 from approvals.gates.too_few_reviewers import Stranded
 from approvals.models import Approval, Question
 from portal.admin.display import admin_url, column
-from portal.auth.freshness import require_fresh
+from portal.auth.freshness import while_fresh
 from portal.templatetags.countersign import plain
 from workflows.errors import CountersignError, RunConflict
 
@@ -95,9 +96,8 @@ def operation_view(
     form.prepare()
     if form.is_valid():
         try:
-            if form.passkey_for:
-                require_fresh(request)
-            outcome = form.perform(**form.cleaned_data)
+            with while_fresh(request) if form.passkey_for else nullcontext():
+                outcome = form.perform(**form.cleaned_data)
         except (RunConflict, GateConflict) as conflict:  # The page is out of date.
             messages.error(request, f"Nothing was changed. {conflict}")
             return redirect(back)

@@ -4,9 +4,11 @@ from uuid import UUID, uuid4
 
 import pytest
 from cryptography.hazmat.primitives import serialization
+from django.db import connection
 from pydantic import BaseModel, Field
 
-from approvals.models import StandIn
+from approvals.models import Passkey, StandIn
+from approvals.passkeys.enrolment import reset_passkeys
 from tests.support.passkeys import KEY_RULE, Device
 from tests.support.policies import set_policy
 from tests.support.web.accounts import ask, audited, signed_in
@@ -78,6 +80,32 @@ def test_a_stand_in_takes_a_fresh_sign_in_or_else_a_passkey(world, clock, place)
     assert "It takes one of your passkeys" in words(me.post(address, entries))
     me.post(address, entries | {"passkey": device.get(prompted(me, "stand-in")["get"])})
     assert StandIn.objects.get().named_by == person
+
+
+@pytest.mark.parametrize("change", ["passkey", "stand-in", "stand-in in the console"])
+def test_a_stale_session_gains_nothing_from_a_reset_while_it_waits(world, clock, change):
+    world.define(ask)
+    person = world.person("root", superuser=True) if "console" in change else world.reviewer
+    Device().enrol(person)
+    me, resets = signed_in(person), []
+    clock.shift(301)
+    address, entries = STAND_IN, AWAY | {"stand_in": "second"}
+    if change == "passkey":
+        made = Device().create(prompted(me, "add", name="Mine")["create"])
+        address, entries = ADD, {"name": "Mine", "passkey_made": made}
+    elif "console" in change:
+        address = f"/admin/approvals/account/{world.reviewer.pk}/name-stand-in/"
+
+    def reset_as_it_takes_the_lock(execute, sql, *rest):
+        if sql.startswith("SAVEPOINT") and not resets:
+            resets.append(person)
+            reset_passkeys(person, actor="test")
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(reset_as_it_takes_the_lock):
+        reply = me.post(address, entries)
+    assert resets and not (Passkey.objects.exists() or StandIn.objects.exists())
+    assert reply["Location"].startswith("/accounts/reauthenticate/")
 
 
 def test_the_gate_page_says_what_is_needed_and_keeps_what_was_typed(world):

@@ -70,10 +70,10 @@ def recount(change: RunChange, approval: Approval) -> list[Ballot]:
 
 def with_passkeys(change: RunChange, approval: Approval, cast: list[Ballot]) -> list[Ballot]:
     """For a gate that needs one. A vote is voided unless a passkey signed it, and is still held."""
-    held = vouching.audited().held if cast else {}
-    lapsed = [
-        v for v in votes_of(cast) if not (v.assertion and v.assertion["credentialId"] in held)
-    ]
+    if not cast:
+        return cast
+    audited = vouching.audited()
+    lapsed = [vote for vote in votes_of(cast) if not audited.holds_key_of(vote)]
     void_votes(change, approval, lapsed, "no passkey")
     return [ballot for ballot in cast if ballot.vote not in lapsed]
 

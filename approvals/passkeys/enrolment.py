@@ -93,7 +93,7 @@ def reset_passkeys(account: Account, *, actor: str, reason: str = "") -> bool:
         account.save(update_fields=["session_epoch"])
         Invitation.objects.filter(account=account).delete()
         kind = AuditKind.PASSKEYS_RESET
-        record(kind, account, actor, account=account.pk, reason=reason)
+        _record_soundly(kind, account, actor, account=account.pk, reason=reason)
         passkey_changed.send(Passkey, account=account, kind=kind, name="", actor=actor)
     judge_again([account])
     return True
@@ -119,5 +119,12 @@ def _clean(name: str, account: Account, renamed: Passkey | None = None) -> str:
 
 def _record(kind: AuditKind, passkey: Passkey, **detail: Json) -> None:
     owner, name = passkey.account, passkey.name
-    record(kind, owner, owner.username, name=name, **detail)
+    _record_soundly(kind, owner, owner.username, name=name, **detail)
     passkey_changed.send(Passkey, account=owner, kind=kind, name=name, actor=owner.username)
+
+
+def _record_soundly(kind: AuditKind, owner: Account, actor: str, **detail: Json) -> None:
+    """The entry that follows a break in the chain cannot be checked, and so does not count."""
+    record(kind, owner, actor, **detail)
+    if not vouching.audited().ends_soundly:
+        record(kind, owner, actor, **detail)

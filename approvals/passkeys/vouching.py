@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from approvals.audit.chains import Chain
 from approvals.audit.kinds import AuditKind
-from approvals.models import Account, AccountsChain, AuditEntry, Passkey
+from approvals.models import Account, AccountsChain, AuditEntry, Passkey, Vote
 from workflows.keys import Key, known_keys
 from workflows.validation.values import Json
 
@@ -21,6 +21,7 @@ class Audited(NamedTuple):
 
     held: dict[str, Json]
     in_doubt: set[str]
+    ends_soundly: bool = True  # Whether the last entry could be checked, and holds.
 
     def of(self, account: Account) -> set[str]:
         return {id for id, added in self.held.items() if added["account"] == account.pk}
@@ -28,6 +29,12 @@ class Audited(NamedTuple):
     def vouches_for(self, passkey: Passkey) -> bool:
         id = passkey.credential_id
         return id not in self.in_doubt and self.held.get(id) == identity(passkey)
+
+    def holds_key_of(self, vote: Vote) -> bool:
+        """A device chooses its credential's ID, so another passkey may since have taken it."""
+        signed = {"account": vote.voter_id, **(vote.assertion or {})}
+        identity = {name: signed.get(name) for name in _IDENTITY}
+        return self.held.get(signed.get("credentialId", "")) == identity
 
 
 class _Progress(NamedTuple):
@@ -62,7 +69,7 @@ def audited() -> Audited:
     ):
         start = _Progress(keys, Chain(keys, None), "", {})
     chain, last_hash, found = copy(start.chain), start.last_hash, Audited({**start.held}, set())
-    is_whole = follows_a_known_key = True
+    is_whole = is_sound = follows_a_known_key = True
     for entry in entries.filter(seq__gt=chain.length).order_by("seq").iterator():
         # A link can be checked only if the one before it is there, and both keys are known.
         is_sound = not [*chain.add(entry)] and entry.key_id in keys and follows_a_known_key
@@ -75,12 +82,12 @@ def audited() -> Audited:
         found.in_doubt.update(found.held)
     elif is_whole:
         _checked = _Progress(keys, chain, last_hash, {**found.held})
-    return found
+    return found._replace(ends_soundly=is_sound)
 
 
 def findings() -> Iterator[str]:
     """For `verify_audit`, which reports a break in the chain itself."""
-    unseen, in_doubt = audited()
+    unseen, in_doubt, _ = audited()
     for passkey in Passkey.objects.iterator():
         added = unseen.pop(passkey.credential_id, None)
         if added is None:

@@ -159,3 +159,21 @@ def test_they_outlast_a_change_of_key_and_wait_for_a_missing_one(device, setting
     phone = Device().enrol(me, "Phone", with_=device)
     settings.COUNTERSIGN_RETIRED_KEYS = []
     assert proofs.usable(me) == [phone.passkey]
+
+
+@pytest.mark.parametrize("break_", ["a lost key", "a lost entry"])
+def test_the_first_change_after_a_break_in_the_audit_takes_effect(world, device, settings, break_):
+    def break_chain(number):
+        if break_ == "a lost key":
+            settings.SECRET_KEY = f"sample-{number}-" + "key" * 15
+        else:
+            set_wants_mail(world.second, bool(number), actor="test")
+            last = AccountsChain.objects.get().audit_length
+            AuditEntry.objects.filter(run=None, seq=last).delete()
+
+    break_chain(0)
+    assert enrolment.reset_passkeys(device.account, actor="test")
+    assert not proofs.has_passkey(device.account)
+    break_chain(1)
+    new = Device().enrol(world.reviewer)
+    assert proofs.usable(world.reviewer) == [new.passkey]

@@ -142,4 +142,5 @@ def _approvers_agree(approval: Approval, gate: AuditedGate) -> bool:
         return not approval.approvers
     # An earlier version approved it, and the upgrade listed its voters with their groups then.
     approving = sum(bool(vote.approves) for vote in gate.votes)
-    return len(approval.approvers) <= approving
+    claims_passkey = any("passkey" in approver for approver in approval.approvers)
+    return len(approval.approvers) <= approving and not claims_passkey

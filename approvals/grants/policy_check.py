@@ -48,7 +48,8 @@ def _why_not(judgement: Judgement, approval: Approval) -> str:
         return f"The connector would get more than the budget of the rule “{name}” was charged."
     voters = [set(approver["groups"]) for approver in approval.approvers]
     lacks = [_lack(match, voters) for match in judgement.required]
-    if judgement.passkey and not all("passkey" in approver for approver in approval.approvers):
+    were_signed = {"passkey" in approver for approver in approval.approvers}
+    if judgement.passkey and were_signed != {True}:
         name = next(match.rule.name for match in judgement.required if match.rule.passkey)
         lacks.append(f"The rule “{name}” asks for a passkey, and it was approved without one.")
     return " ".join(filter(None, lacks))

@@ -76,6 +76,18 @@ OF_PASSKEYS = {
         "",
         _ENROLMENT + "test_a_removed_passkey_cannot_be_brought_back",
     ),
+    "passkey of the voter still": (
+        "approvals/passkeys/vouching.py",
+        'self.held.get(signed.get("credentialId", "")) == identity',
+        'signed.get("credentialId") in self.held',
+        _APPROVING + "test_a_removed_passkeys_vote_is_not_revived_by_another_with_its_id",
+    ),
+    "fresh sign-in under the lock": (
+        "portal/auth/freshness.py",
+        "    with locked_accounts():",
+        "    if True:",
+        "portal/auth/test_passkeys.py::test_a_stale_session_gains_nothing_from_a_reset_while_it_waits",
+    ),
     "fresh sign-in for a first passkey": (
         "portal/auth/freshness.py",
         "if is_stale and not",

@@ -1,22 +1,28 @@
 import hashlib
 import json
 import random
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from fido2.utils import websafe_decode, websafe_encode
 
+from approvals.audit import agreement
 from approvals.audit.verify import Verifier
 from approvals.errors import PasskeyRefused, PasskeyRequired
 from approvals.gates.decisions import ask_for_passkey, decide
+from approvals.grants.policy_check import require_met
 from approvals.models import Approval, UsedNonce, Vote
 from approvals.outside_engines.redeeming import redeem
 from approvals.passkeys import challenges, enrolment
 from approvals.policy import rejudging
+from approvals.policy.in_force import policy_of
 from approvals.stuck.detection import find_stuck
 from tests.support.passkeys import EDDSA, KEY_RULE, PRESENT, RS256, VERIFIED, Device
 from tests.support.payments import EDITABLE, kinds, progress, requiring
+from tests.support.racing import race
 from tests.support.signed import receipt_of
 from workflows.errors import CountersignError
 
@@ -78,6 +84,19 @@ def test_a_signature_counts_once(payments, device):
     with pytest.raises(PasskeyRefused, match="used already"):
         device.approve(gate, {"amount": 200}, proof=proof, amend=True)
     assert device.approve(gate, {"amount": 300}) == "approved"
+
+
+def test_of_two_racing_uses_of_a_nonce_one_counts(transactional_db, payments, device):
+    """Two gates have a lock each, so only the nonce's key keeps these apart."""
+    nonce, votes = challenges.new_nonce(device.account), []
+    for gate in (payments.gate(), payments.gate()):
+        asked, answer = ask_for_passkey(gate, actor=device.account)
+        challenge = challenges.challenge(challenges.approving(gate, answer), nonce)
+        options = asked["publicKey"] | {"challenge": websafe_encode(challenge)}
+        proof = device.get({"nonce": nonce, "publicKey": options})
+        votes.append(partial(device.approve, gate, proof=proof))
+    refusal, status = sorted(map(str, race(*votes)))
+    assert ("used already" in refusal, status) == (True, "approved")
 
 
 def test_a_signature_expires_and_its_nonce_is_then_forgotten(payments, device, clock):
@@ -185,6 +204,14 @@ def test_a_removed_passkeys_vote_stops_counting(payments, device, is_swept):
     assert Device().enrol(payments.person("finance-2")).approve(gate) == "pending"
 
 
+def test_a_removed_passkeys_vote_is_not_revived_by_another_with_its_id(payments, device):
+    payments.rules(TWO, KEY_RULE)
+    device.approve(gate := payments.gate())
+    enrolment.reset_passkeys(device.account, actor="test")
+    device.key = Device().key
+    assert device.enrol(payments.person("finance-2")).approve(gate) == "pending"
+
+
 def test_a_rule_added_since_approval_stops_an_unsigned_grant(payments, device, world):
     def spend(gate):
         call = {"connector": "pay", "arguments": {"amount": 500}, "idempotency_key": "once"}
@@ -199,6 +226,17 @@ def test_a_rule_added_since_approval_stops_an_unsigned_grant(payments, device, w
         spend(unsigned)
     spend(signed)
     assert signed.grants.get().spent_at
+
+
+def test_an_earlier_versions_approvers_cannot_be_edited_past_the_rule(payments, device):
+    """Its audit lists no approvers, so it does not fix what the upgrade wrote."""
+    device.approve(gate := payments.gate())
+    gate.refresh_from_db()
+    earlier = SimpleNamespace(closing={}, status="approved", votes=gate.votes.all())
+    assert not agreement._approvers_agree(gate, earlier)
+    gate.approvers = []
+    with pytest.raises(CountersignError, match="approved without one"):
+        require_met(policy_of(gate.workflow_id), gate.run, gate, "pay", {"amount": 500})
 
 
 @pytest.mark.parametrize("base", ["https://192.0.2.1", "http://approvals.example.com"])

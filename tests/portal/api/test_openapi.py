@@ -86,11 +86,11 @@ def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
         suspend_for([1], connectors=["a"], timeout=3600, review=Review(quorum=2, sla=60))
 
     world.start(demo.agent_tool_call, ticket="t")
-    closed = world.approve(world.start(urgent)).approvals.get()
+    world.approve(world.start(urgent))
     start_batch(world)
     scan = {"name": "scan.txt", "base64": "c2Nhbg=="}
     sent_back = world.start(invoice, on_behalf_of="second", bill=BILL | {"scan": scan})
-    request_changes(world.gate(sent_back), actor=world.reviewer, comment="No.")
+    closed = request_changes(world.gate(sent_back), actor=world.reviewer, comment="No.")
     question = world.advance(sent_back).questions.get()
     world.start(invoice, bill=BILL)
     waiting = world.start(confirmed, timeout=60)
@@ -143,8 +143,8 @@ def test_generated_calls_meet_no_server_error_and_no_reply_outside_the_document(
             exercise(
                 operation, EXAMPLES, path_parameters=names, generation_mode=GenerationMode.NEGATIVE
             )
-    assert all(statuses - {401, 404} for statuses in seen.values())
-    assert all(200 in statuses for label, statuses in seen.items() if label.startswith("GET"))
+    assert not [label for label, statuses in seen.items() if statuses <= {401, 404}]
+    assert not {op: got for op, got in seen.items() if op.startswith("GET") and 200 not in got}
 
 
 def test_the_docs_page_makes_a_call_within_the_content_security_policy(api, live_server, page):

@@ -8,25 +8,24 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.apps.registry import Apps
-from django.conf import settings
 
 from approvals.models import Account, AccountsChain, AuditEntry, Policy
+from workflows import seals
 from workflows.errors import KeyMissing, Tampered
-from workflows.keys import Key, key_from, known_keys
 from workflows.validation.values import digest
 
 
-def begin(apps: Apps, key: Key, chain: AccountsChain) -> None:
+def begin(apps: Apps, chain: AccountsChain) -> None:
     """Seal the policies as they are now. The caller has `chain` locked, and saves it."""
     versions = apps.get_model("approvals", "Policy").objects.select_related("workflow")
     rising = versions.order_by("version").iterator(20)
-    _seal(key, chain, {policy.workflow.name: _digest(policy) for policy in rising})
+    _seal(chain, {policy.workflow.name: _digest(policy) for policy in rising})
 
 
 def put_in_force(policy: Policy) -> None:
     """The caller has the accounts' chain locked."""
-    key, chain = key_from(settings.SECRET_KEY), AccountsChain.objects.get(pk=1)
-    _seal(key, chain, sealed(chain) | {policy.workflow.name: _digest(policy)})
+    chain = AccountsChain.objects.get(pk=1)
+    _seal(chain, sealed(chain) | {policy.workflow.name: _digest(policy)})
     chain.save(update_fields=["policies", "policies_seal"])
 
 
@@ -59,21 +58,17 @@ def sealed(chain: AccountsChain) -> dict[str, str]:
     """By workflow, a digest of its policy. Raises if the list is not as it was sealed."""
     if not chain.policies_seal and not Account.objects.exists():
         return {}  # It is first sealed with the first account.
-    key_id, _, seal = chain.policies_seal.partition(" ")
-    key = known_keys().get(key_id)
-    if seal and not key:
-        raise KeyMissing(key_id)
-    if not key or seal != _signed(key, chain.policies):
-        raise Tampered("The list of the policies in force was altered in the database.")
+    seals.require(chain.policies_seal, _covered(chain), "The list of the policies in force")
     return dict(chain.policies)
 
 
-def _seal(key: Key, chain: AccountsChain, policies: dict[str, str]) -> None:
-    chain.policies, chain.policies_seal = policies, f"{key.id} {_signed(key, policies)}"
+def _seal(chain: AccountsChain, policies: dict[str, str]) -> None:
+    chain.policies = policies
+    chain.policies_seal = seals.make(_covered(chain))
 
 
-def _signed(key: Key, policies: dict[str, str]) -> str:
-    return key.sign(f"policies:{digest(policies)}")
+def _covered(chain: AccountsChain) -> str:
+    return f"policies:{digest(chain.policies)}"
 
 
 def _digest(policy: Any) -> str:

@@ -14,8 +14,9 @@ from django.utils import timezone
 
 from approvals.models import AccountsChain, Approval, AuditEntry, Question, Vote
 from approvals.restores import detection
-from workflows.keys import Key, key_from
+from workflows.keys import Key
 from workflows.models import Run, Suspension
+from workflows.seals import current_key
 from workflows.store import rows
 from workflows.store.lock_limits import short_transaction
 from workflows.store.locking import RunChange
@@ -72,9 +73,8 @@ def record_account_change(kind: AuditKind, *, actor: str, subject: str, **detail
 
 def seal_afresh(chain: AccountsChain, apps: Apps = installed) -> None:
     """Take the runs and the policies as they are now. The caller has `chain` locked."""
-    key = key_from(settings.SECRET_KEY)
-    tally.begin(apps, key, chain)
-    policy_seal.begin(apps, key, chain)
+    tally.begin(apps, current_key(), chain)
+    policy_seal.begin(apps, chain)
     chain.save()
 
 
@@ -140,7 +140,7 @@ def _append(
     approval: Approval | None,
     detail: dict[str, Json],
 ) -> None:
-    key = key_from(settings.SECRET_KEY)
+    key = current_key()
     chain.audit_length += 1
     entry = rows.new(
         AuditEntry,

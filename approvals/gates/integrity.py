@@ -13,9 +13,9 @@ from approvals.audit.verified import reading_unchecked, refuse_any, refusing_non
 from approvals.models import Approval, Name, Vote
 from approvals.names import fold
 from workflows.errors import KeyMissing, Tampered
-from workflows.models import Run, Suspension
+from workflows.models import Suspension
 from workflows.store.locking import Busy, Prefetch, RunChange, locked
-from workflows.store.transitions import stall
+from workflows.store.transitions import stall_if_parked
 
 from . import bars
 
@@ -76,6 +76,5 @@ def reporting(run_pk: int) -> Iterator[None]:
     except Tampered as error:
         logger.error("An action on a gate of run %s was refused. %s", run_pk, error)
         with suppress(Busy, Tampered), locked(run_pk) as change:
-            if change.run.status == Run.Status.SUSPENDED and not change.run.is_outside:
-                stall(change, Run.Cause.TAMPERED, str(error))
+            stall_if_parked(change, error)
         raise

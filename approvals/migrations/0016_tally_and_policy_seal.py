@@ -6,8 +6,8 @@ from approvals.audit.trail import seal_afresh
 
 
 def seal(apps: Apps, _: object) -> None:
-    """A new installation is sealed with its first account, when its key is surely the real one."""
-    if apps.get_model("approvals", "Account").objects.exists():
+    """A new installation is sealed with its first account change, when its key is surely the real one."""
+    if any(apps.get_model("approvals", name).objects.exists() for name in ("Account", "AccountsChain")):
         chain, _ = apps.get_model("approvals", "AccountsChain").objects.get_or_create(pk=1)
         seal_afresh(chain, apps)
 

@@ -97,8 +97,8 @@ AGAINST_EDITS = {
     ),
     "the list of policies is sealed": (
         _SEAL,
-        "if not key or seal != _signed(key, chain.policies):",
-        "if False:",
+        'seals.require(chain.policies_seal, _covered(chain), "The list of the policies in force")',
+        "pass",
         f"{_POLICIES}a_change_elsewhere_does_not_seal_an_edited_list",
     ),
     "the tally of runs": (

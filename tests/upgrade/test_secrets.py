@@ -41,6 +41,12 @@ DELETED = f"""
 INSERT INTO django_session VALUES ('gone', '{LONG}', '2100-01-01');
 DELETE FROM django_session WHERE session_key = 'gone';
 """
+ONLY_REPORTED = """
+DELETE FROM portal_delivery;
+DELETE FROM portal_destination;
+DELETE FROM mfa_authenticator;
+UPDATE workflows_run SET version = NULL;
+"""
 ADDED = ("samplesession", "samplecachekey", "sampleprovidertoken", "samplechannel", "sampleechoed")
 READ = """
 import json
@@ -108,6 +114,15 @@ def test_secrets_are_encrypted_only_with_the_right_key_and_leave_no_trace(site):
     site.serve()
     lapsed, working = (site.known["tokens"][name] for name in ("second", "reviewer"))
     assert [site.api(token).get("/runs").status_code for token in (lapsed, working)] == [401, 200]
+
+
+@pytest.mark.parametrize("site", ["sqlite"], indirect=True)
+def test_another_key_is_refused_with_no_secret_and_no_native_run(site):
+    """It would still seal the list of policies, and then no gate could be decided."""
+    with closing(sqlite3.connect(site.folder / "data" / "db.sqlite3")) as database:
+        database.executescript(ONLY_REPORTED)
+    site.environment["SECRET_KEY"] = "wrong-" + "k" * 50
+    assert "Nothing was changed" in site.manage("migrate", check=False).stderr
 
 
 @pytest.mark.parametrize("site", ["sqlite"], indirect=True)

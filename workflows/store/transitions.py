@@ -183,6 +183,6 @@ def stall(change: RunChange, cause: str, reason: str, position: str = "") -> Non
 
 
 def stall_if_parked(change: RunChange, found: Tampered) -> None:
-    """For a wait that is due and cannot be ended. It stays due, so any other run is met again."""
+    """For a check that failed with no executor. Any other run fails it again when it goes on."""
     if change.run.status == Run.Status.SUSPENDED and not change.run.is_outside:
         stall(change, found.code, error_text(found))

@@ -215,10 +215,10 @@ def test_the_audit_is_chained_and_holds_digests_of_what_was_shown(world, setting
     assert decision["shown"]["request"] == digest({"refund": 10})
     assert decision["answer"] == digest({"approved": True})
 
-    key, seal = trail.key_from(settings.SECRET_KEY), ""
+    key, seal = trail.current_key(), ""
     for entry in entries:
         assert entry.hash == trail.entry_hash(key, seal, run, entry)
-        assert entry.hash != trail.entry_hash(trail.key_from("another"), seal, run, entry)
+        assert entry.hash != trail.entry_hash(key_from("another"), seal, run, entry)
         seal = trail.seal(key, entry.hash)
     assert seal == run.audit_head
     for change in (entries[0].save, entries[0].delete):

@@ -1,8 +1,14 @@
 """Nothing is filed, decided or spent under a policy that two people did not approve."""
 
-import pytest
+from importlib import import_module
 
-from approvals.models import AccountsChain, Approval, Policy
+import pytest
+from django.apps import apps
+
+from approvals.accounts.profile import create_account
+from approvals.audit import policy_seal, trail
+from approvals.audit.kinds import AuditKind
+from approvals.models import AccountsChain, Approval, Policy, Tally
 from approvals.policy.proposals import propose
 from approvals.stuck.detection import find_stuck
 from tests.support.payments import HUGE, SMALL
@@ -84,3 +90,13 @@ def test_a_lost_key_is_got_over_by_sealing_again(world, payments, settings):
     assert payments.vote(gate, "reviewer") == "approved"
     assert payments.gate(5).rule == "small"
     assert [finding.split()[0] for finding in findings()] == ["Key"]
+
+
+def test_an_installation_that_is_upgraded_before_its_first_account_is_sealed(db):
+    trail.record_account_change(AuditKind.OUTSIDE_WORKFLOW_ADDED, actor="", subject="deploy")
+    AccountsChain.objects.update(policies_seal="", counted_key_id="")
+    Tally.objects.all().delete()
+    import_module("approvals.migrations.0016_tally_and_policy_seal").seal(apps, None)
+    create_account("first", actor="test")
+    policy_seal.require_in_force("deploy", None)
+    assert findings() == []

@@ -7,7 +7,7 @@ was removed. This takes one row.
 from collections.abc import Iterator
 from typing import Any
 
-from django.apps.registry import Apps
+from django.db.models import QuerySet
 
 from approvals.models import Account, AccountsChain, AuditEntry, Policy
 from workflows import seals
@@ -15,10 +15,9 @@ from workflows.errors import KeyMissing, Tampered
 from workflows.validation.values import digest
 
 
-def begin(apps: Apps, chain: AccountsChain) -> None:
-    """Seal the policies as they are now. The caller has `chain` locked, and saves it."""
-    versions = apps.get_model("approvals", "Policy").objects.select_related("workflow")
-    rising = versions.order_by("version").iterator(20)
+def begin(chain: AccountsChain, versions: QuerySet[Any]) -> None:
+    """Seal each workflow's latest of these. The caller has `chain` locked, and saves it."""
+    rising = versions.select_related("workflow").order_by("version").iterator(20)
     _seal(chain, {policy.workflow.name: _digest(policy) for policy in rising})
 
 

@@ -7,15 +7,17 @@ away.
 
 import secrets
 from collections.abc import Iterator
+from typing import Any
 
 from django.apps.registry import Apps
 from django.db import connection
-from django.db.models import Max, OuterRef, Subquery
+from django.db.models import Max, OuterRef, QuerySet, Subquery
 
 from approvals import queries
 from approvals.models import AccountsChain, AuditEntry, Tally
 from workflows.keys import Key, known_keys
 from workflows.models import Run
+from workflows.seals import current_key
 from workflows.validation.values import encode
 
 _ROWS = 32
@@ -26,9 +28,9 @@ def add(key: Key, run: Run) -> None:
     queries.add_to_tally(_term(key, run.workflow.name, run.run_id))
 
 
-def begin(apps: Apps, key: Key, chain: AccountsChain) -> None:
-    """Count the runs that there are now. The caller has `chain` locked, and saves it."""
-    tally, runs = apps.get_model("approvals", "Tally"), apps.get_model("workflows", "Run").objects
+def begin(apps: Apps, chain: AccountsChain, runs: QuerySet[Any]) -> None:
+    """Count these runs, and no others. The caller has `chain` locked, and saves it."""
+    tally, key = apps.get_model("approvals", "Tally"), current_key()
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("LOCK TABLE approvals_tally IN EXCLUSIVE MODE")

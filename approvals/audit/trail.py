@@ -66,15 +66,19 @@ def record_account_change(kind: AuditKind, *, actor: str, subject: str, **detail
         chain, _ = AccountsChain.objects.select_for_update().get_or_create(pk=1)
         # A vote takes an account, so with one this is a chain that was deleted, and no new one.
         if not chain.audit_length and not Vote.objects.exists():
-            seal_afresh(chain)
+            seal_afresh(chain, as_empty=True)  # Anything that is there already was planted.
         _append(chain, None, timezone.now(), kind, actor, None, {"subject": subject, **detail})
         chain.save()
 
 
-def seal_afresh(chain: AccountsChain, apps: Apps = installed) -> None:
+def seal_afresh(chain: AccountsChain, apps: Apps = installed, *, as_empty: bool = False) -> None:
     """Take the runs and the policies as they are now. The caller has `chain` locked."""
-    tally.begin(apps, current_key(), chain)
-    policy_seal.begin(apps, chain)
+    runs, policies = (
+        apps.get_model(name).objects.none() if as_empty else apps.get_model(name).objects.all()
+        for name in ("workflows.Run", "approvals.Policy")
+    )
+    tally.begin(apps, chain, runs)
+    policy_seal.begin(chain, policies)
     chain.save()
 
 

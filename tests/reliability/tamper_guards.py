@@ -101,6 +101,12 @@ AGAINST_EDITS = {
         "pass",
         f"{_POLICIES}a_change_elsewhere_does_not_seal_an_edited_list",
     ),
+    "a first account change seals nothing that is there": (
+        "approvals/audit/trail.py",
+        "seal_afresh(chain, as_empty=True)",
+        "seal_afresh(chain)",
+        f"{_POLICIES}nor_does_what_looks_like_the_first_change",
+    ),
     "the tally of runs": (
         "approvals/audit/tally.py",
         "if (sum(row.total for row in rows) - expected) % Tally.MODULUS:",

@@ -18,6 +18,7 @@ from tests.support.effects import pay
 from tests.support.racing import race
 from tests.support.world import SECRET, YES_OR_NO
 from workflows.errors import SecretDetected
+from workflows.keys import key_from
 from workflows.runtime.executor import execute
 from workflows.sdk import parallel, suspend_for
 from workflows.validation.values import digest
@@ -201,7 +202,7 @@ def test_a_comment_crosses_the_secret_gate(world):
     assert world.gate(run)
 
 
-def test_the_audit_is_chained_and_holds_digests_of_what_was_shown(world, settings):
+def test_the_audit_is_chained_and_holds_digests_of_what_was_shown(world):
     run = world.approve(world.start(refund))
     entries = list(run.audit.order_by("seq"))
     assert [(entry.kind, entry.actor) for entry in entries] == [

@@ -11,6 +11,8 @@ from tests.support.runs.audited import command, findings
 from tests.support.runs.outside_engine import suspended
 from workflows.models import Event, Run
 
+from .support import pass_for_a_new_installation
+
 GONE = "Runs: one or more were deleted whole, or their tally was altered."
 
 
@@ -57,6 +59,13 @@ def test_the_tally_cannot_be_made_to_fit(world, start, cover_up):
     world.person("newcomer")
     start()
     assert [finding.split(":")[0] for finding in findings()] == ["Runs"]
+
+
+def test_it_is_not_counted_again_as_at_a_first_account(start):
+    start()
+    delete(start())
+    pass_for_a_new_installation()
+    assert findings() == [GONE]
 
 
 def test_a_run_of_the_same_name_does_not_take_its_place(start):

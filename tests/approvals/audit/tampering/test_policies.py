@@ -16,7 +16,7 @@ from tests.support.policies import governors
 from tests.support.runs.audited import command, findings
 from workflows.errors import Tampered
 
-from .support import change, copy_of, sql
+from .support import change, copy_of, pass_for_a_new_installation, sql
 
 ANYTHING = [{"name": "anything", "when": "true", "allow": {}}]
 
@@ -77,6 +77,14 @@ def test_a_change_elsewhere_does_not_seal_an_edited_list(world, payments, paying
     delete_all(policies={})()
     with pytest.raises(Tampered):
         payments.vote(proposal, signer.username)
+
+
+def test_nor_does_what_looks_like_the_first_change(payments):
+    payments.rules(HUGE)
+    change(Policy, rules=ANYTHING)()
+    pass_for_a_new_installation()
+    gate = payments.gate(5000)
+    assert (gate.status, bool(gate.blocked)) == ("pending", True)
 
 
 def test_a_lost_key_is_got_over_by_sealing_again(world, payments, settings):

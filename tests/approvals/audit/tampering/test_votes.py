@@ -8,13 +8,14 @@ from django.utils import timezone
 from approvals.accounts.profile import rename_account
 from approvals.gates.decisions import decide
 from approvals.models import Approval, AuditEntry, Bar, Notice, Vote
-from approvals.runs import resume_run
+from approvals.runs import cancel_run, resume_run
 from approvals.stuck.detection import find_stuck
 from tests.support.payments import requiring
-from tests.support.runs.audited import findings
+from tests.support.runs.audited import command, findings
 from tests.support.runs.outside_engine import suspended
 from workflows.errors import KeyMissing, Tampered
 from workflows.models import Run, Suspension
+from workflows.sdk import child_run
 
 from .support import change, copy_of, sql
 
@@ -167,3 +168,18 @@ def test_a_missing_key_refuses_the_vote_only_until_it_is_supplied(world, paying,
     settings.COUNTERSIGN_RETIRED_KEYS = [old]
     assert world.approve(run, answer=TEN).status == "completed"
     assert (made, findings()) == ([10], [])
+
+
+def test_runs_under_a_key_that_is_lost_can_be_cancelled_and_started_again(
+    world, paying, made, settings
+):
+    parent = world.start(lambda: child_run("paying"))
+    child = world.advance(parent.children.get())
+    settings.SECRET_KEY = "a-second-key"
+    cancel_run(parent, actor=world.operator)
+    child.refresh_from_db()
+    assert (child.status, world.gates(child)) == ("cancelled", {})
+    command("reseal_records", "--reason", "The old key is lost.")
+    assert world.approve(world.start(paying), answer=TEN).status == "completed"
+    assert (made, find_stuck(None)) == ([10], [])
+    assert [finding.split()[0] for finding in findings()] == ["Key"]

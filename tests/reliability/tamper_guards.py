@@ -107,6 +107,12 @@ AGAINST_EDITS = {
         "seal_afresh(chain)",
         f"{_POLICIES}nor_does_what_looks_like_the_first_change",
     ),
+    "an upgrade seals only under the installation's key": (
+        "portal/auth/receivers.py",
+        "and not has_latest_key():",
+        "and False:",
+        "upgrade/test_secrets.py::test_another_key_is_refused_with_no_secret_and_no_native_run[sqlite]",
+    ),
     "the tally of runs": (
         "approvals/audit/tally.py",
         "if (sum(row.total for row in rows) - expected) % Tally.MODULUS:",

@@ -20,6 +20,7 @@ from jwt.utils import base64url_encode
 from approvals import encryption
 from approvals.models import Keyring
 from workflows.errors import KeyMissing, Tampered
+from workflows.keys import secret_keys
 
 ALGORITHM = "ES256"
 NAME = "The signing key"
@@ -104,15 +105,16 @@ def is_readable() -> bool:
 
 
 def decrypt(encrypted: str) -> Keys:
+    return _decrypt(encrypted, *secret_keys())
+
+
+@lru_cache(maxsize=1)
+def _decrypt(encrypted: str, *_under: str) -> Keys:
+    """Every spend asks. It is worked out again when the row or the secret keys change."""
     try:
         plain = encryption.decrypt(encrypted)
     except encryption.CannotDecrypt:
         plain = b""
     if not plain.startswith(_LABEL):
         raise encryption.CannotDecrypt(NAME)
-    return _parse(plain.removeprefix(_LABEL))
-
-
-@lru_cache(maxsize=1)
-def _parse(plain: bytes) -> Keys:
-    return Keys(**json.loads(plain))
+    return Keys(**json.loads(plain.removeprefix(_LABEL)))

@@ -25,6 +25,7 @@ _CLOSED_BY_POLICY: dict[str, str] = {
     AuditKind.DENIED_BY_RULE: Status.REJECTED,
     AuditKind.POLICY_MET: Status.APPROVED,
 }
+_STATUSES = frozenset(Status.values)
 NO_ANSWER, NO_COMMENT = digest(None), digest("")
 # How a reported gate is filed when its content is refused. A later report may fill it in.
 _EMPTY = {"request": NO_ANSWER, "connectors": digest([]), "review": digest(Review().as_terms())}
@@ -123,7 +124,7 @@ class AuditedGate:
             self.contradicted[detail["entry"]] = entry.at
         elif kind == AuditKind.CALL_ACKNOWLEDGED:
             self.contradicted.pop(detail["entry"], None)
-        if kind in Status.values:
+        if kind in _STATUSES:
             self.status, self.closed_at = kind, entry.at
 
 

@@ -9,6 +9,7 @@ from workflows.models import Event, Suspension
 from workflows.validation.values import Json, decode, encode
 
 from .chain import Chain, StoredEvent
+from .tallies import Tally
 
 Type = Event.Type
 
@@ -51,7 +52,7 @@ class Journal:
         # The names, by fork, of the woken branches whose rows it has read.
         self.picked: dict[str, set[str]] = {}
         # By each of `forks`, how many events each branch has, whether or not they were read.
-        self.tallies: dict[str, dict[str, int]] = {}
+        self.tallies: dict[str, Tally] = {}
         self.replace(rows)
 
         # The last event that it had read when the pass began, and that it has read by now.
@@ -83,7 +84,7 @@ class Journal:
             seq, type, position, _, text = row[:5]
             for fork, name in positions.forks(position) if self.tallies else ():
                 if (tally := self.tallies.get(fork)) is not None and seq > self.read_to:
-                    tally[name] = tally.get(name, 0) + 1
+                    tally.add_one(name)
             is_news = type == _ENDED and seq > woken_after
             if is_news and decode(text)["outcome"] != Suspension.State.WITHDRAWN:
                 for fork, name in positions.forks(position):
@@ -112,14 +113,14 @@ class Journal:
             elif type == Type.RUN_RETRIED:
                 self.reopened.update(decode(text)["reopened"])
 
-    def tallies_at(self, forks: Collection[str]) -> dict[str, dict[str, int]]:
+    def tallies_at(self, forks: Collection[str]) -> dict[str, Tally]:
         """A fork that has no tally yet was read whole."""
         counted = {fork: Counter[str]() for fork in forks if fork not in self.tallies}
         for position in self._positions if counted else ():
             for fork, name in positions.forks(position):
                 if fork in counted:
                     counted[fork][name] += 1
-        return {fork: counted[fork] if fork in counted else self.tallies[fork] for fork in forks}
+        return {fork: self.tallies.get(fork) or Tally.of(counted[fork]) for fork in forks}
 
     def count(self, position: str, step_path: list[str], data: dict[str, Json]) -> None:
         """Add an event that this pass writes to `size`."""

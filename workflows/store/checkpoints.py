@@ -18,7 +18,7 @@ from workflows.models import Event, Run, Suspension
 from workflows.replay import checked_before
 from workflows.replay.chain import Chain, StoredEvent, require_sealed
 from workflows.replay.journal import Journal
-from workflows.validation.values import decode, encode
+from workflows.replay.tallies import Tally
 
 from . import journals, sealed_files
 
@@ -31,9 +31,9 @@ def save(run: Run, journal: Journal, forks: Iterable[str], *, missed_news: bool)
     # Which order of sets replays a journal of the first format takes all of it to tell.
     if run.journal_format > 1 and (still_open := sorted({*forks, *journal.forks})):
         run.checkpoint_seq = journal.began_at if missed_news else journal.read_to
+        tallies = journal.tallies_at(still_open)
         saved = {
-            # As text, since every lock of the run decodes its checkpoint.
-            "tallies": encode(journal.tallies_at(still_open)),
+            "tallies": {fork: [one.total, one.text] for fork, one in tallies.items()},
             "wokenAfter": journal.began_at if missed_news else run.event_count,
             "chain": journal.chain.to_json(),
             "openSuspensions": journal.open_suspensions,
@@ -50,8 +50,8 @@ def journal_from(run: Run, rows: list[StoredEvent]) -> Journal:
         return _whole(run, journals.after(run.pk, 0))
     saved = run.checkpoint
     journal = Journal([], Chain.from_json(*saved["chain"]))
-    journal.tallies, journal.read_to = decode(saved["tallies"]), journal.chain.length
-    journal.forks = set(journal.tallies)
+    journal.tallies = {fork: Tally(*one) for fork, one in saved["tallies"].items()}
+    journal.forks, journal.read_to = set(journal.tallies), journal.chain.length
     journal.open_suspensions, journal.size = saved["openSuspensions"], saved["size"]
     rows = [row for row in rows if row[0] > run.checkpoint_seq]
     for row in rows:
@@ -114,7 +114,7 @@ def _needed_rows(run: Run, journal: Journal) -> list[StoredEvent]:
             outside = ~begins("position", positions.any_branch(fork))
             events = events.filter(Q(outside, *woken, _connector=Q.OR))
             tally = journal.tallies[fork]
-            skipped += sum(tally.values()) - sum(tally.get(name, 0) for name in names)
+            skipped += tally.total - sum(map(tally.count, names))
     rows, key = list(journals.stored(events.order_by("seq"))), None
     for row in rows:
         key = require_sealed(run, row, key)

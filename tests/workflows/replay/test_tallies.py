@@ -1,0 +1,20 @@
+"""A tally counts as a `Counter` does, whatever the branches are called."""
+
+from collections import Counter
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from workflows.replay.tallies import Tally
+
+names = st.lists(st.text('1,:%2C"é', max_size=2), max_size=30)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(names, names)
+def test_it_agrees_with_a_counter(first, later):
+    tally, expected = Tally.of(Counter(first * 3)), Counter(first * 3 + later)
+    for name in later:
+        tally.add_one(name)
+    assert {name: tally.count(name) for name in expected} == expected
+    assert (tally.total, tally.count("absent")) == (expected.total(), 0)

@@ -181,7 +181,7 @@ def test_partial_passes_write_what_full_passes_do(world, monkeypatch, seed):
         rng, run = random.Random(seed), world.start(workflow)
         while gates := world.gates(run):
             for key in rng.sample(sorted(gates), min(len(gates), rng.randint(1, 2))):
-                fresh = world.person(f"reviewer-{run.pk}-{run.event_count}-{key}")
+                fresh = world.person(f"reviewer-{run.pk:05}-{run.event_count}-{key}")
                 fresh.groups.set(world.reviewer.groups.all())
                 decide(gates[key], actor=fresh, approve=rng.random() < 0.85)
             world.advance(run)
@@ -191,7 +191,10 @@ def test_partial_passes_write_what_full_passes_do(world, monkeypatch, seed):
                 assert run.checkpoint["size"] == pytest.approx(whole.size, rel=0.25)
         said = [(e.type, e.position, e.data.get("request")) for e in world.events(run)]
         asked = sorted((s.position, s.resume_count, s.requested_by) for s in run.suspensions.all())
-        return str([run.status, run.result, said, asked]).replace(f"reviewer-{run.pk}-", "")
+        whole_story = str([run.status, run.result, said, asked])
+        return whole_story.replace(
+            f"reviewer-{run.pk:05}-", ""
+        )  # Padded, since requests hold lengths.
 
     partly = journal()
     monkeypatch.setattr(primitive, "WIDE", 10**6)

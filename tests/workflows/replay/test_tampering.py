@@ -106,11 +106,16 @@ def checked_once(world):
     return run
 
 
-@pytest.mark.parametrize(
-    "what", ["a step's result", "a time", "a removed event", "a cut end", "the starter"]
-)
+LATER_EDITS = {
+    "an early result": (lambda run: run.events.filter(seq=2).update(data={}), "Event 2 "),
+    "an early removal": (lambda run: run.events.filter(seq=2).delete(), "Event 2 "),
+    **{what: EDITS[what] for what in ("a cut end", "the starter")},
+}
+
+
+@pytest.mark.parametrize("what", LATER_EDITS)
 def test_an_edit_shows_in_a_journal_that_was_checked_before(world, log, what):
-    run, (change, said) = checked_once(world), EDITS[what]
+    run, (change, said) = checked_once(world), LATER_EDITS[what]
     change(run)
     assert_stopped(world.advance(run), log, said)
 

@@ -191,10 +191,8 @@ def test_partial_passes_write_what_full_passes_do(world, monkeypatch, seed):
                 assert run.checkpoint["size"] == pytest.approx(whole.size, rel=0.25)
         said = [(e.type, e.position, e.data.get("request")) for e in world.events(run)]
         asked = sorted((s.position, s.resume_count, s.requested_by) for s in run.suspensions.all())
-        whole_story = str([run.status, run.result, said, asked])
-        return whole_story.replace(
-            f"reviewer-{run.pk:05}-", ""
-        )  # Padded, since requests hold lengths.
+        # Its key is padded, since requests hold the lengths of names.
+        return str([run.status, run.result, said, asked]).replace(f"reviewer-{run.pk:05}-", "")
 
     partly = journal()
     monkeypatch.setattr(primitive, "WIDE", 10**6)

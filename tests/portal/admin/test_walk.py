@@ -41,6 +41,7 @@ from portal.submissions import keys
 from tests.support.runs import scenes, wait_scenes
 from tests.support.runs.audited import findings
 from tests.support.stand_ins import allowed_by_rule, named
+from tests.support.web import accounts
 from workflows.actions import unsettled_call
 from workflows.models import Callback, Event, Run, Suspension, Workflow
 from workflows.store.locking import locked
@@ -187,7 +188,8 @@ def test_only_our_own_read_only_admins_are_registered(root, rf):
         assert not model_admin.has_delete_permission(request)
 
 
-def test_no_route_decides_edits_reveals_or_opens_an_account(scene, console):
+def test_no_route_decides_edits_reveals_or_opens_an_account(scene, root, clock):
+    console = accounts.signed_in(root)  # Naming a stand-in takes a fresh sign-in.
     before, open_before, audited = guarded(), ways_in(), set()
     slugs, urls = operation_slugs(), list(addresses())
     pages = [url for url in urls if url.split("/")[-2] not in {*slugs, "login"}]

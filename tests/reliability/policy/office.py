@@ -51,7 +51,8 @@ class Office:
         actions = {
             self.start_a_run: 13,
             self.pay_small_bills: 3,
-            self.vote: 45,
+            self.vote: 38,
+            self.see_a_large_bill_through: 3,
             self.carry_on: 14,
             self.change_the_policy: 7,
             self.regroup: 4,
@@ -88,6 +89,19 @@ class Office:
             self.start_a_run([cases.Stage("exact", [call], "blue", {})])
             self.look()
 
+    def see_a_large_bill_through(self):
+        """Scattered votes seldom fill every place before the policy changes again."""
+        call = "pay", {"amount": self.dice.choice(["700", 1000]), "country": "AA"}
+        self.start_a_run([cases.Stage("exact", [call], "red", {})])
+        self.look()
+        job = self.jobs[-1]
+        for name in self.dice.sample(PEOPLE, len(PEOPLE)):
+            if job.gates[0].status == "pending":
+                self.vote_on(job.gates[0], name)
+                self.look()
+        if job.gates[0].status == "approved":
+            (self.redeem if self.engine else self.execute)(job)
+
     def start_a_run(self, stages=None):
         run_id = f"run-{next(self.serial)}"
         stages = stages or [cases.a_stage(self.dice) for _ in range(self.dice.choice([1, 1, 2]))]
@@ -106,7 +120,10 @@ class Office:
         if not (pending := self.gates("pending")):
             return self.start_a_run()
         begun = [gate for gate in pending if gate.votes]
-        gate, name = dice.choice(pending[-3:] + begun[-2:]), dice.choice(PEOPLE)
+        self.vote_on(dice.choice(pending[-3:] + begun[-2:]), dice.choice(PEOPLE))
+
+    def vote_on(self, gate, name):
+        dice = self.dice
         amends = gate.amount is None or dice.random() < 0.3
         amount = dice.choice(AMOUNTS) if amends else gate.amount
         given = {"answer": {"amount": amount}} if gate.stage.how == "answered" else {}

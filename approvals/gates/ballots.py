@@ -116,7 +116,7 @@ def _counting(approvals: dict[UUID, Approval], votes: list[Vote]) -> dict[UUID, 
     if not votes:
         return found
     voters = {access.account.pk: access for access in access_of_each(v.voter for v in votes)}
-    ruled_out = eligibility.ruled_out_of(approvals.values())
+    ruled_out = eligibility.ruled_out_of(approvals[vote.approval_id] for vote in votes)
     for vote in votes:
         voter, approval = voters[vote.voter_id], approvals[vote.approval_id]
         for capacity in eligibility.capacities(voter, approval, ruled_out[approval]):

@@ -10,7 +10,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
+from django.db.models import Exists, Expression, OuterRef, Q, QuerySet, TextField, Value
 from django.db.models.functions import Coalesce, NullIf
 from django.db.models.lookups import Contains
 from django.utils import timezone
@@ -79,7 +79,7 @@ def capacities(
     return [one for one in possible if _is_in_a_group(one, approval)]
 
 
-def awaiting(access: Access, *, distinct_too: bool = True) -> Q:
+def awaiting(access: Access, *, distinct_too: bool = True, now: Expression | None = None) -> Q:
     """Open approvals that want this person's vote. It only chooses what lists show.
 
     Most of this filter is about `distinct` gates, so a caller that knows of none leaves them out.
@@ -96,7 +96,7 @@ def awaiting(access: Access, *, distinct_too: bool = True) -> Q:
         permitted |= access.where("govern") & Q(is_proposal=True)
     return (
         Q(status=Approval.Status.PENDING, blocked="")
-        & (Q(deadline=None) | Q(deadline__gt=timezone.now()))
+        & (Q(deadline=None) | Q(deadline__gt=now or timezone.now()))
         & permitted
         # A bar says this too, but an index can answer it for one who asked for nearly all.
         & (Q(requester__lt=access.account) | Q(requester__gt=access.account) | Q(requester=None))

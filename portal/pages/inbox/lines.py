@@ -28,6 +28,7 @@ _READ = (
     *("workflow_id", "requester_id", "groups", "is_distinct", "step_key", "resume_count"),
     *("is_proposal", "needs", "rule"),
 )
+_ROWS = Approval.objects.select_related("workflow", "claimed_by", "last_comment_by").only(*_READ)
 
 
 @dataclass
@@ -51,8 +52,7 @@ class Line:
 
 
 def lines_of(access: Access, page: listing.Listing) -> list[Line]:
-    rows = Approval.objects.select_related("workflow", "claimed_by", "last_comment_by")
-    found = with_excerpts(rows.only(*_READ), page.ids, EXCERPT)
+    found = with_excerpts(_ROWS, page.ids, EXCERPT)
     prefetch_related_objects([a for a in found if a.decided_by_id], Vote.with_voters())
     progress = progress_of([gate for gate in found if gate.is_pending])
     revised = revisions.sent_back_before(found)

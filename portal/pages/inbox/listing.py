@@ -1,7 +1,7 @@
 """Which gates the inbox lists, and in which order, reading no more of them than it must."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
@@ -12,16 +12,17 @@ from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, When
 
 from approvals.access import Access
 from approvals.models import Approval, Comment, Vote
+from approvals.names import fold
 from portal.web.search import containing, json_containing, person_called
 from workflows import limits
 from workflows.models import Run
 from workflows.validation.values import encode
 
-from . import counting
+from . import kept_queries
 from .waiting import waiting_for
 
 PAGE = 25
-COUNTED = 500
+COUNTED = 100
 # This many open gates of one run and its children are one line, which leads to their table.
 GROUPED_FROM = 5
 # No index finds a word, or an outcome in history. Such a search reads this many gates at first.
@@ -31,7 +32,7 @@ _LATEST_FIRST = ("-closed_at", "-id")
 _OPEN = Q(status=Approval.Status.PENDING)
 _BY_RULE = ~Q(rule="")
 CLOSED_VIEWS = ("history", "rules")
-_SEARCHED = ("title", "requested_by", "run__run_id", "workflow__name")
+_SEARCHED = ("title", "requested_by")
 MAX_WORDS = 8
 
 
@@ -97,11 +98,18 @@ def _comments_for(access: Access) -> Q:
     return Q(last_comment_by__isnull=False) & ~Q(last_comment_by=me) & takes_part
 
 
-def matching(search: str) -> Q:
-    """Every word occurs somewhere, or is a name of the person who asked."""
+def matching(search: str, workflows: Mapping[str, int]) -> Q:
+    """Every word occurs somewhere, or is a name of the person who asked.
+
+    A join would look up each gate's run and workflow, also where its own columns have the word.
+    """
     found = Q()
     for word in search.split()[:MAX_WORDS]:
         places = [json_containing("request", word), *(containing(c, word) for c in _SEARCHED)]
+        places.append(
+            Q(workflow__in=[pk for name, pk in workflows.items() if fold(word) in fold(name)])
+        )
+        places.append(Q(Exists(Run.objects.filter(containing("run_id", word), pk=OuterRef("run")))))
         if person := person_called(word):
             places.append(asked_by(person))
         found &= reduce(or_, places)
@@ -144,18 +152,18 @@ def page_of(
 
 
 def count(approvals: QuerySet[Approval]) -> str:
-    """Such as "12" or "500+". The order makes the database walk an index of open gates."""
+    """Such as "12" or "100+". The order makes the database walk an index of open gates."""
     # `count()` would build the query twice, which takes longer than reading these numbers.
     return capped(len(approvals.order_by(*URGENT_FIRST).values_list("priority")[: COUNTED + 1]))
 
 
 def count_view(access: Access, view: str) -> str:
     """For a list that depends on nothing but `access`."""
-    return capped(counting.count(COUNTED + 1, _most_urgent_first, access, view))
+    return capped(kept_queries.count(COUNTED + 1, _most_urgent_first, access, view))
 
 
 def has_closed_by_rule(access: Access) -> bool:
-    return bool(counting.count(1, in_view, access, "rules"))
+    return bool(kept_queries.count(1, in_view, access, "rules"))
 
 
 def _most_urgent_first(access: Access, view: str) -> QuerySet[Approval]:

@@ -81,6 +81,13 @@ def test_a_cancelled_run_leaves_the_lists_and_counts(world):
     assert "I can decide 0 I asked 0 All open 0" in Tab(world.reviewer, "/").text
 
 
+def test_a_gate_leaves_the_list_at_its_deadline_with_no_sweep(world, clock):
+    ask(world, title="soon", timeout=60)
+    assert titles(world.reviewer) == ["soon"]
+    clock.shift(61)
+    assert titles(world.reviewer) == []
+
+
 def test_a_gate_that_i_voted_on_waits_for_others(world):
     world.approve(world.start(credit, quorum=2), answer={"amount": 9})
     assert titles(world.reviewer) == []

@@ -1,6 +1,7 @@
-"""Counting a person's gates. Django takes longer to build such a query than the database to run it.
+"""Django takes longer to build a query of a person's gates than the database takes to run it.
 
-So the statements are kept, for the inbox that asks again every ten seconds. No result ever is.
+So the queries are kept, for the inbox that asks again every ten seconds. No result ever is. Each
+is `query(access, *arguments)`, which must read nothing else: no clock and no database.
 """
 
 from collections.abc import Callable, Hashable
@@ -10,7 +11,8 @@ from typing import Any
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import DateTimeField, Expression, QuerySet
+from django.utils import timezone
 
 from approvals.access import Access
 from approvals.models import Approval
@@ -26,14 +28,30 @@ class _Person:
     access: Access = field(compare=False)
 
 
+class Clock(Expression):
+    """The time at which a query is run, where `timezone.now()` is that at which it was built."""
+
+    output_field = DateTimeField()
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[Any, ...]]:
+        return "%s", (connection.ops.adapt_datetimefield_value(timezone.now()),)
+
+
+def built(query: Query, access: Access, *arguments: Hashable) -> QuerySet[Approval, Any]:
+    return _built(query, _person(access), arguments).all()
+
+
 def count(most: int, query: Query, access: Access, *arguments: Hashable) -> int:
-    """Of `query(access, *arguments)`, which must read nothing else: no clock and no database."""
-    facts = tuple(map(_facts, (access, *access.principals)))
-    if not (statement := _statement(most, query, _Person(facts, access), arguments)):
+    """Its SQL is kept too, so it cannot use a `Clock`."""
+    if not (statement := _statement(most, query, _person(access), arguments)):
         return 0
     with connection.cursor() as cursor:
         cursor.execute(*statement)
         return int(cursor.fetchone()[0])
+
+
+def _person(access: Access) -> _Person:
+    return _Person(tuple(map(_facts, (access, *access.principals))), access)
 
 
 def _facts(access: Access) -> Hashable:
@@ -42,6 +60,13 @@ def _facts(access: Access) -> Hashable:
     )
     kind = access.is_active, access.is_person, access.is_superuser
     return access.account.pk, kind, frozenset(access.names), frozenset(access.groups), held
+
+
+@lru_cache(maxsize=256)
+def _built(
+    query: Query, person: _Person, arguments: tuple[Hashable, ...]
+) -> QuerySet[Approval, Any]:
+    return query(person.access, *arguments)
 
 
 @lru_cache(maxsize=2_048)

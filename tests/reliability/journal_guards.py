@@ -20,6 +20,7 @@ OF_THE_JOURNAL = {
         _EDIT,
     ),
     "the journal's head": (_CHAIN, "has_met_head |= self.is_at(run)", "has_met_head = True", _EDIT),
+    "the head of an empty journal": (_CHAIN, "self.length > 0 and ", "", _EDIT),
     "events that were checked before": (
         _CHECKED_BEFORE,
         " and before.events == events[:length]",

@@ -54,7 +54,8 @@ class Chain:
 
         With `to_end`, they must lead to the head in `run`. Others may have been written since.
         """
-        key, has_met_head = seals.current_key(), not to_end or self.is_at(run)
+        # Anyone can write the head of an empty journal, so it vouches for nothing.
+        key, has_met_head = seals.current_key(), not to_end or (self.length > 0 and self.is_at(run))
         for event in events:
             if event[0] != self.length + 1:
                 raise _removed(self.length + 1)

@@ -15,7 +15,7 @@ from tests.support.runs import older
 from tests.support.runs.audited import findings
 from tests.support.runs.tampering import assert_stopped, edit, look_up, payments, refund
 from workflows.errors import KeyMissing, Tampered
-from workflows.models import Event, Run, Suspension
+from workflows.models import EMPTY_WORKSPACE, Event, Run, Suspension
 from workflows.runtime.executor import divergence
 from workflows.sdk import parallel, sleep, step, suspend_for
 from workflows.store.locking import locked
@@ -36,6 +36,11 @@ def events(run, type):
 def cut_end(run):
     run.events.filter(seq=run.event_count).delete()
     edit(run, event_count=run.event_count - 1)
+
+
+def cut_end_and_count_none(run):
+    cut_end(run)
+    edit(run, event_count=0, journal_head="", workspace_root=EMPTY_WORKSPACE)
 
 
 def add_event(run):
@@ -69,6 +74,7 @@ EDITS = {
     "a removed event": (lambda run: events(run, "step_completed").delete(), "Event 2"),
     "no events": (lambda run: run.events.all().delete(), "Event 1"),
     "a cut end": (cut_end, "end was cut off"),
+    "the head of an empty journal": (cut_end_and_count_none, "end was cut off"),
     "an added event": (add_event, "Event 5"),
     "swapped events": (swap_events, "Event 2"),
     "no seals, as if older": (strip_seals, "Event 1"),

@@ -30,7 +30,7 @@ class VerifiedRun:
     """Looking accounts up takes queries, so `audited` names none. `votes` has those entries."""
 
     def __init__(self, run: Run) -> None:
-        self.run_key, self.audited = run.key, AuditedRun()
+        self.identity, self.audited = _identity(run), AuditedRun()
         self.votes: dict[UUID, list[AuditEntry]] = defaultdict(list)
         self._keys = known_keys()
         self._chain = Chain(self._keys, run)
@@ -68,7 +68,7 @@ def verified(run: Run, latest: queries.Read[list[AuditEntry]] | None = None) -> 
     entries = latest.get() if latest else []
     with _lock:
         known = _remembered.pop(run.pk, None)
-    if known and known.run_key == run.key:
+    if known and known.identity == _identity(run):
         # What it remembers may have been rolled back, or lost in a restore.
         with suppress(Tampered):
             known.catch_up(run, entries)
@@ -91,6 +91,11 @@ def refusing_nonsense() -> Iterator[None]:
         raise Tampered(
             "One of this run's records was altered and can no longer be read."
         ) from error
+
+
+def _identity(run: Run) -> tuple[str, str, str]:
+    """Each link covers the two names, so what was checked under others says nothing of these."""
+    return run.key, run.workflow.name, run.run_id
 
 
 def _remember(run_pk: int, known: VerifiedRun) -> VerifiedRun:

@@ -29,6 +29,12 @@ AGAINST_EDITS = {
         "pass",
         f"{_VOTES}a_forged_vote_makes_no_quorum",
     ),
+    "a remembered chain is of the same run": (
+        _VERIFIED,
+        " and known.identity == _identity(run)",
+        "",
+        f"{_VOTES}a_long_run_that_was_checked_before_cannot_pass_for_another",
+    ),
     "an audited deadline": (
         "approvals/audit/agreement.py",
         'filing.get("deadline", deadline) == deadline',

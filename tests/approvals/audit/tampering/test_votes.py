@@ -14,7 +14,7 @@ from tests.support.payments import requiring
 from tests.support.runs.audited import command, findings
 from tests.support.runs.outside_engine import suspended
 from workflows.errors import KeyMissing, Tampered
-from workflows.models import Run, Suspension
+from workflows.models import Run, Suspension, Workflow
 from workflows.sdk import child_run
 
 from .support import change, copy_of, sql
@@ -73,6 +73,18 @@ def test_the_run_is_on_stuck_and_goes_on_once_the_record_is_put_back(world, payi
     resume_run(run, actor=world.operator)
     assert world.approve(run, answer=TEN).status == "completed"
     assert (made, findings()) == ([10], [])
+
+
+@pytest.mark.parametrize("what", ["id", "workflow"])
+def test_a_long_run_that_was_checked_before_cannot_pass_for_another(world, engine, what):
+    first, second, *_ = engine.report(suspended({f"step{n}": {} for n in range(20)}))
+    decide(first, actor=world.reviewer, approve=True)
+    if what == "id":
+        Run.objects.update(run_id="another")
+    else:
+        Workflow.objects.filter(pk=second.workflow_id).update(name="another")
+    with pytest.raises(Tampered, match="entry 1 was edited, moved or forged"):
+        decide(second, actor=world.second, approve=True)
 
 
 def test_a_forged_vote_makes_no_quorum(world, paying):

@@ -20,6 +20,8 @@ def start_demo(site):
 
 
 def sign_in(page, site, name, passwords):
+    page.goto("about:blank")  # An earlier page's poll would set a cookie again.
+    page.context.clear_cookies()
     page.goto(site.url)
     page.locator("[name=login]").fill(name)
     page.locator("[name=password]").fill(passwords[name])
@@ -72,7 +74,6 @@ def test_the_sample_invoice_is_corrected_and_the_demo_s_bank_confirms_it(site, p
     assert f"Sample files to upload are in {ROOT}/examples/payables/" in process.log.read_text()
 
     def open_as(name, title):
-        page.context.clear_cookies()
         sign_in(page, site, name, passwords)
         link = page.get_by_role("link", name=title)
         wait_for(lambda: page.reload() and link.is_visible(), f"{title} in the inbox")
@@ -115,7 +116,6 @@ def test_one_governor_drops_a_tier_and_the_other_approves(site, page):
     page.get_by_role("button", name="Propose this change").click()
     expect(page.get_by_text("You have proposed it.")).to_be_visible()
 
-    page.context.clear_cookies()
     sign_in(page, site, "sample-governor-2", passwords)
     page.get_by_role("link", name="Change the policy of supplier-invoice").click()
     with page.expect_navigation():

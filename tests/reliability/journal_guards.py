@@ -76,7 +76,7 @@ OF_THE_JOURNAL = {
         "pass",
         f"{_PARTIAL}checks_what_it_reads",
     ),
-    "tallies in a partial pass": (
+    "counts in a partial pass": (
         _CHECKPOINTS,
         "if len({row[0] for row in rows}) + skipped != journal.read_to:",
         "if False:",

@@ -9,7 +9,7 @@ from workflows.models import Event, Suspension
 from workflows.validation.values import Json, decode, encode
 
 from .chain import Chain, StoredEvent
-from .tallies import Tally
+from .event_counts import EventCounts
 
 Type = Event.Type
 
@@ -52,7 +52,7 @@ class Journal:
         # The names, by fork, of the woken branches whose rows it has read.
         self.picked: dict[str, set[str]] = {}
         # By each of `forks`, how many events each branch has, whether or not they were read.
-        self.tallies: dict[str, Tally] = {}
+        self.counts: dict[str, EventCounts] = {}
         self.replace(rows)
 
         # The last event that it had read when the pass began, and that it has read by now.
@@ -82,9 +82,9 @@ class Journal:
         self._index(rows)
         for row in rows:
             seq, type, position, _, text = row[:5]
-            for fork, name in positions.forks(position) if self.tallies else ():
-                if (tally := self.tallies.get(fork)) is not None and seq > self.read_to:
-                    tally.add_one(name)
+            for fork, name in positions.forks(position) if self.counts else ():
+                if (counted := self.counts.get(fork)) is not None and seq > self.read_to:
+                    counted.add_one(name)
             is_news = type == _ENDED and seq > woken_after
             if is_news and decode(text)["outcome"] != Suspension.State.WITHDRAWN:
                 for fork, name in positions.forks(position):
@@ -113,14 +113,14 @@ class Journal:
             elif type == Type.RUN_RETRIED:
                 self.reopened.update(decode(text)["reopened"])
 
-    def tallies_at(self, forks: Collection[str]) -> dict[str, Tally]:
-        """A fork that has no tally yet was read whole."""
-        counted = {fork: Counter[str]() for fork in forks if fork not in self.tallies}
+    def counts_at(self, forks: Collection[str]) -> dict[str, EventCounts]:
+        """A fork that has no counts yet was read whole."""
+        counted = {fork: Counter[str]() for fork in forks if fork not in self.counts}
         for position in self._positions if counted else ():
             for fork, name in positions.forks(position):
                 if fork in counted:
                     counted[fork][name] += 1
-        return {fork: self.tallies.get(fork) or Tally.of(counted[fork]) for fork in forks}
+        return {fork: self.counts.get(fork) or EventCounts.of(counted[fork]) for fork in forks}
 
     def count(self, position: str, step_path: list[str], data: dict[str, Json]) -> None:
         """Add an event that this pass writes to `size`."""

@@ -3,7 +3,7 @@
 A pass that leaves every branch waiting or ended saves a checkpoint on the run. It names the forks,
 or positions, of the wide `parallel`s that still wait, and keeps totals of the whole journal.
 
-A partial pass checks the seal of each event that it reads. The checkpoint's tallies tell it how
+A partial pass checks the seal of each event that it reads. The checkpoint's counts tell it how
 many it should have found, so one that was removed shows too.
 """
 
@@ -17,8 +17,8 @@ from workflows.fields import begins
 from workflows.models import Event, Run, Suspension
 from workflows.replay import checked_before
 from workflows.replay.chain import Chain, StoredEvent, require_sealed
+from workflows.replay.event_counts import EventCounts
 from workflows.replay.journal import Journal
-from workflows.replay.tallies import Tally
 
 from . import journals, sealed_files
 
@@ -31,9 +31,9 @@ def save(run: Run, journal: Journal, forks: Iterable[str], *, missed_news: bool)
     # Which order of sets replays a journal of the first format takes all of it to tell.
     if run.journal_format > 1 and (still_open := sorted({*forks, *journal.forks})):
         run.checkpoint_seq = journal.began_at if missed_news else journal.read_to
-        tallies = journal.tallies_at(still_open)
+        counts = journal.counts_at(still_open)
         saved = {
-            "tallies": {fork: [one.total, one.text] for fork, one in tallies.items()},
+            "counts": {fork: [one.total, one.text] for fork, one in counts.items()},
             "wokenAfter": journal.began_at if missed_news else run.event_count,
             "chain": journal.chain.to_json(),
             "openSuspensions": journal.open_suspensions,
@@ -50,8 +50,8 @@ def journal_from(run: Run, rows: list[StoredEvent]) -> Journal:
         return _whole(run, journals.after(run.pk, 0))
     saved = run.checkpoint
     journal = Journal([], Chain.from_json(*saved["chain"]))
-    journal.tallies = {fork: Tally(*one) for fork, one in saved["tallies"].items()}
-    journal.forks, journal.read_to = set(journal.tallies), journal.chain.length
+    journal.counts = {fork: EventCounts(*one) for fork, one in saved["counts"].items()}
+    journal.forks, journal.read_to = set(journal.counts), journal.chain.length
     journal.open_suspensions, journal.size = saved["openSuspensions"], saved["size"]
     rows = [row for row in rows if row[0] > run.checkpoint_seq]
     for row in rows:
@@ -113,8 +113,8 @@ def _needed_rows(run: Run, journal: Journal) -> list[StoredEvent]:
             woken = (begins("position", positions.branch(fork, name)) for name in names)
             outside = ~begins("position", positions.any_branch(fork))
             events = events.filter(Q(outside, *woken, _connector=Q.OR))
-            tally = journal.tallies[fork]
-            skipped += tally.total - sum(map(tally.count, names))
+            counted = journal.counts[fork]
+            skipped += counted.total - sum(map(counted.count, names))
     rows, key = list(journals.stored(events.order_by("seq"))), None
     for row in rows:
         key = require_sealed(run, row, key)

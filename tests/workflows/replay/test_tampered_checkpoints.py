@@ -51,10 +51,10 @@ def test_a_partial_pass_checks_what_came_after_its_checkpoint(world, log, run):
 
 def test_a_partial_pass_reads_everything_if_its_checkpoint_was_edited(world, log, run):
     run.events.filter(position='0/"b"/0').delete()
-    [(fork, (total, text))] = run.checkpoint["tallies"].items()
-    tallies = {fork: [total + 1, text.replace(",c:3,", ",c:4,")]}
+    [(fork, (total, text))] = run.checkpoint["counts"].items()
+    counts = {fork: [total + 1, text.replace(",c:3,", ",c:4,")]}
     assert ",c:3," in text
-    edit(run, checkpoint=run.checkpoint | {"tallies": tallies})
+    edit(run, checkpoint=run.checkpoint | {"counts": counts})
     assert_stopped(world.approve(run, "b"), log, "was removed")
 
 

@@ -1,7 +1,7 @@
 """How many events each branch of a wide `parallel` has.
 
-A partial pass asks about a few branches among thousands. So a tally stays the text that its
-checkpoint holds, such as ",a:3,b:2,", and is never decoded whole.
+A partial pass asks about a few branches among thousands. So the counts stay the text that its
+checkpoint holds, such as ",a:3,b:2,", and are never decoded whole.
 """
 
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 
 @dataclass
-class Tally:
+class EventCounts:
     total: int
     text: str
 

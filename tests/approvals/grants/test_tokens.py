@@ -135,16 +135,17 @@ def test_it_works_in_async_code_on_threads_and_under_a_timeout(transactional_db,
     assert others == [first] * 2
 
 
-@pytest.mark.skipif(connection.vendor == "sqlite", reason="the body would hold the only lock")
-def test_a_body_that_rolls_back_does_not_take_the_first_key_with_it(transactional_db, world, log):
-    @connector("send")
-    def send():
-        with transaction.atomic():
-            log.append(grant_token())
-            transaction.set_rollback(True)
+if connection.vendor == "postgresql":  # On SQLite the body would hold the only lock.
 
-    world.approve(world.start(gated(send)))
-    assert claims_of(*log)["aud"] == "send"
+    def test_a_body_that_rolls_back_leaves_the_first_key(transactional_db, world, log):
+        @connector("send")
+        def send():
+            with transaction.atomic():
+                log.append(grant_token())
+                transaction.set_rollback(True)
+
+        world.approve(world.start(gated(send)))
+        assert claims_of(*log)["aud"] == "send"
 
 
 def test_a_connector_that_does_not_ask_signs_nothing(world):

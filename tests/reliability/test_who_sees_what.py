@@ -34,6 +34,8 @@ METRICS_TOKEN = "sample-" + "metrics-token-for-tests"
 CSRF = "c" * 32
 # A form's masked CSRF token and its ID.
 PER_PAGE = re.compile(r'name="(csrfmiddlewaretoken|form_id)" value="[^"]*"')
+# ES256 signs the same text differently each time. What is signed is still compared.
+SIGNATURE = re.compile(r'(?<=\.)[\w-]{86}(?=")')
 
 
 class Reply(NamedTuple):
@@ -180,7 +182,7 @@ def test_nothing_shows_an_outsider_that_the_marked_runs_exist(world, name):
             holds_keys = re.match("/accounts/.", row.address)  # And nothing of runs.
             if not holds_keys and not (row.is_marked and name in row.allowed):
                 text = caller.send(row.method, row.address, row.body).text
-                yield str(row), PER_PAGE.sub("", text)
+                yield str(row), SIGNATURE.sub("", PER_PAGE.sub("", text))
 
     with undone():
         rows = table(plant(world))

@@ -141,7 +141,7 @@ def policy_pages(s):
             form(GOVERN, f"{policy}/draft", {"remove": "small"}),
             form(GOVERN, f"{policy}/draft/rule", rule),
             get(GOVERN, f"{policy}/draft/preview"),
-            form(GOVERN, f"{policy}/draft/copy?version=1"),
+            form(GOVERN, f"{policy}/draft/copy?version=1", {"seen": s.draft}),
             form(GOVERN, f"{policy}/draft/propose", {"seen": s.draft}),
             form(GOVERN, f"/approvals/{s.proposal}/withdraw"),
         ),

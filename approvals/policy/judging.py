@@ -19,6 +19,7 @@ from .records import Rule, Rules
 
 Certainty = Literal["certain", "possible", "failed"]
 
+_MOST_REMEMBERED = 64
 _TOO_COSTLY = Undecided("it would take too long on values of this size")
 # Where a rule comes out differently for a gate's calls, the highest stands.
 _RANKS = {"possible": 1, "failed": 2, "certain": 3}
@@ -166,8 +167,19 @@ class _Trial:
         return Judgement(matches, not_allowed=why)
 
     def _results(self, facts: Json, unknown: Unknown | None) -> list[tuple[Rule, Result]]:
-        """Each rule that is not plainly false."""
-        values = Values(self.untried.inputs, facts)
+        """Each rule that is not plainly false. Filing, votes and the spend ask about one call."""
+        values, recent = Values(self.untried.inputs, facts), self.untried.recent
+        if unknown or values.sizes:
+            return self._evaluate(values, unknown)
+        key = repr((self.steps_left, values.given, values.faults))  # As values, 1 == True.
+        if not (found := recent.get(key)):
+            if len(recent) >= _MOST_REMEMBERED:
+                recent.clear()
+            found = recent[key] = self._evaluate(values, None), self.steps_left
+        results, self.steps_left = found
+        return results
+
+    def _evaluate(self, values: Values, unknown: Unknown | None) -> list[tuple[Rule, Result]]:
         results: list[tuple[Rule, Result]] = []
         for rule in self.untried:
             condition = rule.condition

@@ -10,7 +10,7 @@ from typing import Literal
 from workflows.validation.values import Json
 
 from . import limits
-from .language.conditions import Condition
+from .language.conditions import Condition, Result
 from .language.inputs import Input, find
 from .language.numbers import is_amount, to_decimal
 from .language.syntax import Node
@@ -97,3 +97,8 @@ class Rules(tuple[Rule, ...]):
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
         return tuple({found: None for rule in self for found in rule.condition.inputs})
+
+    @cached_property
+    def recent(self) -> dict[str, tuple[list[tuple[Rule, Result]], int]]:
+        """For `judging`: what they lately came to for some inputs, and the steps then left."""
+        return {}

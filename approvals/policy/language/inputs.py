@@ -6,7 +6,7 @@ So the library never copies an argument that no rule reads, however large it is.
 import hashlib
 import math
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
 import cel
@@ -97,7 +97,10 @@ class Values:
         large = sum(size.whole for size in self.sizes.values())
         # The work done for this call so far. Those who evaluate with it add theirs.
         self.steps = _STEPS_TO_READ * (len(self.given) + len(self.faults) + large)
-        self.context = cel.Context(self.given, _FUNCTIONS)
+
+    @cached_property
+    def context(self) -> cel.Context:
+        return cel.Context(self.given, _FUNCTIONS)
 
     def _read(self, form: str, path: Path, variable: str, facts: dict[str, Json]) -> Any:
         if form == "has":

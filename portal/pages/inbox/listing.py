@@ -8,7 +8,7 @@ from operator import or_
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, When
+from django.db.models import Case, Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Value, When
 
 from approvals.access import Access
 from approvals.models import Approval, Comment, Vote
@@ -98,22 +98,25 @@ def _comments_for(access: Access) -> Q:
     return Q(last_comment_by__isnull=False) & ~Q(last_comment_by=me) & takes_part
 
 
-def matching(search: str, workflows: Mapping[str, int]) -> Q:
-    """Every word occurs somewhere, or is a name of the person who asked.
-
-    A join would look up each gate's run and workflow, also where its own columns have the word.
-    """
+def matching(search: str, workflows: Mapping[str, int], *, everything: bool) -> Q:
+    """Every word occurs somewhere, or is a name of the person who asked."""
     found = Q()
     for word in search.split()[:MAX_WORDS]:
         places = [json_containing("request", word), *(containing(c, word) for c in _SEARCHED)]
         places.append(
             Q(workflow__in=[pk for name, pk in workflows.items() if fold(word) in fold(name)])
         )
-        places.append(Q(Exists(Run.objects.filter(containing("run_id", word), pk=OuterRef("run")))))
+        places.append(containing("run__run_id", word) if everything else _in_its_run_id(word))
         if person := person_called(word):
             places.append(asked_by(person))
         found &= reduce(or_, places)
     return found
+
+
+def _in_its_run_id(word: str) -> Q:
+    """One look-up, and only for a gate that lacks the word itself. EXISTS would read every run."""
+    found = Run.objects.filter(containing("run_id", word), pk=OuterRef("run")).order_by()
+    return Q(Subquery(found.values(has_it=Value(True))[:1]))
 
 
 def page_of(

@@ -104,7 +104,7 @@ class Filters(QueryForm):
     def search(self) -> listing.Search:
         """What can be found only by reading gates one after another."""
         given = self.cleaned_data
-        found = listing.matching(given["q"], self.workflows)
+        found = listing.matching(given["q"], self.workflows, everything=given["everything"])
         if given.get("status"):
             found &= Q(status=given["status"])
         if given.get("rule"):

@@ -325,3 +325,11 @@ def test_what_is_said_before_an_argument_is_known_holds_once_it_is(when, argumen
     fixed = {name: value for name, value in arguments.items() if name != "a"}
     for call in (Call("pay"), Call("pay", fixed, {"a": "field"})):
         assert verdict(when, call) in ("possible", verdict(when, arguments))
+
+
+@given(st.lists(st.sampled_from([1, True, 1.0, "1", None, [], 2, "x" * 200]), max_size=8))
+def test_an_earlier_judgement_never_changes_a_later_one(amounts):
+    rules = [{"name": "one", "when": f"{A}.amount == 1", "deny": "No."}]
+    kept = parse_rules(rules)
+    for call in map(pay, amounts):
+        assert found(judge(kept, Facts([call]))) == found(judged(call, rules=rules))

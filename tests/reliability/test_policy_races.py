@@ -8,7 +8,7 @@ import pytest
 from django.db import connection, transaction
 
 from approvals.gates.decisions import decide
-from approvals.models import AccountsChain, Approval, Grant
+from approvals.models import Approval, Grant
 from approvals.policy.proposals import propose
 from approvals.runs import start_run
 from approvals.sweep import sweep
@@ -77,6 +77,11 @@ def waiting_for_locks():
         return cursor.fetchone()[0]
 
 
+def stop_new_versions():
+    with connection.cursor() as cursor:
+        cursor.execute("LOCK TABLE approvals_policy IN SHARE MODE")
+
+
 def behind(first, *others):
     """Begin each of `others` in turn while `first` has yet to commit. Returns which had to wait."""
     is_open, may_commit = threading.Event(), threading.Event()
@@ -111,8 +116,8 @@ def runs(request, world, transactional_db):
 @pytest.mark.parametrize("moment", ["filing", "vote", "spend"])
 def test_whichever_begins_first_comes_first(runs, moment):
     act, change, got_through = prepare(runs, moment, "late")
-    # The change stops just short of its commit, where it needs the chain of account changes.
-    assert behind(AccountsChain.objects.select_for_update().get, change, act) == [True, True]
+    # The change stops just short of its commit, where it stores the new version.
+    assert behind(stop_new_versions, change, act) == [True, True]
     assert not got_through()
 
     act, change, got_through = prepare(runs, moment, "early")

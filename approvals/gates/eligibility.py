@@ -10,9 +10,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from django.db.models import Exists, Expression, OuterRef, Q, QuerySet, TextField, Value
-from django.db.models.functions import Coalesce, NullIf
-from django.db.models.lookups import Contains
+from django.db.models import Exists, Expression, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from approvals.access import Access, Permission, holders
@@ -223,10 +221,16 @@ def _group_names(approval: Approval) -> list[str]:
 
 
 def _wants_groups(access: Access) -> Q:
-    """The approvals that name one of this person's groups, and have an open place for it."""
-    asked = Coalesce(NullIf("wanted", Value("")), "groups", output_field=TextField())
-    each = (Q(Contains(asked, pack([name]))) for name in sorted(access.groups) if name)
-    return reduce(or_, each, Q(pk__in=[]))
+    """The approvals that name one of this person's groups, and have an open place for it.
+
+    PostgreSQL has statistics only for plain columns. Without them it expects few, and reads all.
+    """
+
+    def named_in(column: str) -> Q:
+        each = (Q((f"{column}__contains", pack([name]))) for name in sorted(access.groups) if name)
+        return reduce(or_, each, Q(pk__in=[]))
+
+    return named_in("wanted") | (Q(wanted="") & named_in("groups"))
 
 
 def _has_no_part(access: Access, distinct_too: bool) -> Q:
